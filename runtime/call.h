@@ -1,0 +1,121 @@
+// A validated call in the one form that kernels read. Plain data: the host fills it, and GPU kernels
+// take it as their argument. Its field names are the names of the algorithm's inputs.
+#pragma once
+#include <stdint.h>
+
+#if defined(__CUDACC__) || defined(__HIP__)
+#define HALATION_PORTABLE __attribute__((host, device, always_inline)) inline
+#else
+#define HALATION_PORTABLE inline
+#endif
+
+namespace halation::internal {
+
+// Lengths, token counts and |positions| stay within this, so that position arithmetic fits 32 bits.
+constexpr int32_t kMaxLength = 1 << 29;
+// The width of a window that is off.
+constexpr int32_t kNoWindow = 1 << 30;
+constexpr int kMaxVariantTensors = 2;
+
+// Dimensions run innermost first, as in Halide. Strides are in elements. Absent: all zeros.
+// A dimension that is broadcast has stride 0 and extent 1, and any index may be used in it.
+template <int Rank>
+struct View {
+    void *data;
+    int64_t stride[Rank];
+    int32_t extent[Rank];
+};
+
+// A positive number with the constants that turn division by it into a multiplication.
+struct Divisor {
+    int32_t value;
+    uint32_t multiplier, shift;
+
+    static HALATION_PORTABLE Divisor of(int32_t value) {
+        uint32_t shift = 0;
+        while ((uint64_t{1} << shift) < uint64_t(value)) shift++;
+        return {value, uint32_t((uint64_t{1} << (31 + shift)) / uint64_t(value) + 1), shift};
+    }
+    // For 0 <= x < 2^31.
+    HALATION_PORTABLE int32_t divide(int32_t x) const {
+        return int32_t(uint32_t(uint64_t(uint32_t(x) << 1) * multiplier >> 32) >> shift);
+    }
+    HALATION_PORTABLE operator int32_t() const { return value; }  // NOLINT: stands in for its value
+};
+
+enum class Operation : int32_t { flash_attention, paged_attention, mla_decode, merge_states, append_kv };
+
+enum MaskKind : int32_t { kNoMask = 0, kBoolMask = 1, kF32Mask = 2, kQueryTypeMask = 3 };
+
+// Every kind of K and V is a cache of pages. Dense: page r is request r. Ragged: there is one page.
+//   K: (d % key_run, slot, d / key_run, head, page)
+//   V: (d, slot / value_run, slot % value_run, head, page)
+// Outside the blocked layout key_run is kNoWindow and value_run is 1, so both are (d, slot, 0, head,
+// page). MLA keeps ckv in k, and kpe in v: that is its second run of key dimensions.
+struct Cache {
+    View<5> k, v;
+    View<3> k_scale, v_scale;  // (slot, head, page), broadcast as needed; for MLA both are k_scale
+    Divisor page_size, key_run, value_run;
+    int32_t pages;
+    int32_t kv_heads;
+    int32_t key_dim, value_dim;  // MLA: both 512
+    int32_t rope_dim;            // MLA: 64; else 0
+    int32_t cache_type;          // a halation_dtype
+    int32_t blocked;
+    // The FP8 format: e4m3fn is (3, 7, 448), e4m3fnuz (3, 8, 240) and e5m2 (2, 15, 57344).
+    int32_t fp8_fraction_bits, fp8_bias;
+    float fp8_largest;
+};
+
+// Where lengths come from. The pointers are device memory, and each may be null.
+struct Lengths {
+    const int32_t *q_indptr, *q_positions, *kv_lens, *kv_indptr, *kv_last_page_len;
+    int32_t batch;
+    int32_t total_tokens;  // over the batch
+    // No request has more queries or keys than this, going by the shapes of all tensors, the mask's too.
+    int32_t max_q_len, max_kv_len;
+    int32_t kv_indptr_limit;  // the entries of kv_indices, or the tokens of ragged K and V
+};
+
+struct AttentionCall : Cache {
+    Operation operation;
+    int32_t type;  // a halation_dtype
+    // (d, head, token, request). With q_indptr the request is broadcast and tokens count through the
+    // batch; without it every request has max_q_len tokens, which count from 0.
+    View<4> q, q_rope, out;
+    View<3> lse;         // (head, token, request), likewise
+    View<2> page_table;  // (entry, request); a CSR table broadcasts the request
+    View<4> mask;        // (key, token of the request, head, request)
+    View<1> sinks, alibi_slopes;
+    View<4> variant0, variant1;  // padded with broadcast outer dimensions
+    Lengths lengths;
+    Divisor group;  // query heads for each KV head
+    int32_t paged, has_lse, has_sinks, has_alibi, mask_kind;
+    int32_t window_left, window_right;  // 0 to kNoWindow; causal is window_right = 0
+    float scale, softcap;
+    float lse_unit;  // turns a base-2 logarithm into the caller's base: ln 2, or 1
+    int32_t batch_invariant;
+    int32_t variant_types[kMaxVariantTensors];  // halation_dtypes
+    const char *variant;                        // host memory; null for plain attention
+};
+
+struct MergeCall {
+    int32_t type;
+    View<4> outs;  // (d, head, token, state)
+    View<3> lses;  // (head, token, state)
+    View<3> out;   // (d, head, token)
+    View<2> lse;   // (head, token)
+    int32_t states, tokens, heads, value_dim, has_lse;
+    float lse_unit;
+};
+
+struct AppendCall : Cache {
+    int32_t type;
+    View<3> new_k, new_v;  // (d, head, token); MLA: ckv and kpe
+    View<2> slots;         // I32 (word, token): an I64 slot is two words, low first
+    int32_t slot_words, tokens;
+    int32_t new_v_dim;  // value_dim, or rope_dim for MLA
+    int32_t compute_scales;
+};
+
+}  // namespace halation::internal

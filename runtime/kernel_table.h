@@ -1,0 +1,58 @@
+// What the runtime knows about kernels. The build generates the entries from the kernel list.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "halation/halation.h"
+#include "runtime/call.h"
+
+namespace halation::internal {
+
+// What a kernel can do beyond plain attention over an aligned cache of Q's type.
+enum Ability : uint32_t {
+    kContiguousKeys = 1U << 0,  // dense or ragged K and V
+    kPagedKeys = 1U << 1,
+    kSameTypeCache = 1U << 2,
+    kFp8Cache = 1U << 3,
+    kBlockedLayout = 1U << 4,
+    kUnaligned = 1U << 5,    // pointers, strides and head dimensions that are not multiples of 16 bytes
+    kSoftcap = 1U << 6,      // also a scale that is negative or nearly zero
+    kLogitBiases = 1U << 7,  // ALiBi and masks
+};
+
+enum class KernelKind : int32_t { attention, merge_states, append_kv };
+
+struct Kernel {
+    const char *name;
+    const char *target;   // "avx2", "sm_90a", "gfx942", ...
+    const char *variant;  // null for plain attention
+    int32_t variant_types[kMaxVariantTensors];
+    KernelKind kind;
+    int32_t type;                // a halation_dtype, or HALATION_DTYPE_NONE for any
+    int32_t key_dim, value_dim;  // the largest that it takes
+    int32_t rope_dim;            // not 0: it is an MLA kernel
+    int32_t rows, key_block;     // its tile
+    uint32_t abilities;
+    const void *code;  // a CpuKernelCode or a GpuKernelCode, by target
+};
+
+struct KernelTable {
+    const Kernel *const *kernels;
+    size_t count;
+};
+
+// Defined by the generated table.
+KernelTable built_in_kernels();
+// The kernels that the build's options left out, without code, so that a refusal can name the option.
+struct OmittedKernel {
+    Kernel kernel;
+    const char *option;  // such as "add f16 to HALATION_TYPES"
+};
+std::vector<OmittedKernel> omitted_kernels();
+
+// Kernels that a program built for itself. Call it before main; they win over the built-in ones.
+HALATION_API void register_kernels(KernelTable table);
+KernelTable registered_kernels();
+
+}  // namespace halation::internal
