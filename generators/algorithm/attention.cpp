@@ -1,0 +1,40 @@
+#include "generators/algorithm/attention.h"
+
+namespace halation::algorithm {
+
+namespace {
+
+Func dot_products(const Operands &x, const RDom &rd, const RDom &rope_rd) {
+    Func score("score");
+    score(j, i, b) = 0.F;
+    score(j, i, b) += f32(x.queries.converted(rd, i)) * f32(x.keys.converted(rd, j, b));
+    if (x.rope_keys.converted.defined())
+        score(j, i, b) +=
+            f32(x.rope_queries.converted(rope_rd, i)) * f32(x.rope_keys.converted(rope_rd, j, b));
+    return score;
+}
+
+Terms terms_of(const Logits &logits, const Operands &x, const AttentionInputs &in, const Spec &spec) {
+    const Expr value_scale = spec.fp8 ? x.value_scale(j, b) : Expr();
+    return {logits.logit(), logit_gain(in, spec), in.blocks, x.values.converted(d, j, b), value_scale,
+            Expr()};
+}
+
+}  // namespace
+
+Attention::Attention(const AttentionInputs &in, const Operands &operands, const State &start,
+                     const Spec &spec, const Tiling &tiling)
+    : operands(operands),
+      rd(0, spec.key_dim, "rd"),
+      rope_rd(0, spec.rope_dim, "rope_rd"),
+      score(dot_products(operands, rd, rope_rd)),
+      logits(spec.fp8 ? score(j, i, b) * operands.key_scale(j, b) : score(j, i, b), in, spec, tiling),
+      softmax(terms_of(logits, operands, in, spec), start, tiling) {}
+
+Normalized finish_attention(const State &state, const AttentionInputs &in, const Spec &spec,
+                            const Tiling &tiling) {
+    const Expr sink = guarded(in.has_sinks != 0, max(in.sinks(in.head(i)) * kLog2E, kHidden), kHidden);
+    return {state, logit_gain(in, spec), sink, in.lse_unit, tiling};
+}
+
+}  // namespace halation::algorithm

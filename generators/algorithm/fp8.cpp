@@ -1,0 +1,39 @@
+#include "generators/algorithm/fp8.h"
+
+namespace halation::algorithm {
+using namespace Halide;
+
+Expr decode_fp8(const Expr &byte, const Fp8Format &format, Type to) {
+    if (to.bits() == 32) {
+        // Vector units are slow on subnormal floats, so those codes go through an integer instead.
+        const Expr magnitude = cast<int>(byte) & 0x7f;
+        const Expr normal =
+            (magnitude << cast<uint32_t>(23 - format.fraction_bits)) + ((127 - format.bias) << 23);
+        const Expr step = reinterpret<float>((128 - format.bias - format.fraction_bits) << 23);
+        const Expr bits = select(magnitude < (1 << cast<uint32_t>(format.fraction_bits)),
+                                 reinterpret<int>(f32(magnitude) * step), normal);
+        return reinterpret<float>(bits | (cast<int>(byte) & 0x80) << 24);
+    }
+    // Line the byte's fields up with the wider type's; one product then corrects the exponent's bias.
+    const int fraction_bits = to.is_bfloat() ? 7 : 10, bias = to.is_bfloat() ? 127 : 15;
+    const Expr code = cast<uint16_t>(byte);
+    const Expr spread = cast<uint16_t>(1 << cast<uint32_t>(fraction_bits - format.fraction_bits));
+    const Expr bits = (code & 0x7f) * spread | (code & 0x80) * 256;
+    return reinterpret(to, bits) * reinterpret(to, cast<uint16_t>((2 * bias - format.bias) << fraction_bits));
+}
+
+Expr encode_fp8(const Expr &value, const Fp8Format &format) {
+    const Expr bits = reinterpret<int>(value), magnitude = bits & 0x7fffffff;
+    const Expr held = min(magnitude, reinterpret<int>(Expr(format.largest)));
+    // Count in the steps of the value's binade; subnormals share the steps of the lowest one.
+    const Expr lowest_exponent = 128 - format.bias, exponent = max(held >> 23, lowest_exponent);
+    const Expr per_step = reinterpret<float>((254 + format.fraction_bits - exponent) << 23);
+    const Expr steps = cast<int>(round(reinterpret<float>(held) * per_step));
+    const Expr code = ((exponent - lowest_exponent) << cast<uint32_t>(format.fraction_bits)) + steps;
+    // e4m3fnuz, the one format with a bias of 8, has its NaN where the others have -0.
+    const Expr fnuz = format.bias == 8;
+    const Expr sign = select(bits < 0 && !(fnuz && code == 0), 0x80, 0);
+    return cast<uint8_t>(select(magnitude > 0x7f800000, select(fnuz, 0x80, 0x7f), code | sign));
+}
+
+}  // namespace halation::algorithm

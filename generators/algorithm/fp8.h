@@ -1,0 +1,13 @@
+// FP8 is a byte and these two conversions. The format is a run-time value.
+#pragma once
+#include "generators/algorithm/inputs.h"
+
+namespace halation::algorithm {
+
+// Exact for every finite code. The codes for NaN and infinity read as ordinary numbers.
+Expr decode_fp8(const Expr &byte, const Fp8Format &format, Type to);
+
+// Rounds an f32 to nearest, ties to even, and saturates. NaN becomes the format's NaN.
+Expr encode_fp8(const Expr &value, const Fp8Format &format);
+
+}  // namespace halation::algorithm

@@ -1,0 +1,46 @@
+#include "generators/algorithm/inputs.h"
+
+namespace halation::algorithm {
+using Halide::Float;
+
+void describe_tensor(Halide::OutputImageParam buffer, int dense, bool aligned) {
+    for (int n = 0; n < buffer.dimensions(); n++)
+        buffer.dim(n).set_min(0).set_stride(n == dense ? Expr(1) : Expr());
+    // For the tile back end this also promises that every other stride is a multiple of 16 bytes.
+    if (aligned) buffer.set_host_alignment(16);
+}
+
+ImageParam tensor(Type type, int rank, const std::string &name, int dense, bool aligned) {
+    ImageParam image(type, rank, name);
+    describe_tensor(image, dense, aligned);
+    return image;
+}
+
+CacheInputs::CacheInputs(const Spec &spec)
+    : k(tensor(spec.cache_type(), 5, "k", 0, !spec.general)),
+      v(tensor(spec.cache_type(), 5, "v", spec.general ? -1 : 0, !spec.general)),
+      k_scale(tensor(Float(32), 3, "k_scale")),
+      v_scale(tensor(Float(32), 3, "v_scale")),
+      key_dim("key_dim", spec.cache_type(), spec),
+      value_dim("value_dim", spec.cache_type(), spec) {
+    for (Param<int> *divisor : {&page_size, &key_run, &value_run}) divisor->set_min_value(1);
+}
+
+AttentionInputs::AttentionInputs(const Spec &spec, const Tiling &tiling)
+    : CacheInputs(spec),
+      q(tensor(spec.type, 4, "q", 0, !spec.general)),
+      q_rope(tensor(spec.type, 4, "q_rope", 0, !spec.general)),
+      page_table(tensor(Halide::Int(32), 2, "page_table", 0)),
+      sinks(tensor(Float(32), 1, "sinks", 0)),
+      alibi_slopes(tensor(Float(32), 1, "alibi_slopes", 0)),
+      bool_mask(tensor(Halide::UInt(8), 4, "bool_mask", 0)),
+      f32_mask(tensor(Float(32), 4, "f32_mask", 0)),
+      query_type_mask(tensor(spec.type, 4, "query_type_mask", 0)),
+      key_block(tiling.key_block) {
+    group.set_min_value(1);
+    if (spec.variant)
+        for (const Type &type : spec.variant->tensor_types)
+            variant_tensors.push_back(tensor(type, 4, "variant" + std::to_string(variant_tensors.size()), 0));
+}
+
+}  // namespace halation::algorithm

@@ -1,0 +1,67 @@
+// The algorithm's inputs. Each is bound by name to the field of runtime/call.h or runtime/work_item.h
+// that describes it. A pipeline takes only those that it uses.
+#pragma once
+#include "generators/algorithm/spec.h"
+
+namespace halation::algorithm {
+
+// A tensor whose indices start at 0. `dense` is its one dimension of stride 1, or -1.
+ImageParam tensor(Type type, int rank, const std::string &name, int dense = -1, bool aligned = false);
+// Declares the same of a pipeline's output.
+void describe_tensor(Halide::OutputImageParam buffer, int dense = -1, bool aligned = false);
+
+// A head dimension that is known only at run time, in a tile that may be wider.
+struct Channels {
+    Param<int> count;
+    int piece;  // the count is a multiple of this
+
+    Channels(const std::string &name, Type type, const Spec &spec)
+        : count(name), piece(spec.general ? 1 : 16 / type.bytes()) {}
+    Expr holds(const Expr &channel) const { return channel / piece < count / piece; }
+};
+
+struct Fp8Format {
+    Param<int> fraction_bits{"fp8_fraction_bits"}, bias{"fp8_bias"};
+    Param<float> largest{"fp8_largest"};
+};
+
+struct CacheInputs {
+    ImageParam k, v, k_scale, v_scale;
+    Channels key_dim, value_dim;
+    Param<int> pages{"pages"}, page_size{"page_size"}, key_run{"key_run"}, value_run{"value_run"};
+    Fp8Format fp8;
+
+    explicit CacheInputs(const Spec &spec);
+};
+
+struct ItemInputs {
+    Param<int> request{"request"}, kv_head{"kv_head"}, first_row{"first_row"}, first_token{"first_token"},
+        q_len{"q_len"}, first_position{"first_position"}, kv_offset{"kv_offset"}, key_begin{"key_begin"},
+        key_end{"key_end"}, first_key{"first_key"}, blocks{"blocks"}, partial{"partial"};
+};
+
+struct AttentionInputs : CacheInputs, ItemInputs {
+    ImageParam q, q_rope, page_table, sinks, alibi_slopes;
+    ImageParam bool_mask, f32_mask, query_type_mask;  // one tensor, `mask`, read as mask_kind says
+    std::vector<ImageParam> variant_tensors;
+    Param<int> group{"group"}, paged{"paged"}, has_lse{"has_lse"}, has_sinks{"has_sinks"},
+        has_alibi{"has_alibi"}, mask_kind{"mask_kind"}, window_left{"window_left"},
+        window_right{"window_right"};
+    Param<float> scale{"scale"}, softcap{"softcap"}, lse_unit{"lse_unit"};
+    int key_block;
+
+    AttentionInputs(const Spec &spec, const Tiling &tiling);
+
+    // A row is one (token, head of the group), so that a group shares each key that it loads.
+    // Rows past the last repeat its token, and are never stored.
+    Expr is_row(const Expr &row) const { return first_row + row < q_len * group; }
+    Expr token(const Expr &row) const { return min((first_row + row) / group, q_len - 1); }
+    Expr head(const Expr &row) const { return kv_head * group + (first_row + row) % group; }
+    Expr position(const Expr &row) const { return first_position + token(row); }
+
+    Expr key() const { return first_key + b * key_block + j; }
+    // Keys outside the item's range re-read its nearest one, so that stale slots are never loaded.
+    Expr held_key() const { return clamp(key(), key_begin, key_end - 1); }
+};
+
+}  // namespace halation::algorithm

@@ -1,0 +1,55 @@
+#include "generators/algorithm/merge.h"
+
+namespace halation::algorithm {
+using namespace Halide;
+
+namespace {
+
+Expr blocks_of(const Expr &count, int block) { return (count + block - 1) / block; }
+
+}  // namespace
+
+MergeSplits::MergeSplits(const AttentionInputs &in, const Spec &spec, const Tiling &tiling, int channels)
+    : softmax(terms(in, spec, tiling, channels), State::empty(), tiling),
+      normalized(finish_attention(softmax.end, in, spec, tiling)),
+      outputs(store_result(normalized, in, spec, Internal::const_true(), channel_block * channels, channels,
+                           tiling.rows)) {}
+
+Terms MergeSplits::terms(const AttentionInputs &in, const Spec &spec, const Tiling &tiling, int channels) {
+    const Expr piece = b * tiling.key_block + j, present = piece < pieces && in.is_row(i);
+    const Expr slot = select(piece == 0, first_slot, in.partial + piece * slot_step), row = state_row + i;
+    logit(j, i, b) = guarded(present, states.peak(row, slot), kHidden);
+    mass(j, i, b) = guarded(present, states.total(row, slot));
+    value(d, j, i, b) = guarded(present, states.mix(channel_block * channels + d, row, slot));
+    return {logit,  logit_gain(in, spec), blocks_of(pieces, tiling.key_block), value(d, j, i, b),
+            Expr(), mass(j, i, b)};
+}
+
+MergeStates::MergeStates(Type type, const Tiling &tiling, int channels)
+    : outs(tensor(type, 4, "outs", 0)),
+      lses(tensor(Float(32), 3, "lses")),
+      softmax(terms(tiling, channels), State::empty(), tiling),
+      normalized(softmax.end, 1 / lse_unit, Expr(), lse_unit, tiling) {
+    const Expr channel = channel_block * channels + d;
+    outputs = {
+        {"out",
+         {channel, head, token},
+         cast(type, normalized.result),
+         channel < value_dim,
+         channels,
+         1,
+         0,
+         false},
+        {"lse", {head, token}, normalized.lse_bits, has_lse != 0 && channel_block == 0, 0, 1, -1, false}};
+}
+
+Terms MergeStates::terms(const Tiling &tiling, int channels) {
+    const Expr state = b * tiling.key_block + j, channel = channel_block * channels + d;
+    logit(j, i, b) = guarded(state < states, max(lses(head, token, state), kHidden), kHidden);
+    // An empty state may hold anything, NaN too, so it is not even read.
+    value(d, j, i, b) =
+        guarded(logit(j, i, b) > kHidden && channel < value_dim, f32(outs(channel, head, token, state)));
+    return {logit, 1 / lse_unit, blocks_of(states, tiling.key_block), value(d, j, i, b), Expr(), Expr()};
+}
+
+}  // namespace halation::algorithm

@@ -1,0 +1,74 @@
+#include "generators/algorithm/operands.h"
+
+#include "generators/algorithm/fp8.h"
+
+namespace halation::algorithm {
+using namespace Halide;
+
+std::vector<Expr> Place::in_k(const Expr &channel, const CacheInputs &cache, const Spec &spec) const {
+    if (!spec.general) return {channel, slot, 0, head, page};
+    return {channel % cache.key_run, slot, channel / cache.key_run, head, page};
+}
+
+std::vector<Expr> Place::in_v(const Expr &channel, const CacheInputs &cache, const Spec &spec) const {
+    if (!spec.general) return {channel, slot, 0, head, page};
+    return {channel, slot / cache.value_run, slot % cache.value_run, head, page};
+}
+
+namespace {
+
+Place place_of_key(const AttentionInputs &in, Addressing addressing) {
+    const Expr key = in.held_key();
+    Place contiguous{in.request, in.kv_offset + key, in.kv_head};
+    // The clamp keeps a bad table entry inside the cache.
+    Place paged{clamp(in.page_table(in.kv_offset + key / in.page_size, in.request), 0, in.pages - 1),
+                key % in.page_size, in.kv_head};
+    if (addressing == Addressing::contiguous) return contiguous;
+    if (addressing == Addressing::paged) return paged;
+    return {guarded(in.paged != 0, paged.page, contiguous.page),
+            select(in.paged != 0, paged.slot, contiguous.slot), in.kv_head};
+}
+
+}  // namespace
+
+Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling &tiling) {
+    const auto from_queries = [&](const std::string &name, const ImageParam &source, const Expr &present) {
+        Operand operand(name);
+        operand.stored(d, i) =
+            guarded(present, source(d, in.head(i), in.first_token + in.token(i), in.request));
+        operand.converted(d, i) = cast(tiling.operand, operand.stored(d, i));
+        return operand;
+    };
+    const auto from_cache = [&](const std::string &name, const Expr &element, const Expr &present) {
+        Operand operand(name);
+        operand.stored(d, j, b) = guarded(present, element);
+        const Expr stored = operand.stored(d, j, b);
+        operand.converted(d, j, b) =
+            spec.fp8 ? decode_fp8(stored, in.fp8, tiling.operand) : cast(tiling.operand, stored);
+        return operand;
+    };
+
+    const Place place = place_of_key(in, spec.addressing);
+    const Expr in_k = in.k(place.in_k(d, in, spec)), in_v = in.v(place.in_v(d, in, spec));
+    Operands operands;
+    if (spec.rope_dim > 0) {
+        const Expr always = Internal::const_true();
+        operands.queries = from_queries("queries", in.q, always);
+        operands.rope_queries = from_queries("rope_queries", in.q_rope, always);
+        operands.values = operands.keys = from_cache("keys", in_k, always);
+        operands.rope_keys = from_cache("rope_keys", in_v, always);
+    } else {
+        operands.queries = from_queries("queries", in.q, in.key_dim.holds(d));
+        operands.keys = from_cache("keys", in_k, in.key_dim.holds(d));
+        operands.values = from_cache("values", in_v, in.value_dim.holds(d));
+    }
+    if (spec.fp8) {
+        operands.key_scale = Func("key_scale");
+        operands.value_scale = Func("value_scale");
+        operands.key_scale(j, b) = in.k_scale(place.in_scales());
+        operands.value_scale(j, b) = in.v_scale(place.in_scales());
+    }
+    return operands;
+}
+
+}  // namespace halation::algorithm

@@ -1,0 +1,32 @@
+// Reads a work item's queries, keys and values from wherever they lie.
+#pragma once
+#include "generators/algorithm/inputs.h"
+
+namespace halation::algorithm {
+
+// Where a token lies in a cache, and the indices of one of its channels in K and in V.
+struct Place {
+    Expr page, slot, head;
+
+    std::vector<Expr> in_k(const Expr &channel, const CacheInputs &cache, const Spec &spec) const;
+    std::vector<Expr> in_v(const Expr &channel, const CacheInputs &cache, const Spec &spec) const;
+    std::vector<Expr> in_scales() const { return {slot, head, page}; }
+};
+
+// A run of channels as it is stored, and in the type that the products multiply.
+struct Operand {
+    Func stored, converted;
+
+    Operand() = default;
+    explicit Operand(const std::string &name) : stored("stored_" + name), converted(name) {}
+};
+
+struct Operands {
+    Operand queries, rope_queries;    // (d, i)
+    Operand keys, rope_keys, values;  // (d, j, b); for MLA the values are the keys
+    Func key_scale, value_scale;      // (j, b); defined for an FP8 cache
+};
+
+Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling &tiling);
+
+}  // namespace halation::algorithm

@@ -1,0 +1,76 @@
+#include "generators/algorithm/softmax.h"
+
+#include "generators/algorithm/logits.h"
+
+namespace halation::algorithm {
+using namespace Halide;
+
+State State::empty() { return {kLowestPeak, 0.F, 0.F}; }
+
+OnlineSoftmax::OnlineSoftmax(const Terms &terms, const State &start, const Tiling &tiling)
+    : rj(0, tiling.key_block, "rj"), rb(0, terms.blocks, "rb") {
+    const auto each_term = [&](const Expr &e) { return Internal::substitute(j.name(), Expr(rj), e); };
+    const auto this_block = [&](const Expr &e) { return Internal::substitute(b.name(), Expr(rb), e); };
+
+    block_peak(i, b) = kHidden;
+    block_peak(i, b) = max(block_peak(i, b), terms.logit(rj, i, b));
+    peak(i, b) = start.peak;
+    const Expr before = peak(i, rb - 1), here = block_peak(i, rb);
+    peak(i, rb) = tiling.peak_slack > 0
+                      ? select((here - before) * terms.gain > tiling.peak_slack, here, before)
+                      : max(before, here);
+    // Subtracting before multiplying keeps these exact however large the logits are.
+    decay(i, b) = tiling.exp2((peak(i, b - 1) - peak(i, b)) * terms.gain);
+    weight(j, i, b) = tiling.exp2((terms.logit(j, i, b) - peak(i, b)) * terms.gain);
+
+    Expr scaled_weight = weight(j, i, b), mix_decay = decay(i, b);
+    if (terms.value_scale.defined()) scaled_weight *= terms.value_scale;
+    if (terms.value_scale.defined() && tiling.operand == Float(16)) {
+        // Small scales would underflow f16, so count in units of the row's largest scaled weight.
+        constexpr float kLeastUnit = 1e-30F;
+        block_unit(i, b) = kLeastUnit;
+        block_unit(i, b) = max(block_unit(i, b), each_term(abs(scaled_weight)));
+        unit(i, b) = kLeastUnit;
+        unit(i, rb) = max(unit(i, rb - 1) * decay(i, rb), block_unit(i, rb));
+        last_unit(i) = kLeastUnit;
+        last_unit(i) = unit(i, rb);
+        scaled_weight /= unit(i, b);
+        mix_decay *= unit(i, b - 1) / unit(i, b);
+    }
+    share(j, i, b) = cast(tiling.operand, scaled_weight);
+
+    block_sum(i, b) = 0.F;
+    block_sum(i, b) += each_term(terms.mass.defined() ? weight(j, i, b) * terms.mass : weight(j, i, b));
+    block_mix(d, i, b) = 0.F;
+    block_mix(d, i, b) += each_term(f32(share(j, i, b)) * f32(terms.value));
+
+    last_peak(i) = start.peak;
+    last_peak(i) = peak(i, rb);
+    total(i) = start.total;
+    total(i) = total(i) * decay(i, rb) + block_sum(i, rb);
+    mix(d, i) = start.mix;
+    mix(d, i) = mix(d, i) * this_block(mix_decay) + block_mix(d, i, rb);
+    end = {last_peak(i), total(i), last_unit.defined() ? mix(d, i) * last_unit(i) : mix(d, i)};
+}
+
+Normalized::Normalized(const State &state, const Expr &gain, const Expr &sink, const Expr &lse_unit,
+                       const Tiling &tiling) {
+    const Expr saw_nothing = state.total == 0;
+    const Expr safe_total = select(saw_nothing, 1.F, state.total);
+    const Expr own = select(saw_nothing, kHidden, state.peak * gain + log(safe_total) * kLog2E);
+    if (sink.defined()) {
+        const Expr top = max(own, sink), own_part = tiling.exp2(own - top);
+        const Expr both = own_part + tiling.exp2(sink - top);
+        log_total(i) = top + log(both) * kLog2E;
+        factor(i) = own_part / both / safe_total;
+    } else {
+        log_total(i) = own;
+        factor(i) = 1 / safe_total;
+    }
+    result = state.mix * factor(i);
+    const Expr minus_infinity = Internal::make_const(UInt(32), uint64_t{0xff800000});
+    lse_bits =
+        select(log_total(i) <= kHidden, minus_infinity, reinterpret<uint32_t>(log_total(i) * lse_unit));
+}
+
+}  // namespace halation::algorithm

@@ -1,0 +1,85 @@
+#include "generators/command_line.h"
+
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+namespace halation {
+namespace {
+
+std::string dtype_name(const Halide::Type &type) {
+    if (type == Halide::BFloat(16)) return "HALATION_BF16";
+    if (type == Halide::Float(16)) return "HALATION_F16";
+    if (type == Halide::Float(32)) return "HALATION_F32";
+    if (type == Halide::Int(32)) return "HALATION_I32";
+    if (type == Halide::Int(64)) return "HALATION_I64";
+    if (type == Halide::UInt(8)) return "HALATION_BOOL";
+    throw std::invalid_argument("a tensor's type may be bf16, f16, f32, i32, i64, or u8 for booleans");
+}
+
+std::string abilities(const algorithm::Spec &spec) {
+    std::string flags = spec.fp8 ? "kFp8Cache" : "kSameTypeCache";
+    if (spec.addressing != algorithm::Addressing::paged) flags += " | kContiguousKeys";
+    if (spec.addressing != algorithm::Addressing::contiguous) flags += " | kPagedKeys";
+    if (spec.general) flags += " | kBlockedLayout | kUnaligned";
+    if (spec.softcap) flags += " | kSoftcap";
+    if (spec.biases) flags += " | kLogitBiases";
+    return flags;
+}
+
+std::string take(std::map<std::string, std::string> &settings, const std::string &key) {
+    auto entry = settings.extract(key);
+    if (entry.empty()) throw std::invalid_argument("the command line lacks " + key + "=...");
+    return entry.mapped();
+}
+
+}  // namespace
+
+int generator_main(int argc, char **argv, const std::function<void(const KernelRequest &)> &emit) {
+    KernelRequest request;
+    try {
+        for (const std::string &word : std::vector<std::string>(argv + 1, argv + argc)) {
+            const size_t equals = word.find('=');
+            if (equals == std::string::npos) throw std::invalid_argument("'" + word + "' is not name=value");
+            request.settings[word.substr(0, equals)] = word.substr(equals + 1);
+        }
+        request.name = take(request.settings, "name");
+        request.generator = take(request.settings, "generator");
+        request.folder = take(request.settings, "folder");
+        std::filesystem::create_directories(request.folder);
+        emit(request);
+        return 0;
+    } catch (const Halide::Error &error) {
+        std::cerr << "error: kernel " << request.name << ": " << error.what() << '\n';
+    } catch (const std::exception &error) {
+        std::cerr << "error: kernel " << request.name << ": " << error.what() << '\n';
+    }
+    return 1;
+}
+
+void write_if_changed(const std::filesystem::path &path, const std::string &text) {
+    std::ostringstream old;
+    old << std::ifstream(path, std::ios::binary).rdbuf();
+    if (old.str() == text) return;
+    if (!(std::ofstream(path, std::ios::binary) << text << std::flush))
+        throw std::runtime_error("cannot write " + path.string());
+}
+
+std::string table_entry(const KernelRequest &request, const ScheduleContext &context,
+                        const std::string &code) {
+    const algorithm::Spec &spec = context.spec;
+    const bool attends = request.generator != "merge_states" && request.generator != "append_kv";
+    std::ostringstream entry;
+    entry << "extern const Kernel " << request.name << "{\"" << request.name << "\", \"" << context.target
+          << "\", " << (spec.variant != nullptr ? '"' + request.settings.at("variant") + '"' : "nullptr")
+          << ", {";
+    if (spec.variant != nullptr)
+        for (const Halide::Type &type : spec.variant->tensor_types) entry << dtype_name(type) << ", ";
+    entry << "}, KernelKind::" << (attends ? "attention" : request.generator) << ", " << dtype_name(spec.type)
+          << ", " << spec.key_dim << ", " << spec.value_dim << ", " << spec.rope_dim << ", "
+          << context.tiling.rows << ", " << context.tiling.key_block << ", " << abilities(spec) << ", "
+          << code << "};\n";
+    return entry.str();
+}
+
+}  // namespace halation

@@ -1,0 +1,77 @@
+// The Halide::Generator classes. Each binds an algorithm to the schedule that it is given by name.
+#include "generators/kernel_generator.h"
+
+namespace halation {
+namespace {
+using namespace algorithm;
+
+class AttentionGenerator : public KernelGenerator {
+protected:
+    virtual bool is_mla() const { return false; }
+
+    std::vector<Scatter> build_outputs(ScheduleContext &context) override {
+        const Spec &spec = context.spec;
+        if (is_mla() != (spec.rope_dim > 0))
+            throw std::invalid_argument("dims like 512+64 are for the mla_decode generator, and only for it");
+        const auto &chosen = choose<AttentionSchedule>("attention");
+        const Tiling &tiling = context.tiling;
+        const AttentionInputs in(spec, tiling);
+        AttentionPipeline pipeline(in, read_operands(in, spec, tiling), State::empty(), spec, tiling);
+        const State &end = pipeline.softmax.end;
+        pipeline.normalized = finish_attention(end, in, spec, tiling);
+        pipeline.outputs =
+            store_result(*pipeline.normalized, in, spec, in.partial < 0, 0, spec.value_dim, tiling.rows);
+        for (const Scatter &state : store_state(end, in, spec.value_dim, tiling.rows))
+            pipeline.outputs.push_back(state);
+        chosen.apply(pipeline, context);
+        return pipeline.outputs;
+    }
+};
+
+class FlashAttention : public AttentionGenerator {
+    Addressing addressing() const override { return Addressing::contiguous; }
+};
+
+class PagedAttention : public AttentionGenerator {};
+
+class MlaDecode : public AttentionGenerator {
+    bool is_mla() const override { return true; }
+};
+
+class MergeSplitsGenerator : public KernelGenerator {
+    std::vector<Scatter> build_outputs(ScheduleContext &context) override {
+        const auto &chosen = choose<MergeSplitsSchedule>("merge_splits");
+        MergeSplits merge(AttentionInputs(context.spec, context.tiling), context.spec, context.tiling,
+                          context.channels);
+        chosen.apply(merge, context);
+        return merge.outputs;
+    }
+};
+
+class MergeStatesGenerator : public KernelGenerator {
+    std::vector<Scatter> build_outputs(ScheduleContext &context) override {
+        const auto &chosen = choose<MergeStatesSchedule>("merge_states");
+        MergeStates merge(context.spec.type, context.tiling, context.channels);
+        chosen.apply(merge, context);
+        return merge.outputs;
+    }
+};
+
+class AppendGenerator : public KernelGenerator {
+    std::vector<Scatter> build_outputs(ScheduleContext &context) override {
+        const auto &chosen = choose<AppendSchedule>("append_kv");
+        AppendKv append(context.spec);
+        chosen.apply(append, context);
+        return append.outputs;
+    }
+};
+
+const auto flash_attention = KernelGenerator::enrol<FlashAttention>("flash_attention");
+const auto paged_attention = KernelGenerator::enrol<PagedAttention>("paged_attention");
+const auto mla_decode = KernelGenerator::enrol<MlaDecode>("mla_decode");
+const auto merge_splits = KernelGenerator::enrol<MergeSplitsGenerator>("merge_splits");
+const auto merge_states = KernelGenerator::enrol<MergeStatesGenerator>("merge_states");
+const auto append_kv = KernelGenerator::enrol<AppendGenerator>("append_kv");
+
+}  // namespace
+}  // namespace halation

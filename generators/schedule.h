@@ -1,0 +1,43 @@
+// What a schedule is given and what it must do. Register one with Registered<...> from registry.h.
+#pragma once
+#include <functional>
+#include <optional>
+
+#include "generators/algorithm/append.h"
+#include "generators/algorithm/merge.h"
+#include "generators/backend/directives.h"
+#include "generators/parameters.h"
+#include "generators/registry.h"
+
+namespace halation {
+
+struct ScheduleContext {
+    std::string target;  // "avx2", "sm_90a", "gfx942", ...
+    algorithm::Spec spec;
+    Parameters parameters;
+    algorithm::Tiling tiling;  // what the schedule chose
+    int channels = 0;          // merges: how many channels a tile has
+    tile::Directives tiles;    // GPUs: what Halide's own directives cannot say
+};
+
+// `choose` sets context.tiling, and for a merge context.channels. The generator then builds the
+// algorithm, and `apply` schedules it.
+template <class Pipeline>
+struct Schedule {
+    std::function<void(ScheduleContext &)> choose;
+    std::function<void(Pipeline &, ScheduleContext &)> apply;
+};
+
+struct AttentionPipeline : algorithm::Attention {
+    std::optional<algorithm::Normalized> normalized;
+    std::vector<algorithm::Scatter> outputs;
+
+    using Attention::Attention;
+};
+
+using AttentionSchedule = Schedule<AttentionPipeline>;
+using MergeSplitsSchedule = Schedule<algorithm::MergeSplits>;
+using MergeStatesSchedule = Schedule<algorithm::MergeStates>;
+using AppendSchedule = Schedule<algorithm::AppendKv>;
+
+}  // namespace halation

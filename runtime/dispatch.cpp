@@ -1,0 +1,200 @@
+#include "runtime/dispatch.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <tuple>
+
+#include "runtime/error.h"
+
+namespace halation::internal {
+namespace {
+
+// What a call asks of a kernel.
+struct Demand {
+    KernelKind kind;
+    int32_t type, key_dim, value_dim, rope_dim;
+    uint32_t abilities;
+    int64_t rows = 1;
+    const char *variant = nullptr;
+    const int32_t *variant_types = nullptr;
+};
+
+constexpr std::array<std::pair<Ability, const char *>, 8> kAbilityNames{{
+    {kContiguousKeys, "dense or ragged keys"},
+    {kPagedKeys, "a paged cache"},
+    {kSameTypeCache, "keys of Q's type"},
+    {kFp8Cache, "an FP8 cache"},
+    {kBlockedLayout, "the blocked layout"},
+    {kUnaligned, "rows that are not aligned to 16 bytes"},
+    {kSoftcap, "a soft cap or an unusual scale"},
+    {kLogitBiases, "ALiBi or a mask"},
+}};
+
+bool is_fp8(int32_t type) { return type >= HALATION_F8_E4M3FN && type <= HALATION_F8_E5M2; }
+
+template <int Rank>
+bool is_aligned(const View<Rank> &view, int64_t element_bytes) {
+    int64_t bits = reinterpret_cast<intptr_t>(view.data) | view.extent[0] * element_bytes;
+    for (int n = 1; n < Rank; n++) bits |= view.extent[n] > 1 ? view.stride[n] * element_bytes : 0;
+    return bits % 16 == 0;
+}
+
+Demand demand_of(const AttentionCall &call, int64_t rows) {
+    return {KernelKind::attention,  call.type, call.key_dim, call.value_dim,    call.rope_dim,
+            needed_abilities(call), rows,      call.variant, call.variant_types};
+}
+
+std::string describe(const Demand &demand) {
+    constexpr std::array<const char *, 4> kTypes{"", "bf16", "f16", "f32"};
+    std::string words = text(kTypes.at(demand.type), ", head dimension ", demand.key_dim);
+    if (demand.rope_dim > 0) words += text("+", demand.rope_dim);
+    if (demand.value_dim != demand.key_dim) words += text("/", demand.value_dim);
+    for (const auto &[ability, name] : kAbilityNames)
+        if ((demand.abilities & ability) != 0) words += text(", ", name);
+    return demand.variant != nullptr ? text(words, ", variant '", demand.variant, "'") : words;
+}
+
+// Null if the kernel can serve the demand.
+const char *obstacle(const Kernel &kernel, const Demand &demand) {
+    if (kernel.kind != demand.kind) return "this operation";
+    if (kernel.type != demand.type) return "this type";
+    if (kernel.rope_dim != demand.rope_dim) return demand.rope_dim > 0 ? "MLA" : "anything but MLA";
+    // A merge works through the channels a tile at a time.
+    if (kernel.kind != KernelKind::merge_states &&
+        (kernel.key_dim < demand.key_dim || kernel.value_dim < demand.value_dim))
+        return "this head dimension";
+    if (const uint32_t lacking = demand.abilities & ~kernel.abilities; lacking != 0)
+        for (const auto &[ability, name] : kAbilityNames)
+            if ((lacking & ability) != 0) return name;
+    if (kernel.variant == nullptr && demand.variant == nullptr) return nullptr;
+    if (kernel.variant == nullptr || demand.variant == nullptr ||
+        std::strcmp(kernel.variant, demand.variant) != 0)
+        return "this variant";
+    return std::equal(kernel.variant_types, kernel.variant_types + kMaxVariantTensors, demand.variant_types)
+               ? nullptr
+               : "variant_tensors of this number and type";
+}
+
+// Earlier targets win, then less work, then the more specialized kernel, then the earlier entry.
+const Kernel *cheapest(const std::vector<const Kernel *> &kernels, const KernelSet &set,
+                       const Demand &demand) {
+    const Kernel *best = nullptr;
+    std::tuple<ptrdiff_t, int64_t, int> least;
+    for (const Kernel *kernel : kernels) {
+        if (obstacle(*kernel, demand) != nullptr) continue;
+        const int64_t rows = std::max(kernel->rows, 1),
+                      tiles = (std::max<int64_t>(demand.rows, 1) + rows - 1) / rows;
+        const int64_t work = tiles * (set.load_cost + rows) * (kernel->key_dim + kernel->value_dim) *
+                             ((kernel->abilities & kUnaligned) != 0 ? 3 : 1);
+        const std::tuple cost{
+            std::find(set.targets.begin(), set.targets.end(), kernel->target) - set.targets.begin(), work,
+            __builtin_popcount(kernel->abilities)};
+        if (best == nullptr || cost < least) std::tie(best, least) = std::tie(kernel, cost);
+    }
+    return best;
+}
+
+// A program's own kernel takes over from a built-in one of its kind of tile and no smaller dimensions.
+const Kernel *best_for(const KernelSet &set, const Demand &demand) {
+    const Kernel *built_in = cheapest(set.built_in, set, demand);
+    if (set.registered.empty()) return built_in;
+    std::vector<const Kernel *> rivals;
+    for (const Kernel *own : set.registered)
+        if (built_in == nullptr ||
+            ((own->rows > kMostNarrowRows) == (built_in->rows > kMostNarrowRows) &&
+             own->key_dim <= built_in->key_dim && own->value_dim <= built_in->value_dim))
+            rivals.push_back(own);
+    const Kernel *own = cheapest(rivals, set, demand);
+    return own != nullptr ? own : built_in;
+}
+
+[[noreturn]] void refuse(const KernelSet &set, const Demand &demand) {
+    const std::string problem =
+        text("no ", set.targets.front(), " kernel in this build takes ", describe(demand));
+    for (const OmittedKernel &omitted : omitted_kernels())
+        if (std::count(set.targets.begin(), set.targets.end(), omitted.kernel.target) != 0 &&
+            obstacle(omitted.kernel, demand) == nullptr)
+            fail(HALATION_UNSUPPORTED, problem, "; to build one, ", omitted.option);
+    fail(HALATION_UNSUPPORTED, problem);
+}
+
+const Kernel &choose(const KernelSet &set, const Demand &demand, const char *forced) {
+    if (forced == nullptr) {
+        const Kernel *best = best_for(set, demand);
+        if (best == nullptr) refuse(set, demand);
+        return *best;
+    }
+    for (const Kernel *kernel : set.all()) {
+        if (std::strcmp(kernel->name, forced) != 0) continue;
+        if (const char *problem = obstacle(*kernel, demand))
+            fail(HALATION_UNSUPPORTED, "kernel ", forced, " does not take ", problem, "; the call has ",
+                 describe(demand));
+        return *kernel;
+    }
+    fail(HALATION_INVALID_ARGUMENT, "kernel is '", forced, "', but this ", set.targets.front(),
+         " device has none of that name; halation_kernel_name lists them");
+}
+
+}  // namespace
+
+KernelSet::KernelSet(std::vector<std::string> targets, KernelTable table, int32_t load_cost)
+    : targets(std::move(targets)), load_cost(load_cost) {
+    const auto runnable = [&](KernelTable from) {
+        std::vector<const Kernel *> kept;
+        std::copy_if(from.kernels, from.kernels + from.count, std::back_inserter(kept),
+                     [&](const Kernel *kernel) {
+                         return std::count(this->targets.begin(), this->targets.end(), kernel->target) != 0;
+                     });
+        return kept;
+    };
+    built_in = runnable(table);
+    registered = runnable(registered_kernels());
+}
+
+std::vector<const Kernel *> KernelSet::all() const {
+    std::vector<const Kernel *> kernels = registered;
+    kernels.insert(kernels.end(), built_in.begin(), built_in.end());
+    return kernels;
+}
+
+uint32_t needed_abilities(const AttentionCall &call) {
+    const int64_t bytes = call.type == HALATION_F32 ? 4 : 2,
+                  cache_bytes = is_fp8(call.cache_type) ? 1 : bytes;
+    uint32_t needs = call.paged != 0 ? kPagedKeys : kContiguousKeys;
+    needs |= is_fp8(call.cache_type) ? kFp8Cache : kSameTypeCache;
+    if (call.blocked != 0)
+        needs |= kBlockedLayout;
+    else if (!is_aligned(call.q, bytes) || !is_aligned(call.q_rope, bytes) || !is_aligned(call.out, bytes) ||
+             !is_aligned(call.k, cache_bytes) || !is_aligned(call.v, cache_bytes))
+        needs |= kUnaligned;
+    // The bounds on the scale are those of scales_first in generators/algorithm/logits.cpp.
+    if (call.softcap > 0 || call.scale < 1e-20F || call.scale > 1e20F) needs |= kSoftcap;
+    if (call.has_alibi != 0 || call.mask_kind != kNoMask) needs |= kLogitBiases;
+    return needs;
+}
+
+const Kernel &choose_kernel(const KernelSet &set, const AttentionCall &call, int64_t rows,
+                            const char *forced) {
+    return choose(set, demand_of(call, rows), forced);
+}
+
+const Kernel &choose_kernel(const KernelSet &set, const MergeCall &call, const char *forced) {
+    return choose(set, {KernelKind::merge_states, call.type, call.value_dim, call.value_dim, 0, 0}, forced);
+}
+
+const Kernel &choose_kernel(const KernelSet &set, const AppendCall &call, const char *forced) {
+    const uint32_t cache = is_fp8(call.cache_type) ? kFp8Cache : kSameTypeCache;
+    return choose(set, {KernelKind::append_kv, call.type, call.key_dim, call.value_dim, 0, cache}, forced);
+}
+
+std::string reason_for(const KernelSet &set, const Kernel &kernel, const AttentionCall &call, int64_t rows,
+                       const char *forced) {
+    if (forced != nullptr) return "the caller named it";
+    const bool own = std::count(set.registered.begin(), set.registered.end(), &kernel) != 0;
+    return text(own ? "the program's own kernel" : "the least work", " for ", rows,
+                " query rows on each KV head (tiles of ", kernel.rows, " rows by ", kernel.key_block,
+                " keys) with ", describe(demand_of(call, rows)));
+}
+
+}  // namespace halation::internal

@@ -1,0 +1,38 @@
+// Chooses a kernel. A pure function of the call's shapes and the device's kernels.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "runtime/kernel_table.h"
+
+namespace halation::internal {
+
+// Tiles of more rows than this are for prefill; the others are for decode.
+constexpr int32_t kMostNarrowRows = 32;
+
+// The kernels that one device can run.
+struct KernelSet {
+    std::vector<std::string> targets;  // best first
+    std::vector<const Kernel *> built_in, registered;
+    // What loading a block of keys costs, in rows of arithmetic. The higher, the taller the tiles.
+    int32_t load_cost = 0;
+
+    KernelSet(std::vector<std::string> targets, KernelTable table, int32_t load_cost);
+    std::vector<const Kernel *> all() const;
+};
+
+// The Ability flags that a kernel must have to run the call.
+uint32_t needed_abilities(const AttentionCall &call);
+
+// The kernel for requests of `rows` query rows for each KV head, or the one named `forced`.
+// Throws HALATION_UNSUPPORTED with the cause, and with the build option that would remove it.
+const Kernel &choose_kernel(const KernelSet &set, const AttentionCall &call, int64_t rows,
+                            const char *forced);
+const Kernel &choose_kernel(const KernelSet &set, const MergeCall &call, const char *forced);
+const Kernel &choose_kernel(const KernelSet &set, const AppendCall &call, const char *forced);
+
+// Says why choose_kernel chose `kernel`.
+std::string reason_for(const KernelSet &set, const Kernel &kernel, const AttentionCall &call, int64_t rows,
+                       const char *forced);
+
+}  // namespace halation::internal

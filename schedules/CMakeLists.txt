@@ -1,0 +1,28 @@
+# Builds the kernel list. Each family has a generator program of its own, so that a change to one
+# family's schedules leaves the other families' kernels alone.
+add_library(halation_runtime_headers INTERFACE)
+target_include_directories(halation_runtime_headers INTERFACE "${PROJECT_SOURCE_DIR}"
+  "${PROJECT_SOURCE_DIR}/runtime/include")
+
+foreach(family cpu cuda amdgpu)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${family}/CMakeLists.txt")
+    add_subdirectory(${family})
+  endif()
+endforeach()
+
+include(kernels.cmake)
+_halation_read_list(listed ${HALATION_KERNEL_LIST})
+
+add_library(halation_kernels STATIC "${CMAKE_CURRENT_BINARY_DIR}/kernel_table.cpp")
+target_link_libraries(halation_kernels PRIVATE halation_runtime_headers)
+set(built "")
+foreach(target IN LISTS HALATION_TARGETS)
+  _halation_choose(chosen ${target} ${listed})
+  if(chosen)
+    _halation_family(family ${target})
+    _halation_kernel_library(halation_kernels_${target} halation_generate_${family} ${target} ${chosen})
+    target_link_libraries(halation_kernels PUBLIC halation_kernels_${target})
+    list(APPEND built ${chosen})
+  endif()
+endforeach()
+_halation_write_table("${CMAKE_CURRENT_BINARY_DIR}/kernel_table.cpp" built_in_kernels ${built})
