@@ -1,0 +1,79 @@
+// The instructions that only sm_90a has.
+#pragma once
+
+namespace halation::tile {
+
+// ---- Barriers in shared memory: 8 bytes each ----
+
+TILE_DEVICE void barrier_init(uint32_t barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+TILE_DEVICE void barrier_arrive(uint32_t barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+// Arrives, and makes the phase wait for this many more bytes of bulk copies.
+TILE_DEVICE void barrier_arrive_expecting(uint32_t barrier, uint32_t bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+                 : "memory");
+}
+// Makes the phase wait for this thread's earlier copy_async calls too. It is not an arrival.
+TILE_DEVICE void barrier_track_copies(uint32_t barrier) {
+    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+// Waits while the barrier's current phase has this parity. A new barrier is in phase 0.
+TILE_DEVICE void barrier_wait(uint32_t barrier, uint32_t parity) {
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "@!done bra again; }" ::"r"(barrier),
+        "r"(parity)
+        : "memory");
+}
+// Orders ordinary accesses to shared memory with those of wgmma and of bulk copies.
+TILE_DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// ---- The bulk copy engine ----
+
+// Copies one box of a 5-dimensional tensor map, and counts its bytes on the barrier.
+TILE_DEVICE void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
+                          int c4) {
+    asm volatile(
+        "cp.async.bulk.tensor.5d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
+        "l"(map), "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4)
+        : "memory");
+}
+TILE_DEVICE void prefetch_map(const void *map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
+
+// ---- Warpgroups ----
+
+template <int Registers>
+TILE_DEVICE void grow_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+template <int Registers>
+TILE_DEVICE void shrink_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+// Keeps the compiler from moving a register's reads and writes across a wgmma's start or end.
+TILE_DEVICE void pin(float &x) { asm volatile("" : "+f"(x)::"memory"); }
+TILE_DEVICE void pin(uint32_t &x) { asm volatile("" : "+r"(x)::"memory"); }
+TILE_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+TILE_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int Pending>
+TILE_DEVICE void wgmma_wait() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
+// Starts c = a b, plus c if `accumulate`, for 64 x N x 16. Element c[r][2n + e] is in row
+// 16 * (warp % 4) + lane / 4 + 8r and column 8n + 2 * (lane % 4) + e. B comes from shared memory, with
+// k along its rows' bytes, or if TransposedB down its rows. Each width has its own operand list, so
+// the printer writes the specializations that a kernel uses.
+template <class T, int N, bool TransposedB>
+TILE_DEVICE void wgmma(float (&c)[2][N / 4], uint64_t a, uint64_t b, bool accumulate);
+// The same with A in registers, ordered as for mma_16x8x16.
+template <class T, int N, bool TransposedB>
+TILE_DEVICE void wgmma(float (&c)[2][N / 4], const uint32_t (&a)[4], uint64_t b, bool accumulate);
+
+}  // namespace halation::tile
