@@ -23,7 +23,7 @@ TILE_DEVICE int block_count() { return gridDim.x; }
 // All the lanes of a warp take part in these.
 TILE_DEVICE uint32_t shuffle(uint32_t x, int lane) { return __shfl_sync(~0U, x, lane); }
 TILE_DEVICE uint32_t shuffle_xor(uint32_t x, int mask) { return __shfl_xor_sync(~0U, x, mask); }
-TILE_DEVICE uint64_t ballot(bool condition) { return __ballot_sync(~0U, condition); }
+TILE_DEVICE uint64_t lanes_where(bool condition) { return __ballot_sync(~0U, condition); }
 // Tells the compiler that every lane holds the same value.
 TILE_DEVICE uint32_t uniform(uint32_t x) { return shuffle(x, 0); }
 // Orders shared and global accesses among the lanes. Shuffles and ballots do not.
@@ -99,7 +99,7 @@ TILE_DEVICE void atomic_store(uint64_t *word, uint64_t value) {
 // Acquires and releases at the scope of the device.
 TILE_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 // Between two polls of a word that another block will change.
-TILE_DEVICE void pause() { __nanosleep(20); }
+TILE_DEVICE void pause_polling() { __nanosleep(20); }
 
 // With an early start, no global memory may be touched before this.
 TILE_DEVICE void wait_for_earlier_launches() {

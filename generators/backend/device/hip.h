@@ -39,7 +39,7 @@ TILE_DEVICE uint32_t shuffle(uint32_t x, int lane) {
 TILE_DEVICE uint32_t shuffle_xor(uint32_t x, int mask) {
     return shuffle(x, thread_index() % kWarpSize ^ mask);
 }
-TILE_DEVICE uint64_t ballot(bool condition) {
+TILE_DEVICE uint64_t lanes_where(bool condition) {
 #if defined(__GFX11__)
     return __builtin_amdgcn_ballot_w32(condition);
 #else
@@ -110,7 +110,7 @@ TILE_DEVICE void atomic_store(uint64_t *word, uint64_t value) {
     __hip_atomic_store(word, value, __ATOMIC_RELAXED, kAgentScope);
 }
 TILE_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
-TILE_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
+TILE_DEVICE void pause_polling() { __builtin_amdgcn_s_sleep(1); }
 TILE_DEVICE void wait_for_earlier_launches() {}
 TILE_DEVICE void allow_next_launch() {}
 

@@ -66,7 +66,7 @@ TILE_DEVICE int32_t modulo(int32_t x, const Divisor &by) {
 }
 
 TILE_DEVICE int lane_index() { return int(uint32_t(thread_index()) % kWarpSize); }
-TILE_DEVICE bool all_lanes(bool condition) { return ballot(!condition) == 0; }
+TILE_DEVICE bool all_lanes(bool condition) { return lanes_where(!condition) == 0; }
 
 // Any value of 4 or 8 bytes, from the given lane.
 template <class T>
