@@ -55,6 +55,10 @@ public:
     virtual void synchronize(void *stream) = 0;
 };
 
+// These throw HALATION_NO_DEVICE, and say why there is none.
+std::unique_ptr<GpuDriver> open_cuda_driver(int index);
+std::unique_ptr<GpuDriver> open_hip_driver(int index);
+
 // The launcher that all GPUs share.
 std::unique_ptr<Device> make_gpu_device(std::unique_ptr<GpuDriver> driver);
 
