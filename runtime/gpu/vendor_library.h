@@ -1,63 +1,67 @@
-// What the CUDA and HIP drivers share. Each opens its library at run time, so that one binary runs anywhere.
+// libcuda or libamdhip64, opened at run time so that one binary runs on any machine.
 #pragma once
 #include <initializer_list>
 #include <string>
 
+#include "runtime/error.h"
+#include "runtime/gpu/vendor_api.h"
+
 namespace halation::internal {
 
-// Never closed: GPU drivers do not survive being unloaded.
-class VendorLibrary {
+class VendorLibrary : public vendor::Functions {
 public:
-    // Opens the first of the files that loads. Throws HALATION_NO_DEVICE if none does.
-    VendorLibrary(const char *vendor, std::initializer_list<const char *> files);
+    VendorLibrary(const VendorLibrary &) = delete;
+    VendorLibrary &operator=(const VendorLibrary &) = delete;
 
-    // Throws HALATION_NO_DEVICE if the library is too old to have the symbol.
+    const char *name() const { return name_; }
+    int devices() const { return devices_; }
+    // A GPU driver's threads and mappings do not follow a fork(), so a child must stay out of it.
+    void check_not_forked() const;
+
+    template <class... Parts>
+    void check(vendor::Result result, const Parts &...action) const {
+        if (result != vendor::kSuccess)
+            fail(result == vendor::kOutOfMemory ? HALATION_OUT_OF_MEMORY : HALATION_DEVICE_ERROR, name_,
+                 " could not ", action..., ": ", describe(result));
+    }
+
+protected:
+    // Opens the first of the files that loads. It is never closed: drivers do not survive that.
+    // This and the next two throw HALATION_NO_DEVICE.
+    VendorLibrary(const char *name, std::initializer_list<const char *> files);
+    ~VendorLibrary() = default;
     template <class Function>
     void bind(Function *&function, const char *symbol) const {
         function = reinterpret_cast<Function *>(address_of(symbol));
     }
-    template <class Function>
-    void bind_if_present(Function *&function, const char *symbol) const {
-        function = reinterpret_cast<Function *>(find(symbol));
-    }
+    void count_devices();
 
 private:
-    void *find(const char *symbol) const;
+    virtual std::string describe(vendor::Result result) const = 0;
     void *address_of(const char *symbol) const;
 
-    std::string vendor_, file_;
+    const char *name_;
+    const char *file_ = nullptr;
     void *handle_ = nullptr;
+    int devices_ = 0;
+    unsigned fork_generation_;
 };
 
-// A GPU driver's threads and mappings do not follow a fork(), so a child must stay out of it.
-class ForkGuard {
-public:
-    ForkGuard();
-    void check(const char *vendor) const;
+// The process's one instance. If opening fails, the next call tries again.
+template <class Library>
+const Library &open_library() {
+    static const Library library;
+    library.check_not_forked();
+    return library;
+}
 
-private:
-    unsigned generation_;
-};
-
-// While it lives, this thread may load code and allocate without spoiling a capture that is under way.
-class RelaxedCapture {
-public:
-    RelaxedCapture(int (*exchange)(int *), int relaxed) : exchange_(exchange), mode_(relaxed) {
-        if (exchange_ != nullptr && exchange_(&mode_) != 0) exchange_ = nullptr;
+template <class Library>
+int count_devices_of() noexcept {
+    try {
+        return open_library<Library>().devices();
+    } catch (const std::exception &) {
+        return 0;
     }
-    RelaxedCapture(const RelaxedCapture &) = delete;
-    RelaxedCapture &operator=(const RelaxedCapture &) = delete;
-    ~RelaxedCapture() {
-        if (exchange_ != nullptr) exchange_(&mode_);
-    }
-
-private:
-    int (*exchange_)(int *);
-    int mode_;
-};
-
-void check_device_index(const char *vendor, int index, int count);
-[[noreturn]] void refuse_foreign_stream(const char *vendor, int owner, int index);
-[[noreturn]] void refuse_waiting_in_capture();
+}
 
 }  // namespace halation::internal

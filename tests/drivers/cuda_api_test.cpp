@@ -10,15 +10,15 @@
 namespace halation::internal::cuda {
 namespace {
 
-#define EXPANDED(symbol) #symbol
+using namespace vendor;
 
 TEST(CudaApi, FunctionsHaveTheHeadersVersionsAndParameters) {
-#define CHECK_FUNCTION(name, symbol, parameters)                                                         \
-    EXPECT_TRUE(halation::tests::same_call(Functions{}.name, static_cast<decltype(&(symbol))>(nullptr))) \
-        << #symbol;                                                                                      \
-    EXPECT_STREQ(#symbol, EXPANDED(symbol));
-    HALATION_CUDA_FUNCTIONS(CHECK_FUNCTION)
-#undef CHECK_FUNCTION
+#define EXPECT_SAME_IN_CUDA(name, cuda_symbol, hip_symbol, Type) \
+    EXPECT_STREQ(#cuda_symbol, EXPANDED_SYMBOL(cuda_symbol));    \
+    EXPECT_SAME_FUNCTION(name, cuda_symbol, Type)
+    HALATION_STARTING_FUNCTIONS(EXPECT_SAME_IN_CUDA)
+    HALATION_WORKING_FUNCTIONS(EXPECT_SAME_IN_CUDA)
+    HALATION_CUDA_FUNCTIONS(EXPECT_SAME_FUNCTION)
 }
 
 TEST(CudaApi, ConstantsAreTheHeaders) {

@@ -4,8 +4,9 @@
 
 namespace halation::tests {
 
+// What travels in a general register. A device address is an integer in CUDA and a pointer in HIP.
 template <class T>
-constexpr bool kIsInteger = std::is_integral_v<T> || std::is_enum_v<T>;
+constexpr bool kIsWord = std::is_integral_v<T> || std::is_enum_v<T> || std::is_pointer_v<T>;
 
 // Our handles and opaque structs are void *, and our enums are int.
 template <class Ours, class Theirs>
@@ -17,7 +18,7 @@ constexpr bool same_abi() {
         else
             return same_abi<Pointee, std::remove_pointer_t<Theirs>>();
     } else {
-        return sizeof(Ours) == sizeof(Theirs) && kIsInteger<Ours> == kIsInteger<Theirs> &&
+        return sizeof(Ours) == sizeof(Theirs) && kIsWord<Ours> == kIsWord<Theirs> &&
                std::is_class_v<Ours> == std::is_class_v<Theirs>;
     }
 }
@@ -29,5 +30,12 @@ constexpr bool same_call(OurResult (* /*ours*/)(Ours...), TheirResult (* /*their
     else
         return false;
 }
+
+// Expanding the symbol shows whether the header redirects it to a newer version.
+#define EXPANDED_SYMBOL(symbol) #symbol
+#define EXPECT_SAME_FUNCTION(name, symbol, Type)                                                        \
+    EXPECT_TRUE(halation::tests::same_call(Pointer<Type>{}, static_cast<decltype(&(symbol))>(nullptr))) \
+        << #symbol;                                                                                     \
+    EXPECT_STREQ(#symbol, EXPANDED_SYMBOL(symbol));
 
 }  // namespace halation::tests
