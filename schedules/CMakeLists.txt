@@ -10,10 +10,13 @@ foreach(family cpu cuda amdgpu)
   endif()
 endforeach()
 
+include("${PROJECT_SOURCE_DIR}/cmake/omitted_kernels.cmake")
 include(kernels.cmake)
 _halation_read_list(listed ${HALATION_KERNEL_LIST})
 
-add_library(halation_kernels STATIC "${CMAKE_CURRENT_BINARY_DIR}/kernel_table.cpp")
+add_library(halation_kernels STATIC "${CMAKE_CURRENT_BINARY_DIR}/kernel_table.cpp"
+  "${CMAKE_CURRENT_BINARY_DIR}/omitted_kernels.cpp")
+set_target_properties(halation_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(halation_kernels PRIVATE halation_runtime_headers)
 set(built "")
 foreach(target IN LISTS HALATION_TARGETS)
@@ -26,3 +29,6 @@ foreach(target IN LISTS HALATION_TARGETS)
   endif()
 endforeach()
 _halation_write_table("${CMAKE_CURRENT_BINARY_DIR}/kernel_table.cpp" built_in_kernels ${built})
+
+list(REMOVE_ITEM listed "" ${built})
+_halation_write_omitted("${CMAKE_CURRENT_BINARY_DIR}/omitted_kernels.cpp" ${listed})

@@ -158,7 +158,7 @@ typedef struct halation_attention_args {
     halation_tensor out; /* written: q's type, and q's shape with V's dimension */
     halation_tensor lse; /* written if present: F32, out's shape without its last dimension */
 
-    float scale;             /* read if has_scale */
+    float scale;             /* needs has_scale */
     int32_t has_scale;       /* default 0: the scale is D^-0.5. MLA has no default */
     float softcap;           /* default 0: off */
     int32_t causal;          /* default 1 */

@@ -1,0 +1,97 @@
+# Describes the kernels that the build's options leave out, so that a refusal can name the option.
+# No generator runs for these, so their abilities are worked out here as in generators/command_line.cpp.
+include_guard(GLOBAL)
+
+function(_halation_abilities abilities generator options)
+  if(fp8 IN_LIST options)
+    set(flags kFp8Cache)
+  else()
+    set(flags kSameTypeCache)
+  endif()
+  if(NOT generator STREQUAL "flash_attention")
+    list(APPEND flags kPagedKeys)
+  endif()
+  if(generator STREQUAL "flash_attention" OR also_contiguous IN_LIST options)
+    list(APPEND flags kContiguousKeys)
+  endif()
+  if(general IN_LIST options)
+    list(APPEND flags kBlockedLayout kUnaligned)
+  endif()
+  if(softcap IN_LIST options)
+    list(APPEND flags kSoftcap)
+  endif()
+  if(biases IN_LIST options)
+    list(APPEND flags kLogitBiases)
+  endif()
+  list(JOIN flags " | " flags)
+  set(${abilities} "${flags}" PARENT_SCOPE)
+endfunction()
+
+# Sets `changes` to the list of changes to the options that would bring a kernel back.
+function(_halation_changes_for changes kernel)
+  foreach(field target type dims)
+    get_property(${field} GLOBAL PROPERTY halation_${field}_${kernel})
+  endforeach()
+  set(found "")
+  if(NOT target IN_LIST HALATION_TARGETS)
+    list(APPEND found "add ${target} to HALATION_TARGETS")
+  endif()
+  if(NOT type IN_LIST HALATION_TYPES)
+    list(APPEND found "add ${type} to HALATION_TYPES")
+  endif()
+  if(NOT HALATION_DIMS STREQUAL "all" AND NOT dims IN_LIST HALATION_DIMS)
+    list(APPEND found "add ${dims} to HALATION_DIMS")
+  endif()
+  if(NOT kernel MATCHES "${HALATION_ONLY}")
+    list(APPEND found "clear HALATION_ONLY")
+  endif()
+  set(${changes} "${found}" PARENT_SCOPE)
+endfunction()
+
+# Writes the definition of omitted_kernels(). A refusal names the first entry that would serve, so the
+# entries that need the fewest changes come first, and of those the ones with the smallest dimensions.
+function(_halation_write_omitted file)
+  set(entries "")
+  foreach(kernel IN LISTS ARGN)
+    foreach(field target type dims generator options)
+      get_property(${field} GLOBAL PROPERTY halation_${field}_${kernel})
+    endforeach()
+    if(generator STREQUAL "merge_splits")
+      continue()
+    endif()
+    set(kind attention)
+    if(generator MATCHES "^(merge_states|append_kv)$")
+      set(kind ${generator})
+    endif()
+    if(dims MATCHES "^([0-9]+)/([0-9]+)$")
+      set(sizes "${CMAKE_MATCH_1}, ${CMAKE_MATCH_2}, 0")
+    elseif(dims MATCHES "^([0-9]+)\\+([0-9]+)$")
+      set(sizes "${CMAKE_MATCH_1}, ${CMAKE_MATCH_1}, ${CMAKE_MATCH_2}")
+    else()
+      set(sizes "${dims}, ${dims}, 0")
+    endif()
+    string(REPLACE "," ";" options "${options}")
+    _halation_abilities(abilities ${generator} "${options}")
+    _halation_changes_for(changes ${kernel})
+    list(LENGTH changes count)
+    list(JOIN changes " and " advice)
+    string(TOUPPER "HALATION_${type}" dtype)
+    list(APPEND entries "${count} ${sizes}:        {{\"${kernel}\", \"${target}\", nullptr, {}, \
+KernelKind::${kind}, ${dtype}, ${sizes}, 0, 0, ${abilities}, nullptr}, \"${advice}\"},\n")
+  endforeach()
+  list(SORT entries COMPARE NATURAL)
+  list(TRANSFORM entries REPLACE "^[0-9, ]+:" "")
+  list(JOIN entries "" entries)
+  file(CONFIGURE OUTPUT "${file}" @ONLY CONTENT [[
+// Generated from the kernel list.
+#include "runtime/kernel_table.h"
+
+namespace halation::internal {
+std::vector<OmittedKernel> omitted_kernels() {
+    static const OmittedKernel kernels[] = {
+@entries@        {}};
+    return {std::begin(kernels), std::end(kernels) - 1};
+}
+}  // namespace halation::internal
+]])
+endfunction()

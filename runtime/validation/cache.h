@@ -1,0 +1,26 @@
+// Reads each kind of K and V into the one form of Cache. Attention and append share these.
+#pragma once
+#include "runtime/validation/argument.h"
+
+namespace halation::internal {
+
+constexpr int32_t kMaxHeadDim = 512, kLatentDim = 512, kRopeDim = 64;
+// Rows, which are (token, head) pairs, are numbered in 32 bits with room to round up.
+constexpr int64_t kMaxRows = int64_t{1} << 30;
+
+// `type` is that of the queries, or of the new tokens. Each fills all of `cache` but its scales.
+void read_dense(Cache &cache, const Argument &k, const Argument &v, int32_t type, int32_t layout);
+void read_ragged(Cache &cache, const Argument &k, const Argument &v, int32_t type);
+void read_paged(Cache &cache, const Argument &k, const Argument &v, int32_t type, int32_t kv_layout);
+void read_latent(Cache &cache, const Argument &ckv, const Argument &kpe, int32_t type);
+
+// Fills the scales of a cache that is otherwise complete. Absent scales stay absent.
+void read_scales(Cache &cache, const Argument &k_scale, const Argument &v_scale, int32_t kv_layout);
+
+void expect_kv_layout(int32_t kv_layout);
+// Refuses more rows than kMaxRows. `name` is the tensor to blame.
+void expect_rows(const char *name, int64_t tokens, int64_t heads);
+// The factor that turns a base-2 logarithm into the caller's base.
+float read_lse_base(int32_t lse_base);
+
+}  // namespace halation::internal

@@ -1,0 +1,157 @@
+// Checks what lies in index tensors. On the host they are read in place, and nothing is allocated.
+#include <algorithm>
+#include <vector>
+
+#include "runtime/validation/validation.h"
+#include "runtime/work_item.h"
+
+namespace halation::internal {
+namespace {
+
+class HostReader {
+public:
+    HostReader(Device &device, void *stream)
+        : device_(device), stream_(stream), in_place_(device.is_host()) {}
+
+    // Valid while this reader lives. Null stays null.
+    template <class Entry>
+    const Entry *read(const Entry *entries, int64_t count) {
+        if (in_place_ || entries == nullptr || count == 0) return entries;
+        const size_t bytes = count * sizeof(Entry);
+        void *copy = copies_.emplace_back(bytes).data();
+        device_.download(copy, entries, bytes, stream_);
+        return static_cast<const Entry *>(copy);
+    }
+
+private:
+    Device &device_;
+    void *stream_;
+    bool in_place_;
+    std::vector<std::vector<char>> copies_;
+};
+
+void check_indptr(const char *name, const int32_t *indptr, int32_t batch) {
+    if (indptr[0] != 0) refuse(name, "[0] is ", indptr[0], "; it must be 0");
+    for (int32_t n = 1; n <= batch; n++)
+        if (indptr[n] < indptr[n - 1])
+            refuse(name, "[", n, "] is ", indptr[n], ", after ", indptr[n - 1], "; it must never fall");
+}
+
+void check_indptrs(const AttentionCall &call) {
+    const Lengths &lengths = call.lengths;
+    const int32_t batch = lengths.batch;
+    if (lengths.q_indptr != nullptr) {
+        check_indptr("q_indptr", lengths.q_indptr, batch);
+        if (lengths.q_indptr[batch] != lengths.total_tokens)
+            refuse("q_indptr[", batch, "] is ", lengths.q_indptr[batch], "; it must end at ",
+                   lengths.total_tokens, ", the number of query tokens");
+    }
+    if (lengths.kv_indptr != nullptr) {
+        check_indptr("kv_indptr", lengths.kv_indptr, batch);
+        if (lengths.kv_indptr[batch] > lengths.kv_indptr_limit)
+            refuse("kv_indptr[", batch, "] is ", lengths.kv_indptr[batch], "; it must be at most ",
+                   lengths.kv_indptr_limit,
+                   call.paged != 0 ? ", the length of kv_indices" : ", the tokens in k");
+    }
+}
+
+// The request's number of keys, without the clamps of read_request.
+int64_t checked_kv_len(const AttentionCall &call, int32_t index) {
+    const Lengths &lengths = call.lengths;
+    if (lengths.kv_lens != nullptr) {
+        const int64_t room = std::min<int64_t>(
+            call.paged != 0 ? int64_t{call.page_table.extent[0]} * call.page_size : call.k.extent[1],
+            kMaxLength);
+        if (lengths.kv_lens[index] < 0 || lengths.kv_lens[index] > room)
+            refuse("kv_lens[", index, "] is ", lengths.kv_lens[index], "; it must be 0 to ", room,
+                   call.paged != 0 ? ", the keys that a row of block_table reaches" : ", the length of k");
+        return lengths.kv_lens[index];
+    }
+    if (lengths.kv_indptr == nullptr) return lengths.max_kv_len;
+    const int64_t entries = lengths.kv_indptr[index + 1] - lengths.kv_indptr[index];
+    if (call.paged == 0 || entries == 0) return entries;
+    const int32_t last =
+        lengths.kv_last_page_len != nullptr ? lengths.kv_last_page_len[index] : call.page_size.value;
+    if (last < 1 || last > call.page_size)
+        refuse("kv_last_page_len[", index, "] is ", last, "; it must be 1 to ", call.page_size.value,
+               ", the page size");
+    const int64_t keys = (entries - 1) * call.page_size + last;
+    if (keys > kMaxLength)
+        refuse("kv_indptr gives request ", index, " ", keys, " keys; it may have at most ", kMaxLength);
+    return keys;
+}
+
+Request checked_request(const AttentionCall &call, int32_t index) {
+    const Lengths &lengths = call.lengths;
+    Request request = read_request(call, index);
+    request.kv_len = static_cast<int32_t>(checked_kv_len(call, index));
+    if (lengths.q_indptr != nullptr) request.q_len = lengths.q_indptr[index + 1] - lengths.q_indptr[index];
+    if (call.mask_kind != kNoMask &&
+        (request.q_len > call.mask.extent[1] || request.kv_len > call.mask.extent[0]))
+        refuse("mask covers ", call.mask.extent[1], " queries and ", call.mask.extent[0],
+               " keys, but request ", index, " has ", request.q_len, " and ", request.kv_len,
+               "; it must cover the longest request");
+    if (lengths.q_positions == nullptr)
+        request.first_position = request.kv_len - request.q_len;
+    else if (request.first_position != lengths.q_positions[index])
+        refuse("q_positions[", index, "] is ", lengths.q_positions[index], "; it must be ", -kMaxLength,
+               " to ", kMaxLength - 1);
+    return request;
+}
+
+void check_pages(const AttentionCall &call, const Request &request, int32_t index, HostReader reader) {
+    if (request.q_len == 0) return;
+    const WorkItem all_rows = whole_tile(call, request, index, 0, 0, request.q_len * call.group, 1);
+    if (all_rows.blocks == 0) return;
+    const int32_t first = request.kv_offset + call.page_size.divide(all_rows.key_begin),
+                  count = request.kv_offset + call.page_size.divide(all_rows.key_end - 1) + 1 - first;
+    const auto *row = static_cast<const int32_t *>(call.page_table.data) + index * call.page_table.stride[1];
+    const int32_t *pages = reader.read(row + first, count);
+
+    const auto is_bad = [&](int32_t page) {
+        return static_cast<uint32_t>(page) >= static_cast<uint32_t>(call.pages);
+    };
+    // Counting has no early exit, so it vectorizes.
+    if (std::count_if(pages, pages + count, is_bad) == 0) return;
+    const int32_t *bad = std::find_if(pages, pages + count, is_bad);
+    refuse(call.lengths.kv_indptr != nullptr ? "kv_indices" : text("block_table[", index, "]"), "[",
+           first + (bad - pages), "] is ", *bad, "; request ", index,
+           " uses it, so it must be one of the cache's ", call.pages, " pages, counted from 0");
+}
+
+template <class Slot>
+void check_slots(const AppendCall &call, HostReader reader) {
+    const Slot *slots = reader.read(static_cast<const Slot *>(call.slots.data), call.tokens);
+    const int64_t room = int64_t{call.pages} * call.page_size;
+    for (int32_t n = 0; n < call.tokens; n++)
+        if (slots[n] < -1 || slots[n] >= room)
+            refuse("slots[", n, "] is ", slots[n], "; it must be one of the cache's ", room,
+                   " slots, counted from 0, or -1 to skip the token");
+}
+
+}  // namespace
+
+void check_contents(const AttentionCall &call, Device &device, void *stream) {
+    HostReader reader(device, stream);
+    AttentionCall readable = call;
+    Lengths &lengths = readable.lengths;
+    for (const int32_t **indptr : {&lengths.q_indptr, &lengths.kv_indptr})
+        *indptr = reader.read(*indptr, lengths.batch + 1);
+    for (const int32_t **entries : {&lengths.q_positions, &lengths.kv_lens, &lengths.kv_last_page_len})
+        *entries = reader.read(*entries, lengths.batch);
+
+    check_indptrs(readable);
+    for (int32_t index = 0; index < lengths.batch; index++) {
+        const Request request = checked_request(readable, index);
+        if (call.paged != 0) check_pages(readable, request, index, {device, stream});
+    }
+}
+
+void check_contents(const AppendCall &call, Device &device, void *stream) {
+    if (call.slot_words == 2)
+        check_slots<int64_t>(call, {device, stream});
+    else
+        check_slots<int32_t>(call, {device, stream});
+}
+
+}  // namespace halation::internal
