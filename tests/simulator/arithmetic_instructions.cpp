@@ -1,0 +1,50 @@
+#include "tests/simulator/half.h"
+#include "tests/simulator/machine.h"
+
+namespace halation::simulator::instructions {
+namespace {
+
+float flushed(float x) { return std::fabs(x) < 0x1p-126F ? std::copysign(0.F, x) : x; }
+
+}  // namespace
+
+float common::float_minimum(float a, float b) { return std::fmin(a, b); }
+
+float common::float_maximum(float a, float b) {
+    if (std::isunordered(a, b)) {
+        check_not_poison(a);
+        check_not_poison(b);
+    }
+    return std::fmax(a, b);
+}
+
+float common::float_abs(float x) { return std::fabs(x); }
+float common::round_even(float x) { return std::nearbyint(x); }
+float common::divide_exactly(float a, float b) { return a / b; }
+float common::fast_exp2(float x) { return x < -126.F ? 0.F : std::exp2(x); }
+float common::fast_log2(float x) { return std::log2(flushed(x)); }
+float common::reciprocal(float x) { return flushed(1.F / flushed(x)); }
+
+uint32_t common::extend_bytes(uint32_t word, int first) {
+    const auto extended = [&](int byte) { return uint32_t{uint16_t(int8_t(word >> (8 * byte)))}; };
+    return extended(first) | extended(first + 2) << 16;
+}
+
+float widen(Element element, uint16_t bits) { return half_to_float(element, bits); }
+
+uint32_t narrow_pair(Element element, float low, float high) {
+    if (std::isunordered(low, high)) {
+        check_not_poison(low);
+        check_not_poison(high);
+    }
+    return float_to_half(element, low) | uint32_t{float_to_half(element, high)} << 16;
+}
+
+uint32_t multiply_halves(Element element, uint32_t a, uint32_t b) {
+    const auto product = [&](int half) {
+        return packed_element(element, &a, half) * packed_element(element, &b, half);
+    };
+    return narrow_pair(element, product(0), product(1));
+}
+
+}  // namespace halation::simulator::instructions

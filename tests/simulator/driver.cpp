@@ -1,0 +1,138 @@
+#include "tests/simulator/driver.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "tests/simulator/machine.h"
+#include "tests/simulator/tensor_map.h"
+
+namespace halation::simulator {
+namespace {
+
+using namespace internal;
+using Lock = std::lock_guard<std::mutex>;
+
+// All the cards share one scheduler and one set of stacks.
+std::mutex machine_mutex;
+Counts counts;
+
+bool is_set(const char *variable) {
+    const char *value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): nothing here sets any
+    return value != nullptr && std::strcmp(value, "1") == 0;
+}
+
+class SimulatedDriver final : public GpuDriver {
+public:
+    SimulatedDriver(const Chip &chip, KernelTable kernels)
+        : chip_(chip),
+          kernels_(kernels),
+          properties_{text("simulated ", chip.architecture),
+                      {chip.architecture},
+                      kProcessors,
+                      chip.shared_bytes_per_block,
+                      int64_t{4} << 20} {}
+
+    const GpuProperties &properties() const override { return properties_; }
+    KernelTable kernel_table() const override { return kernels_; }
+
+    LoadedKernel load(const Kernel &kernel) override {
+        const auto &code = *static_cast<const GpuKernelCode *>(kernel.code);
+        if (code.simulate == nullptr)
+            fail(HALATION_UNSUPPORTED, "kernel ", kernel.name, " was not built for the simulator");
+        if (code.threads <= 0 || code.threads > 1024 || code.threads % chip_.warp_size != 0)
+            fault("kernel ", kernel.name, " has ", code.threads,
+                  " threads, which are not 1,024 or fewer in whole warps");
+        if (code.shared_bytes > chip_.shared_bytes_per_block)
+            fault("kernel ", kernel.name, " needs ", code.shared_bytes, " bytes of shared memory, but ",
+                  chip_.architecture, " has ", chip_.shared_bytes_per_block);
+        const int fitting =
+            chip_.shared_bytes_per_processor / std::max(code.shared_bytes + int(chip_.shared_base), 1);
+        return {const_cast<GpuKernelCode *>(&code),
+                std::clamp(std::min(code.resident_blocks, fitting), 1, kMostResidentBlocks)};
+    }
+
+    void launch(const Kernel &kernel, const LoadedKernel &loaded, int blocks, const void *arguments,
+                size_t argument_bytes, void * /*stream*/, bool early_start) override {
+        if (blocks < 1 || argument_bytes > 4096)
+            fault("kernel ", kernel.name, " cannot be launched with ", blocks, " blocks and ", argument_bytes,
+                  " bytes of arguments");
+        const Lock lock(machine_mutex);
+        Launch launch{chip_,
+                      memory_,
+                      kernel.name,
+                      *static_cast<const GpuKernelCode *>(loaded.function),
+                      arguments,
+                      argument_bytes,
+                      blocks,
+                      settings().blocks_in_turn ? 1 : kProcessors * loaded.resident_blocks,
+                      early_start && chip_.family == Family::hopper,
+                      settings().count_bank_conflicts,
+                      counts};
+        counts.launches++;
+        run(launch);
+    }
+
+    void encode(TensorMap &map, const TensorMapShape &shape) override {
+        if (chip_.family != Family::hopper) fault(chip_.architecture, " has no bulk copy engine");
+        encode_tensor_map(map, shape);
+    }
+
+    void *allocate(size_t bytes) override {
+        const Lock lock(machine_mutex);
+        return memory_.allocate(bytes);
+    }
+
+    void release(void *memory) noexcept override {
+        const Lock lock(machine_mutex);
+        memory_.release(memory);
+    }
+
+    void upload(void *to, const void *from, size_t bytes, void * /*stream*/) override {
+        copy(to, from, bytes, to, "an upload writes");
+    }
+
+    void download(void *to, const void *from, size_t bytes, void * /*stream*/) override {
+        copy(to, from, bytes, from, "a download reads");
+    }
+
+    void synchronize(void * /*stream*/) override {}
+
+private:
+    void copy(void *to, const void *from, size_t bytes, const void *on_device, const char *access) {
+        if (bytes == 0) return;
+        const Lock lock(machine_mutex);
+        memory_.check(on_device, bytes, 1, access);
+        std::memcpy(to, from, bytes);
+    }
+
+    const Chip &chip_;
+    KernelTable kernels_;
+    GpuProperties properties_;
+    GlobalMemory memory_;
+};
+
+}  // namespace
+
+Settings &settings() {
+    static Settings current{is_set("HALATION_SIM_BLOCKS_IN_TURN"), is_set("HALATION_SIM_BANK_CONFLICTS")};
+    return current;
+}
+
+Counts take_counts() {
+    const Lock lock(machine_mutex);
+    return std::exchange(counts, {});
+}
+
+std::unique_ptr<GpuDriver> make_driver(const std::string &architecture, KernelTable kernels) {
+    std::string known;
+    for (const Chip &chip : kChips) {
+        if (architecture == chip.architecture) return std::make_unique<SimulatedDriver>(chip, kernels);
+        known += text(known.empty() ? "" : ", ", chip.architecture);
+    }
+    fail(HALATION_NO_DEVICE, "the simulator has no architecture '", architecture, "'; it has ", known);
+}
+
+}  // namespace halation::simulator

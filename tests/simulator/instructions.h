@@ -1,0 +1,104 @@
+// The simulated instructions, as emitted kernels call them. Those with a device primitive's name keep its
+// promise. Every kernel includes this, so it includes next to nothing.
+#pragma once
+#include <stdint.h>
+
+namespace halation::simulator::instructions {
+
+enum class Element { bf16, f16 };
+
+// ---- Every target ----
+
+namespace common {
+
+int thread_index();
+int block_index();
+int block_count();
+uint32_t shuffle(uint32_t x, int lane);
+uint32_t shuffle_xor(uint32_t x, int mask);
+uint64_t lanes_where(bool condition);
+uint32_t uniform(uint32_t x);
+void sync_warp();
+void sync_block();
+
+uint32_t shared_base();
+void commit_copies();
+uint64_t atomic_add(uint64_t *word, uint64_t value);
+uint64_t atomic_compare_exchange(uint64_t *word, uint64_t expected, uint64_t value);
+uint64_t atomic_load(const uint64_t *word);
+void atomic_store(uint64_t *word, uint64_t value);
+void fence_device();
+void pause_polling();
+void wait_for_earlier_launches();
+void allow_next_launch();
+
+float float_minimum(float a, float b);
+float float_maximum(float a, float b);
+float float_abs(float x);
+float round_even(float x);
+float divide_exactly(float a, float b);
+float fast_exp2(float x);
+float fast_log2(float x);
+float reciprocal(float x);
+uint32_t extend_bytes(uint32_t word, int first);
+
+}  // namespace common
+
+void check_launch(int threads, uint32_t argument_bytes);
+void read_shared(void *to, uint32_t address, uint32_t bytes, uint32_t alignment);
+void write_shared(uint32_t address, const void *from, uint32_t bytes, uint32_t alignment);
+void read_global(void *to, const void *address, uint32_t bytes, uint32_t alignment);
+void write_global(void *address, const void *from, uint32_t bytes, uint32_t alignment);
+void start_copy(uint32_t to, const void *from, uint32_t bytes, bool present);
+void finish_copies(int pending_groups);
+
+float widen(Element element, uint16_t bits);
+uint32_t narrow_pair(Element element, float low, float high);
+uint32_t multiply_halves(Element element, uint32_t a, uint32_t b);
+
+// ---- NVIDIA ----
+
+namespace nvidia {
+
+void sync_named(int id, int threads);
+void arrive_named(int id, int threads);
+
+}  // namespace nvidia
+
+void ldmatrix(uint32_t *registers, uint32_t address, bool transposed);
+// `a` is in the order of PTX's operand list.
+void mma_m16n8k16(Element element, float *c, const uint32_t *a, const uint32_t *b);
+
+namespace hopper {
+
+void barrier_init(uint32_t barrier, int arrivals);
+void barrier_arrive(uint32_t barrier);
+void barrier_arrive_expecting(uint32_t barrier, uint32_t bytes);
+void barrier_track_copies(uint32_t barrier);
+void barrier_wait(uint32_t barrier, uint32_t parity);
+void fence_async_proxy();
+void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3, int c4);
+void prefetch_map(const void *map);
+void wgmma_fence();
+void wgmma_commit();
+
+}  // namespace hopper
+
+struct Wgmma {
+    Element element;
+    int columns;
+    bool transposed_b, accumulate;
+    float *c;           // [2][columns / 4]
+    const uint32_t *a;  // in the order of PTX's operand list; null if A is in shared memory
+    uint64_t a_descriptor, b_descriptor;
+};
+void start_wgmma(Wgmma &wgmma);
+void finish_wgmmas(int pending_groups);
+
+// ---- AMD ----
+
+void mfma_m16n16k16(Element element, float *c, const uint32_t *a, const uint32_t *b);
+void mfma_m16n16k32(Element element, float *c, const uint32_t *a, const uint32_t *b);
+void wmma_m16n16k16(Element element, float *c, const uint32_t *a, const uint32_t *b);
+
+}  // namespace halation::simulator::instructions

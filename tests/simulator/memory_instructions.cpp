@@ -1,0 +1,150 @@
+// Loads, stores, asynchronous copies and atomics.
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "tests/simulator/instructions.h"
+#include "tests/simulator/machine.h"
+
+namespace halation::simulator {
+namespace {
+
+constexpr int64_t kMostFruitlessPolls = 1 << 20;
+
+// Calls `access` with the offset and size of each instruction's share of a value.
+template <class Access>
+void for_each_access(const void *place, uint32_t address, uint32_t bytes, uint32_t alignment, bool writes,
+                     Access access) {
+    Lane &lane = *running_lane;
+    const uint32_t piece = std::min(alignment, 16U);
+    for (uint32_t offset = 0; offset < bytes; offset += piece) {
+        access(lane, offset, piece);
+        if (lane.warp->banks) lane.warp->banks->note(place, lane.index, address + offset, piece, writes);
+    }
+}
+
+// Other blocks get a turn at each atomic, so that their order varies.
+uint64_t &atomic_word(uint64_t *word) {
+    yield();
+    check_global(word, sizeof *word, sizeof *word, "updates");
+    return *word;
+}
+
+void update(uint64_t &word, uint64_t value) {
+    if (word != value) running_lane->block->launch.global_writes++;
+    word = value;
+}
+
+}  // namespace
+
+void check_global(const void *address, size_t bytes, size_t alignment, const char *access) {
+    if (!running_lane->may_touch_global)
+        fault("missing wait: ", access, " global memory before wait_for_earlier_launches");
+    running_lane->block->launch.memory.check(address, bytes, alignment, access);
+}
+
+namespace instructions {
+
+uint32_t common::shared_base() { return running_lane->block->launch.chip.shared_base; }
+
+void read_shared(void *to, uint32_t address, uint32_t bytes, uint32_t alignment) {
+    for_each_access(
+        __builtin_return_address(0), address, bytes, alignment, false,
+        [&](Lane &lane, uint32_t offset, uint32_t piece) {
+            std::memcpy(static_cast<char *>(to) + offset,
+                        lane.block->shared.read(address + offset, piece, lane.view, lane.view.now), piece);
+        });
+}
+
+void write_shared(uint32_t address, const void *from, uint32_t bytes, uint32_t alignment) {
+    for_each_access(__builtin_return_address(0), address, bytes, alignment, true,
+                    [&](Lane &lane, uint32_t offset, uint32_t piece) {
+                        lane.block->shared.write(address + offset, static_cast<const char *>(from) + offset,
+                                                 piece, lane.view);
+                    });
+}
+
+void read_global(void *to, const void *address, uint32_t bytes, uint32_t alignment) {
+    check_global(address, bytes, alignment, "reads");
+    std::memcpy(to, address, bytes);
+}
+
+void write_global(void *address, const void *from, uint32_t bytes, uint32_t alignment) {
+    check_global(address, bytes, alignment, "writes");
+    if (bytes >= sizeof(float)) {
+        float first = 0;
+        std::memcpy(&first, from, sizeof first);
+        check_not_poison(first);
+    }
+    std::memcpy(address, from, bytes);
+    running_lane->block->launch.global_writes++;
+}
+
+void start_copy(uint32_t to, const void *from, uint32_t bytes, bool present) {
+    if (present) check_global(from, bytes, bytes, "copies");
+    const PendingCopy copy{from, to, uint16_t(bytes), uint16_t(present ? bytes : 0)};
+    for_each_access(__builtin_return_address(0), to, bytes, bytes, true, [&](Lane &lane, uint32_t, uint32_t) {
+        lane.block->shared.start_copy(copy, lane.view);
+        if (lane.block->launch.chip.is_nvidia())
+            lane.copies.push_back(copy);
+        else
+            lane.block->shared.land(copy, lane.view.now);
+    });
+}
+
+void common::commit_copies() {
+    std::vector<size_t> &groups = running_lane->copy_groups;
+    groups.push_back(running_lane->copies.size() - std::accumulate(groups.begin(), groups.end(), size_t{0}));
+}
+
+void finish_copies(int pending_groups) {
+    Lane &lane = *running_lane;
+    if (lane.copy_groups.size() <= size_t(pending_groups)) return;
+    const auto groups_end = lane.copy_groups.end() - pending_groups;
+    const auto copies_end =
+        lane.copies.begin() + std::accumulate(lane.copy_groups.begin(), groups_end, ptrdiff_t{0});
+    for (auto copy = lane.copies.begin(); copy != copies_end; ++copy)
+        lane.block->shared.land(*copy, lane.view.now);
+    lane.copies.erase(lane.copies.begin(), copies_end);
+    lane.copy_groups.erase(lane.copy_groups.begin(), groups_end);
+}
+
+uint64_t common::atomic_add(uint64_t *word, uint64_t value) {
+    const uint64_t old = atomic_word(word);
+    update(*word, old + value);
+    return old;
+}
+
+uint64_t common::atomic_compare_exchange(uint64_t *word, uint64_t expected, uint64_t value) {
+    const uint64_t old = atomic_word(word);
+    if (old == expected) update(*word, value);
+    return old;
+}
+
+uint64_t common::atomic_load(const uint64_t *word) {
+    yield();
+    check_global(word, sizeof *word, sizeof *word, "reads");
+    return *word;
+}
+
+void common::atomic_store(uint64_t *word, uint64_t value) { update(atomic_word(word), value); }
+
+void common::fence_device() {}
+
+void common::pause_polling() {
+    Lane &lane = *running_lane;
+    const int64_t writes = lane.block->launch.global_writes;
+    lane.fruitless_polls = writes == lane.writes_at_last_poll ? lane.fruitless_polls + 1 : 0;
+    lane.writes_at_last_poll = writes;
+    if (lane.fruitless_polls > kMostFruitlessPolls)
+        fault("deadlock: has polled ", kMostFruitlessPolls,
+              " times, and nothing in global memory has changed");
+    yield();
+}
+
+void common::wait_for_earlier_launches() { running_lane->may_touch_global = true; }
+
+void common::allow_next_launch() {}
+
+}  // namespace instructions
+}  // namespace halation::simulator

@@ -1,0 +1,34 @@
+// Runs emitted CUDA and HIP source on the CPU, lane by lane. docs/simulator.md says what it checks.
+#pragma once
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace halation::simulator {
+
+// The device_type of a simulated card, such as "gfx942" or "sm_90a". Its one device has index 0.
+// Throws a Failure with HALATION_NO_DEVICE if this build has no kernels for that architecture.
+int32_t device_type(const std::string &architecture);
+
+// The architectures that this build can simulate.
+std::vector<std::string> architectures();
+
+// These apply to later launches on all simulated cards.
+struct Settings {
+    // Each block ends before the next starts, as when another program holds most of the card.
+    bool blocks_in_turn = false;
+    bool count_bank_conflicts = false;
+};
+// At first they follow HALATION_SIM_BLOCKS_IN_TURN and HALATION_SIM_BANK_CONFLICTS, each 0 or 1.
+Settings &settings();
+
+// Totals since the last call. Instructions are counted once for each warp or warpgroup.
+struct Counts {
+    int64_t launches = 0;
+    int64_t matrix_instructions = 0;
+    // With count_bank_conflicts: the passes over the banks that are needed, and those that conflicts add.
+    int64_t shared_passes = 0, conflict_passes = 0;
+};
+Counts take_counts();
+
+}  // namespace halation::simulator

@@ -1,0 +1,199 @@
+// wgmma, by the PTX ISA's descriptors and layouts. It reads its operands when it starts, and they count
+// as being read until the wait that retires it. Until then its accumulators hold a poison.
+#include <algorithm>
+
+#include "tests/simulator/half.h"
+#include "tests/simulator/machine.h"
+
+namespace halation::simulator {
+namespace {
+
+using instructions::Wgmma;
+
+constexpr uint32_t kPoison = 0x7FDEAD01;  // a quiet NaN, whose payload survives arithmetic
+constexpr int kRows = 64, kDepth = 16, kMostColumns = 256;
+
+// A matrix in shared memory, in pieces of 8 elements.
+class Descriptor {
+public:
+    explicit Descriptor(uint64_t bits)
+        : start_(field(bits, 0)), leading_bytes_(field(bits, 16)), stride_bytes_(field(bits, 32)) {
+        constexpr uint64_t kFields = 0x3FFF3FFF3FFF;
+        if ((bits & ~kFields) != uint64_t{1} << 62)
+            fault("the wgmma descriptor 0x", std::hex, bits,
+                  " has stray bits, a base offset, or a swizzle other than that of 128 bytes");
+    }
+    // With k along the bytes.
+    uint32_t piece_along_k(uint32_t outer, uint32_t k) const {
+        return swizzle(start_ + outer / 8 * stride_bytes_ + outer % 8 * 128 + k * 2);
+    }
+    // With k down the rows.
+    uint32_t piece_across_k(uint32_t outer, uint32_t k) const {
+        return swizzle(start_ + outer / 64 * leading_bytes_ + outer % 64 * 2 + k / 8 * stride_bytes_ +
+                       k % 8 * 128);
+    }
+
+private:
+    static uint32_t field(uint64_t bits, int shift) { return uint32_t(bits >> shift & 0x3FFF) << 4; }
+    static uint32_t swizzle(uint32_t address) { return address ^ (address >> 3 & 0x70); }
+
+    uint32_t start_, leading_bytes_, stride_bytes_;
+};
+
+class Multiplication {
+public:
+    explicit Multiplication(Team &group)
+        : group_(group),
+          first_(operands_of<Wgmma>(group, 0)),
+          stamp_{group.lanes->view.retired_wgmmas.agent, group.lanes->committed_wgmma_groups + 1} {}
+
+    void run() {
+        check_agreement();
+        read_b();
+        for (int warp = 0; warp < 4; warp++) {
+            read_a(warp);
+            for (int row = 0; row < 16; row++) accumulate_row(warp, row);
+        }
+        group_.lanes->block->launch.counts.matrix_instructions++;
+    }
+
+private:
+    void check_agreement() const {
+        for (int lane = 0; lane < group_.size; lane++) {
+            const auto &other = operands_of<Wgmma>(group_, lane);
+            if (other.columns != first_.columns || other.accumulate != first_.accumulate ||
+                other.a_descriptor != first_.a_descriptor || other.b_descriptor != first_.b_descriptor ||
+                group_.lanes[lane].committed_wgmma_groups + 1 != stamp_.time)
+                fault("divergence: lanes 0 and ", lane, " of a warpgroup start different wgmmas");
+        }
+    }
+
+    std::array<float, 8> read_piece(uint32_t address) const {
+        std::array<uint16_t, 8> halves;
+        std::memcpy(&halves, group_.lanes->block->shared.read_for_wgmma(address, readers_, stamp_), 16);
+        std::array<float, 8> piece;
+        for (size_t n = 0; n < 8; n++) piece[n] = half_to_float(first_.element, halves[n]);
+        return piece;
+    }
+
+    void read_b() {
+        readers_.clear();
+        for (int lane = 0; lane < group_.size; lane += 32)
+            if (readers_.empty() || readers_.back()->known != group_.lanes[lane].view.known)
+                readers_.push_back(&group_.lanes[lane].view);
+        const Descriptor b(first_.b_descriptor);
+        const auto columns = uint32_t(first_.columns);
+        for (uint32_t k = 0; k < kDepth; k += first_.transposed_b ? 1 : 8) {
+            for (uint32_t n = 0; n < columns; n += first_.transposed_b ? 8 : 1) {
+                const auto piece =
+                    read_piece(first_.transposed_b ? b.piece_across_k(n, k) : b.piece_along_k(n, k));
+                for (uint32_t e = 0; e < 8; e++)
+                    (first_.transposed_b ? b_[k][n + e] : b_[k + e][n]) = piece[e];
+            }
+        }
+    }
+
+    void read_a(int warp) {
+        if (first_.a != nullptr) {
+            for (int lane = 0; lane < 32; lane++)
+                for (int e = 0; e < 8; e++)
+                    a_[lane / 4 + e / 2 % 2 * 8][lane % 4 * 2 + e % 2 + e / 4 * 8] =
+                        packed_element(first_.element, operands_of<Wgmma>(group_, 32 * warp + lane).a, e);
+            return;
+        }
+        readers_ = {&group_.lanes[ptrdiff_t{32} * warp].view};
+        const Descriptor a(first_.a_descriptor);
+        for (uint32_t row = 0; row < 16; row++)
+            for (uint32_t k = 0; k < kDepth; k += 8)
+                std::copy_n(read_piece(a.piece_along_k(uint32_t(16 * warp) + row, k)).begin(), 8,
+                            &a_[row][k]);
+    }
+
+    void accumulate_row(int warp, int row) {
+        const int columns = first_.columns;
+        std::array<float, kMostColumns> sums;
+#pragma omp simd
+        for (int n = 0; n < columns; n++) {
+            float sum = 0;
+#pragma GCC unroll 16
+            for (int k = 0; k < kDepth; k++) sum += a_[row][k] * b_[k][n];
+            sums[n] = sum;
+        }
+        for (int quarter = 0; quarter < 4; quarter++) {
+            Lane &lane = group_.lanes[32 * warp + row % 8 * 4 + quarter];
+            float *values = &lane.accumulators.back().values[size_t(row / 8 * columns / 4)];
+            for (int n = 0; n < columns / 4; n++) values[n] += sums[n / 2 * 8 + quarter * 2 + n % 2];
+        }
+    }
+
+    Team &group_;
+    const Wgmma &first_;
+    Stamp stamp_;
+    std::vector<const Viewpoint *> readers_;
+    std::array<std::array<float, kDepth>, kRows / 4> a_;  // one warp's rows
+    std::array<std::array<float, kMostColumns>, kDepth> b_;
+};
+
+// Puts the wgmma's accumulator last in the lane's list.
+void take_accumulator(Lane &lane, const Wgmma &wgmma) {
+    const int count = wgmma.columns / 2;
+    auto &pending = lane.accumulators;
+    const auto found = std::find_if(pending.begin(), pending.end(), [&](const PendingAccumulator &other) {
+        return other.registers < wgmma.c + count && wgmma.c < other.registers + other.count;
+    });
+    if (found == pending.end()) {
+        if (!lane.wgmma_fenced) fault("missing wgmma_fence before a wgmma");
+        pending.push_back({wgmma.c, count, 0, {}});
+        std::copy_n(wgmma.c, count, pending.back().values.begin());
+        std::fill_n(wgmma.c, count, float_of_bits(kPoison));
+    } else if (found->registers != wgmma.c || found->count != count) {
+        fault("missing wait: wgmmas of two shapes share an accumulator");
+    } else {
+        std::rotate(found, found + 1, pending.end());
+    }
+    pending.back().group = lane.committed_wgmma_groups + 1;
+    if (!wgmma.accumulate) pending.back().values.fill(0);
+}
+
+}  // namespace
+
+void check_not_poison(float value) {
+    if ((bits_of(value) & 0x7FFFFFFF) == kPoison && running_lane->committed_wgmma_groups > 0)
+        fault("missing wait: uses an accumulator before the wgmma_wait that retires it");
+}
+
+namespace instructions {
+
+void start_wgmma(Wgmma &wgmma) {
+    Lane &lane = *running_lane;
+    const auto group = size_t(lane.thread / 128);
+    if (group >= lane.block->warpgroups.size()) fault("starts a wgmma outside a whole warpgroup");
+    if (wgmma.columns % 8 != 0 || wgmma.columns > kMostColumns)
+        fault("no wgmma has ", wgmma.columns, " columns");
+    take_accumulator(lane, wgmma);
+    join(lane.block->warpgroups[group], "a wgmma", &wgmma, [](Team &team) { Multiplication(team).run(); });
+}
+
+void hopper::wgmma_fence() { running_lane->wgmma_fenced = true; }
+
+void hopper::wgmma_commit() { running_lane->committed_wgmma_groups++; }
+
+void finish_wgmmas(int pending_groups) {
+    Lane &lane = *running_lane;
+    uint32_t &retired = lane.view.retired_wgmmas.time;
+    if (lane.committed_wgmma_groups <= retired + uint32_t(pending_groups)) return;
+    retired = lane.committed_wgmma_groups - uint32_t(pending_groups);
+    lane.wgmma_fenced = false;
+    auto &pending = lane.accumulators;
+    auto next = pending.begin();
+    for (; next != pending.end() && next->group <= retired; ++next) {
+        if (std::any_of(next->registers, next->registers + next->count,
+                        [](float x) { return bits_of(x) != kPoison; }))
+            fault("missing wait: an accumulator was written while its wgmma was in flight");
+        std::copy_n(next->values.begin(), next->count, next->registers);
+    }
+    pending.erase(pending.begin(), next);
+}
+
+}  // namespace instructions
+}  // namespace halation::simulator
