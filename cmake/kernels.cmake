@@ -71,6 +71,11 @@ endfunction()
 # Sets `chosen` to the kernels of one target that the build's options keep.
 function(_halation_choose chosen for_target)
   set(kept "")
+  # A CPU kernel takes its head dimension at run time, so there is nothing to leave out.
+  _halation_family(family ${for_target})
+  if(family STREQUAL "cpu")
+    set(HALATION_DIMS all)
+  endif()
   foreach(kernel IN LISTS ARGN)
     foreach(field target type dims)
       get_property(${field} GLOBAL PROPERTY halation_${field}_${kernel})

@@ -14,6 +14,23 @@ protected:
         if (is_mla() != (spec.rope_dim > 0))
             throw std::invalid_argument("dims like 512+64 are for the mla_decode generator, and only for it");
         const auto &chosen = choose<AttentionSchedule>("attention");
+        AttentionPipeline pipeline = context.stepwise ? one_step(context) : whole_item(context);
+        chosen.apply(pipeline, context);
+        return pipeline.outputs;
+    }
+
+private:
+    static AttentionPipeline one_step(const ScheduleContext &context) {
+        Stepwise &step = *context.stepwise;
+        const AttentionInputs in(context.spec, context.tiling);
+        const Operands operands = step.operands(in);
+        AttentionPipeline pipeline(in, operands, step.start(), context.spec, context.tiling);
+        pipeline.outputs = step.store(pipeline.softmax.end);
+        return pipeline;
+    }
+
+    static AttentionPipeline whole_item(const ScheduleContext &context) {
+        const Spec &spec = context.spec;
         const Tiling &tiling = context.tiling;
         const AttentionInputs in(spec, tiling);
         AttentionPipeline pipeline(in, read_operands(in, spec, tiling), State::empty(), spec, tiling);
@@ -23,8 +40,7 @@ protected:
             store_result(*pipeline.normalized, in, spec, in.partial < 0, 0, spec.value_dim, tiling.rows);
         for (const Scatter &state : store_state(end, in, spec.value_dim, tiling.rows))
             pipeline.outputs.push_back(state);
-        chosen.apply(pipeline, context);
-        return pipeline.outputs;
+        return pipeline;
     }
 };
 

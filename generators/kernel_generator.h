@@ -25,7 +25,7 @@ public:
         return {name, [name](const Halide::GeneratorContext &context) {
                     std::unique_ptr<KernelGenerator> made = std::make_unique<Made>();
                     made->init_from_context(context);
-                    made->set_generator_names(name, "");
+                    made->set_generator_names(name, name);
                     return made;
                 }};
     }

@@ -1,6 +1,7 @@
 // What a schedule is given and what it must do. Register one with Registered<...> from registry.h.
 #pragma once
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "generators/algorithm/append.h"
@@ -11,13 +12,24 @@
 
 namespace halation {
 
+// Where stock Halide cannot slide the scan, a pipeline folds one block of keys into a state that its
+// caller keeps, and reads operands that smaller pipelines have staged. See generators/cpu/staging.h.
+class Stepwise {
+public:
+    virtual ~Stepwise() = default;
+    virtual algorithm::Operands operands(const algorithm::AttentionInputs &in) = 0;
+    virtual algorithm::State start() = 0;
+    virtual std::vector<algorithm::Scatter> store(const algorithm::State &end) = 0;
+};
+
 struct ScheduleContext {
     std::string target;  // "avx2", "sm_90a", "gfx942", ...
     algorithm::Spec spec;
     Parameters parameters;
-    algorithm::Tiling tiling;  // what the schedule chose
-    int channels = 0;          // merges: how many channels a tile has
-    tile::Directives tiles;    // GPUs: what Halide's own directives cannot say
+    algorithm::Tiling tiling;            // what the schedule chose
+    int channels = 0;                    // merges: how many channels a tile has
+    tile::Directives tiles;              // GPUs: what Halide's own directives cannot say
+    std::shared_ptr<Stepwise> stepwise;  // CPUs: how attention's operands and state are laid out
 };
 
 // `choose` sets context.tiling, and for a merge context.channels. The generator then builds the

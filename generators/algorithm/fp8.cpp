@@ -3,6 +3,13 @@
 namespace halation::algorithm {
 using namespace Halide;
 
+Expr spread_fp8(const Expr &byte, const Fp8Format &format, Type to) {
+    const int fraction_bits = to.is_bfloat() ? 7 : 10;
+    const Expr code = cast<uint16_t>(byte);
+    const Expr spread = cast<uint16_t>(1 << cast<uint32_t>(fraction_bits - format.fraction_bits));
+    return reinterpret(to, (code & 0x7f) * spread | (code & 0x80) * 256);
+}
+
 Expr decode_fp8(const Expr &byte, const Fp8Format &format, Type to) {
     if (to.bits() == 32) {
         // Vector units are slow on subnormal floats, so those codes go through an integer instead.
@@ -14,12 +21,9 @@ Expr decode_fp8(const Expr &byte, const Fp8Format &format, Type to) {
                                  reinterpret<int>(f32(magnitude) * step), normal);
         return reinterpret<float>(bits | (cast<int>(byte) & 0x80) << 24);
     }
-    // Line the byte's fields up with the wider type's; one product then corrects the exponent's bias.
     const int fraction_bits = to.is_bfloat() ? 7 : 10, bias = to.is_bfloat() ? 127 : 15;
-    const Expr code = cast<uint16_t>(byte);
-    const Expr spread = cast<uint16_t>(1 << cast<uint32_t>(fraction_bits - format.fraction_bits));
-    const Expr bits = (code & 0x7f) * spread | (code & 0x80) * 256;
-    return reinterpret(to, bits) * reinterpret(to, cast<uint16_t>((2 * bias - format.bias) << fraction_bits));
+    return spread_fp8(byte, format, to) *
+           reinterpret(to, cast<uint16_t>((2 * bias - format.bias) << fraction_bits));
 }
 
 Expr encode_fp8(const Expr &value, const Fp8Format &format) {

@@ -7,6 +7,9 @@ namespace halation::algorithm {
 // Exact for every finite code. The codes for NaN and infinity read as ordinary numbers.
 Expr decode_fp8(const Expr &byte, const Fp8Format &format, Type to);
 
+// The byte's fields in their places in a 16-bit float: its value, but for the exponent's bias.
+Expr spread_fp8(const Expr &byte, const Fp8Format &format, Type to);
+
 // Rounds an f32 to nearest, ties to even, and saturates. NaN becomes the format's NaN.
 Expr encode_fp8(const Expr &value, const Fp8Format &format);
 

@@ -3,8 +3,6 @@
 namespace halation::algorithm {
 using namespace Halide;
 
-namespace {
-
 Expr scales_first(const AttentionInputs &in, const Spec &spec) {
     Expr needed = Internal::make_bool(spec.variant && spec.variant->logit);
     // The gain must be positive and of ordinary size, or hidden keys would regain their weight.
@@ -12,6 +10,8 @@ Expr scales_first(const AttentionInputs &in, const Spec &spec) {
     if (spec.biases) needed = needed || in.has_alibi != 0 || in.mask_kind != 0;
     return needed;
 }
+
+namespace {
 
 // Hardware tanh has 11 bits, which a cap of 50 would turn into 2% of a weight.
 Expr tanh_from_exp2(const Expr &x, const Tiling &tiling) {

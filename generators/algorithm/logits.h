@@ -10,6 +10,9 @@ constexpr float kHidden = -3.4028234e38F;
 constexpr float kLowestPeak = kHidden / 2;
 constexpr float kLog2E = 1.44269504F;
 
+// Whether an option needs the scores scaled before it changes them.
+Expr scales_first(const AttentionInputs &in, const Spec &spec);
+
 // A weight is 2^(logit * gain). When no option needs scaled scores, the scale waits in the gain.
 Expr logit_gain(const AttentionInputs &in, const Spec &spec);
 

@@ -15,8 +15,6 @@ std::vector<Expr> Place::in_v(const Expr &channel, const CacheInputs &cache, con
     return {channel, slot / cache.value_run, slot % cache.value_run, head, page};
 }
 
-namespace {
-
 Place place_of_key(const AttentionInputs &in, Addressing addressing) {
     const Expr key = in.held_key();
     Place contiguous{in.request, in.kv_offset + key, in.kv_head};
@@ -28,8 +26,6 @@ Place place_of_key(const AttentionInputs &in, Addressing addressing) {
     return {guarded(in.paged != 0, paged.page, contiguous.page),
             select(in.paged != 0, paged.slot, contiguous.slot), in.kv_head};
 }
-
-}  // namespace
 
 Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling &tiling) {
     const auto from_queries = [&](const std::string &name, const ImageParam &source, const Expr &present) {

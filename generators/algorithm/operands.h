@@ -13,6 +13,9 @@ struct Place {
     std::vector<Expr> in_scales() const { return {slot, head, page}; }
 };
 
+// Of key j of block b.
+Place place_of_key(const AttentionInputs &in, Addressing addressing);
+
 // A run of channels as it is stored, and in the type that the products multiply.
 struct Operand {
     Func stored, converted;

@@ -13,6 +13,8 @@ struct Scatter {
     // `at`, `value` and `where` are expressions of d and i. With 0 `channels` they are of i alone.
     Scatter(const std::string &name, const std::vector<Expr> &at, const Expr &value, const Expr &where,
             int channels, int rows, int dense, bool aligned);
+    // An output that is written whole.
+    explicit Scatter(Func whole) : output(std::move(whole)) {}
 };
 
 // `out` and `lse`. The tile's element (d, i) is channel first_channel + d of row i.

@@ -1,0 +1,44 @@
+// What a CPU schedule says beyond Halide's own directives.
+#pragma once
+#include <functional>
+
+#include "generators/algorithm/softmax.h"
+
+namespace halation::cpu {
+using namespace algorithm;
+
+// 2^x for x <= 0, exactly 1 at 0 and exactly 0 below -127. The relative error is 1e-4 at degree 3, 3e-6
+// at degree 4 and 1e-7 at degree 5.
+std::function<Expr(Expr)> polynomial_exp2(int degree);
+
+// Throws, naming the Func, unless `size` is a positive multiple of `unit`.
+void require_multiple(const std::string &func, const std::string &what, int size, int unit);
+
+// Not above n, and at least 1.
+int largest_power_of_two(int n);
+
+// Stops the innermost reduction of f's update after `extent` steps. For a tile's padding, which adds
+// nothing or is not stored.
+void shorten(const Func &f, const Expr &extent);
+
+// Replaces each call that `consumer` makes to the Func or image `producer` with change(its arguments).
+void redirect(const Func &consumer, const std::string &producer,
+              const std::function<Expr(const std::vector<Expr> &)> &change);
+
+// Stores `producer` for `consumer` with neighbours in its first dimension side by side, as dot product
+// instructions want them. The returned Func is f(pair, x, ...) = producer(2 * x + pair, ...).
+Func store_in_pairs(const Func &producer, const Func &consumer, const Var &pair);
+
+// Folds the first block only.
+void take_one_block(const OnlineSoftmax &softmax);
+
+// Schedules a merge whose tiling.key_block is kAllTerms, so that its `count` terms are one block and no
+// storage grows with them.
+constexpr int kAllTerms = 1 << 30;
+void fold_all_terms(OnlineSoftmax &softmax, const Expr &count, int lanes);
+
+// The same value. Wherever it is loaded with `starts_line` true, the load `next` becomes a prefetch.
+Expr with_prefetch(const Expr &value, const Expr &next, const Expr &starts_line);
+constexpr const char *kPrefetchMarker = "with_prefetch";
+
+}  // namespace halation::cpu

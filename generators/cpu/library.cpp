@@ -1,0 +1,207 @@
+#include "generators/cpu/library.h"
+
+#include <fstream>
+#include <iostream>
+
+#include "generators/cpu/amx.h"
+#include "generators/cpu/passes.h"
+#include "generators/kernel_generator.h"
+
+namespace halation::cpu {
+using namespace Halide;
+namespace fs = std::filesystem;
+
+namespace {
+
+std::string read_file(const fs::path &path) {
+    std::ostringstream text;
+    text << std::ifstream(path).rdbuf();
+    return text.str();
+}
+
+std::string digest(const std::string &text) {
+    std::ostringstream hex;
+    hex << std::hex << std::hash<std::string>()(text);
+    return hex.str();
+}
+
+// Halide numbers its temporaries in the order that the process makes them. This numbers each word that
+// holds such a number in the order that the text uses them instead.
+std::string renumbered(const std::string &text) {
+    const auto in_word = [](char c) { return std::isalnum(c) != 0 || c == '_' || c == '$'; };
+    std::map<std::string, size_t> numbers;
+    std::string result;
+    for (auto at = text.begin(); at != text.end();) {
+        const auto end = std::max(std::find_if_not(at, text.end(), in_word), at + 1);
+        const std::string word(at, end);
+        const bool numbered = word.find('$') != std::string::npos ||
+                              (word.size() > 1 && std::strchr("trv", word[0]) != nullptr &&
+                               word.find_first_not_of("0123456789", 1) == std::string::npos);
+        result += numbered ? "#" + std::to_string(numbers.emplace(word, numbers.size()).first->second) : word;
+        at = end;
+    }
+    return result;
+}
+
+std::string c_type(const Type &type) {
+    if (type.is_handle()) return "void *";
+    return type.is_float() ? "float" : "int" + std::to_string(type.bits()) + "_t";
+}
+
+Module lower_part(const Part &part, const Isa &isa, const std::string &symbol, Bindings &bindings) {
+    Pipeline pipeline = part.build();
+    const Module stock =
+        pipeline.compile_to_module(pipeline.infer_arguments(), symbol, isa.target, LinkageType::External);
+    const Internal::LoweredFunc &lowered = stock.functions().back();
+    Stmt body = lowered.body;
+    body = use_amx_tiles(body, isa);
+    body = keep_on_stack(body);
+    body = branch_on_whole_vectors(body);
+    body = insert_prefetches(body);
+    body = unwrap_arguments(body, lowered.args, bindings);
+
+    std::vector<Argument> arguments;
+    for (const auto &[name, binding] : bindings)
+        arguments.emplace_back(name, Argument::InputScalar, binding.type, 0, ArgumentEstimates());
+    Module module(symbol, isa.target);
+    module.append(Internal::LoweredFunc(symbol, arguments, body, LinkageType::External));
+    module.set_any_strict_float(stock.any_strict_float());
+    return module;
+}
+
+// Halide warns of each conversion to or from a 16-bit float, and of each stage that is left unscheduled.
+class QuietReporter : public CompileTimeErrorReporter {
+    void warning(const char * /*message*/) override {}
+    [[noreturn]] void error(const char *message) override { throw std::invalid_argument(message); }
+};
+
+}  // namespace
+
+Library::Library(fs::path folder) : folder_(std::move(folder)) { fs::create_directories(folder_ / "parts"); }
+
+std::string Library::include(const Part &part, const Isa &isa, const std::string &frame) {
+    const fs::path stem = folder_ / "parts" / part.name;
+    const auto file = [&](const char *extension) { return fs::path(stem.string() + extension); };
+    if (included_.insert(part.name).second) {
+        const std::string symbol = prefix_ + part.name;
+        Bindings bindings;
+        const Module module = lower_part(part, isa, symbol, bindings);
+        std::ostringstream lowered;
+        lowered << module;
+        // LLVM takes most of the time, so it runs only for parts that changed.
+        const std::string key = digest(renumbered(lowered.str()));
+        if (read_file(file(".key")) != key || !fs::exists(file(".s"))) {
+            fs::remove(file(".key"));
+            module.compile({{OutputFileType::assembly, file(".s").string()}});
+            write_if_changed(file(".stmt"), lowered.str());
+            write_if_changed(file(".key"), key);
+        }
+        std::string text = Internal::replace_all(read_file(file(".s")), ".L", ".L" + part.name + ".");
+        // Halide's only prefetch bypasses the second-level cache, which is where the next rows must wait.
+        text = Internal::replace_all(text, "prefetchnta", "prefetcht1");
+        text = Internal::replace_all(text, "pldl1strm", "pldl2keep");
+        assembly_ << text << "\t.hidden\t" << symbol << '\n';
+
+        std::string types, values;
+        for (const auto &[name, binding] : bindings) {
+            types += (types.empty() ? "" : ", ") + c_type(binding.type);
+            values += (values.empty() ? "frame." : ", frame.") + binding.field;
+        }
+        thunks_ << "extern \"C\" __attribute__((visibility(\"hidden\"))) int " << symbol << "(" << types
+                << ");\n"
+                << "static void " << part.name << "(const " << frame << " &frame) { " << symbol << "("
+                << values << "); }\n";
+    }
+    listing_ += read_file(file(".stmt"));
+    return part.name;
+}
+
+std::string Library::attention_code(const KernelRequest &request, const Pipeline &fold,
+                                    const ScheduleContext &context) {
+    const Spec &spec = context.spec;
+    const Staging &staging = Staging::of(context);
+    const bool in_place = staging.layout() == Layout::in_place;
+    const Isa isa = Isa::named(context.target);
+    const Parts parts(context);
+    const auto part = [&](const Part &wanted) { return include(wanted, isa, "AttentionFrame") + ", "; };
+
+    std::ostringstream name, choices;
+    choices << request.settings.at("schedule") << ' ' << request.settings.at("parameters") << ' '
+            << request.settings.at("variant") << ' ' << spec.softcap << spec.biases << staging.query_type()
+            << static_cast<int>(staging.layout());
+    name << "fold_" << context.tiling.rows << "x" << context.tiling.key_block << "_"
+         << short_name(in_place || spec.fp8 ? spec.cache_type() : context.tiling.operand) << "_"
+         << digest(choices.str()).substr(0, 8);
+    const std::string folding = part({name.str(), [&] { return fold; }});
+
+    std::string code;
+    for (const Part &wanted :
+         {parts.locate(), parts.gather_keys(), parts.gather_values(), parts.load_queries()})
+        code += part(wanted);
+    for (const Part &wanted : {parts.pack_keys(), parts.pack_values(), parts.transpose()})
+        code += in_place ? "nullptr, " : part(wanted);
+    code += folding;
+    for (const Part &wanted : {parts.join(), parts.finish()}) code += part(wanted);
+    return code + std::to_string(staging.query_type().bytes()) + ", " +
+           std::to_string(context.tiling.operand.bytes());
+}
+
+void Library::add(const KernelRequest &request) {
+    const Isa isa = Isa::named(request.settings.at("architecture"));
+    // No two libraries of a program hold a kernel of the same name.
+    if (prefix_.empty())
+        prefix_ =
+            "halation_" + request.settings.at("architecture") + "_" + digest(request.name).substr(0, 8) + "_";
+    listing_.clear();
+    const BuiltPipeline built = build_pipeline(request.generator, request.settings, isa.target);
+    const Part whole{request.name + "_part", [&] { return built.pipeline; }};
+    std::string type = "CpuAttentionCode", code;
+    if (request.generator == "merge_states") {
+        type = "CpuMergeCode";
+        code = include(whole, isa, "MergeFrame") + ", " + std::to_string(built.context.channels);
+    } else if (request.generator == "append_kv") {
+        type = "CpuAppendCode";
+        code = include(whole, isa, "AppendFrame");
+    } else {
+        code = attention_code(request, built.pipeline, built.context);
+    }
+    entries_ << "static const " << type << ' ' << request.name << "_code{" << code << "};\n"
+             << table_entry(request, built.context, "&" + request.name + "_code");
+    write_if_changed(folder_ / (request.name + ".stmt"), listing_);
+}
+
+void Library::write() const {
+    write_if_changed(folder_ / "kernels.s", assembly_.str());
+    write_if_changed(folder_ / "kernels.cpp",
+                     "// Generated from the kernel list.\n#include \"runtime/cpu/kernel_code.h\"\n"
+                     "#include \"runtime/kernel_table.h\"\n\nnamespace halation::internal {\n" +
+                         thunks_.str() + entries_.str() + "}  // namespace halation::internal\n");
+}
+
+int generate(int argc, char **argv) try {
+    const std::vector<std::string> given(argv, argv + argc);
+    if (given.size() != 3 || !Internal::starts_with(given[1], "folder=") ||
+        !Internal::starts_with(given[2], "list="))
+        throw std::invalid_argument("the arguments are folder=FOLDER list=FILE");
+    std::ifstream list(given[2].substr(given[2].find('=') + 1));
+    if (!list) throw std::invalid_argument("cannot read " + given[2]);
+    static QuietReporter reporter;
+    set_custom_compile_time_error_reporter(&reporter);
+    Library library(given[1].substr(given[1].find('=') + 1));
+    for (std::string line; std::getline(list, line);) {
+        std::vector<std::string> words = Internal::split_string(line, " ");
+        words.insert(words.begin(), {given[0], given[1]});
+        std::vector<char *> pointers;
+        pointers.reserve(words.size());
+        for (std::string &word : words) pointers.push_back(word.data());
+        const auto add = [&](const KernelRequest &request) { library.add(request); };
+        if (generator_main(static_cast<int>(pointers.size()), pointers.data(), add) != 0) return 1;
+    }
+    library.write();
+    return 0;
+} catch (const std::exception &error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return 1;
+}
+
+}  // namespace halation::cpu

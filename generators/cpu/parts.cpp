@@ -1,0 +1,211 @@
+#include "generators/cpu/parts.h"
+
+namespace halation::cpu {
+using namespace Halide;
+
+namespace {
+
+constexpr int kMostChannels = 512;
+
+// NOLINTNEXTLINE(cert-err58-cpp)
+const Var x{"x"}, y{"y"}, xi{"xi"}, yi{"yi"}, pair{"pair"}, chunk{"chunk"};
+
+// Said so that the compiler knows that it is a multiple of `unit`, and small.
+Expr extent(const std::string &name, int unit = 1) {
+    return clamp(Param<int>(name) / unit, 1, (1 << 16) / unit) * unit;
+}
+
+// Schedules `to`, whose value at (x, y) comes from `rows` at (y, x), a square of vectors at a time.
+void transpose_in_registers(Func to, Func rows, int lanes) {
+    const Var along = rows.args()[0], across = rows.args()[1];
+    to.tile(x, y, xi, yi, lanes, lanes, TailStrategy::RoundUp).vectorize(xi).unroll(yi);
+    std::vector<Var> storage = rows.args();
+    std::swap(storage[0], storage[1]);
+    rows.compute_at(to, x).reorder_storage(storage).vectorize(along).unroll(across);
+}
+
+}  // namespace
+
+std::string short_name(const Type &type) {
+    if (type == UInt(8)) return "fp8";
+    return (type.is_bfloat() ? "bf" : "f") + std::to_string(type.bits());
+}
+
+Parts::Parts(const ScheduleContext &context)
+    : isa_(Isa::named(context.target)),
+      spec_(context.spec),
+      tiling_(context.tiling),
+      layout_(Staging::of(context).layout()),
+      query_type_(Staging::of(context).query_type()) {
+    spec_.addressing = Addressing::either;
+    spec_.rope_dim = 0;
+    spec_.softcap = spec_.biases = true;
+    tiling_.exp2 = polynomial_exp2(5);
+}
+
+Part Parts::locate() const {
+    return {"locate", [*this] {
+                const AttentionInputs in(spec_, tiling_);
+                const Place place = place_of_key(in, spec_.addressing);
+                Func found("found"), pages("new_key_pages"), slots("new_key_slots");
+                found(j, b) = Tuple(place.page, place.slot);
+                found.compute_root().bound_storage(j, internal::kMostBlockKeys);
+                pages(j) = found(j, 0)[0];
+                slots(j) = found(j, 0)[1];
+
+                Spec by_rows = spec_;
+                by_rows.general = false;
+                const Place first_head{found(j, 0)[0], found(j, 0)[1], 0};
+                const auto offsets = [](const std::string &name, const ImageParam &cache,
+                                        std::vector<Expr> at) {
+                    Expr sum = cast<int64_t>(0);
+                    for (int n = 0; n < cache.dimensions(); n++)
+                        sum += cast<int64_t>(at[n]) * cast<int64_t>(cache.dim(n).stride());
+                    Func f(name);
+                    f(j) = sum;
+                    return f;
+                };
+                const std::vector<Func> outputs{
+                    pages, slots, offsets("new_key_offsets", in.k, first_head.in_k(0, in, by_rows)),
+                    offsets("new_value_offsets", in.v, first_head.in_v(0, in, by_rows))};
+                const Expr height = extent("height");
+                for (const Func &f : outputs) write_to_scratch(f, {height});
+                return Pipeline(outputs);
+            }};
+}
+
+Part Parts::gather(bool keys) const {
+    const int bytes = spec_.cache_type().bytes();
+    return {std::string(keys ? "gather_keys_" : "gather_values_") + std::to_string(bytes * 8),
+            [*this, keys, bytes] {
+                const AttentionInputs in(spec_, tiling_);
+                const Operands operands = read_operands(in, spec_, tiling_);
+                Func to("to");
+                to(d, j) = (keys ? operands.keys : operands.values).stored(d, j, 0);
+                write_to_scratch(to, {extent("width", kChunk), extent("height")});
+                const int piece = 16 / bytes;
+                if (keys) {
+                    for (const int run : {piece, internal::kNoWindow})
+                        to.specialize(in.key_run == run).vectorize(d, piece);
+                } else {
+                    to.specialize(in.v.dim(0).stride() == 1).vectorize(d, piece);
+                }
+                return Pipeline(to);
+            }};
+}
+
+Part Parts::load_queries() const {
+    return {"load_queries_" + short_name(spec_.type) + "_as_" + short_name(query_type_), [*this] {
+                Tiling tiling = tiling_;
+                tiling.operand = query_type_;
+                const AttentionInputs in(spec_, tiling);
+                Func to("to");
+                to(d, i) = read_operands(in, spec_, tiling).queries.converted(d, i);
+                write_to_scratch(to, {extent("width", kChunk), extent("height")});
+                to.output_buffer().dim(1).set_stride(Param<int>("key_chunks") * kChunk);
+                to.vectorize(d, std::max(isa_.lanes, 8));
+                return Pipeline(to);
+            }};
+}
+
+Func Parts::cache_rows() const {
+    const Expr stored =
+        row_element(scratch(spec_.cache_type(), "from", {}), scratch(Int(64), "from_offsets", {}), d, j);
+    Func rows("rows");
+    rows(d, j) = from_cache(stored, Fp8Format(), tiling_.operand);
+    return rows;
+}
+
+std::string Parts::packing() const {
+    return std::to_string(tiling_.key_block) + "_" + short_name(spec_.cache_type()) + "_as_" +
+           short_name(tiling_.operand);
+}
+
+Part Parts::pack_keys() const {
+    return {"pack_" + packing(), [*this] {
+                Func to("to");
+                to(d, j, chunk) = cache_rows()(chunk * kChunk + d, j);
+                write_to_scratch(to, {kChunk, tiling_.key_block, extent("width", kChunk) / kChunk});
+                to.reorder(d, chunk, j).vectorize(d, 2 * isa_.lanes).unroll(d);
+                return Pipeline(to);
+            }};
+}
+
+Part Parts::pack_values() const {
+    if (layout_ == Layout::floats) return pack_keys();
+    return {(layout_ == Layout::pairs ? "pack_pairs_" : "pack_tiles_") + packing(), [*this] {
+                const Func rows = cache_rows();
+                const auto bits = [&](const Expr &key) {
+                    return cast<uint32_t>(reinterpret<uint16_t>(rows(chunk * kChunk + d, key)));
+                };
+                Func words("words"), to("to");
+                words(d, j, chunk) = bits(2 * j) | bits(2 * j + 1) << 16;
+                const Expr chunks = extent("width", kChunk) / kChunk;
+                if (layout_ == Layout::pairs) {
+                    to(d, j, chunk) = words(d, j, chunk);
+                    write_to_scratch(to, {kChunk, tiling_.key_block / 2, chunks});
+                    to.reorder(d, chunk, j).vectorize(d, isa_.lanes).unroll(d);
+                } else {
+                    to(x, y, j, chunk) = words(y, j * (kChunk / 2) + x, chunk);
+                    write_to_scratch(to, {kChunk / 2, kChunk, tiling_.key_block / kChunk, chunks});
+                    transpose_in_registers(to, words, isa_.lanes);
+                    to.reorder(chunk, j);
+                }
+                return Pipeline(to);
+            }};
+}
+
+Part Parts::transpose() const {
+    return {"transpose", [lanes = isa_.lanes] {
+                const Expr width = extent("width", lanes), height = extent("height", lanes);
+                ImageParam from = scratch(Float(32), "from", {1});
+                from.dim(1).set_stride(width);
+                Func rows("rows"), to("to");
+                rows(x, y) = from(x, y);
+                to(x, y) = rows(y, x);
+                write_to_scratch(to, {height, width});
+                transpose_in_registers(to, rows, lanes);
+                return Pipeline(to);
+            }};
+}
+
+// A variant that changes logits has another gain.
+std::string Parts::gain() const { return spec_.variant != nullptr && spec_.variant->logit ? "_varied" : ""; }
+
+Part Parts::join() const {
+    return {"join" + gain(), [*this] {
+                const Tiling tiling{1, kAllTerms, Float(32), tiling_.exp2};
+                MergeSplits merge(AttentionInputs(spec_, tiling), spec_, tiling, kChunk);
+                fold_all_terms(merge.softmax, merge.pieces, isa_.lanes);
+                const State &end = merge.softmax.end;
+                Func mix("new_state_mix"), peak("new_state_peak"), total("new_state_total");
+                mix(d, i) = end.mix;
+                peak(i) = end.peak;
+                total(i) = end.total;
+                write_to_scratch(mix.vectorize(d, isa_.lanes), {kChunk, 1});
+                for (const Func &f : {peak, total}) write_to_scratch(f, {1});
+                return Pipeline({mix, peak, total});
+            }};
+}
+
+Part Parts::finish() const {
+    return {"finish_" + short_name(spec_.type) + gain(), [*this] {
+                const AttentionInputs in(spec_, tiling_);
+                const Expr channels = Param<int>("value_chunks") * kChunk;
+                ImageParam mix = scratch(Float(32), "state_mix", {1});
+                mix.dim(1).set_stride(channels);
+                const State state{scratch(Float(32), "state_peak", {})(i),
+                                  scratch(Float(32), "state_total", {})(i), mix(d, i)};
+                Normalized normalized = finish_attention(state, in, spec_, tiling_);
+                for (Func f : {normalized.log_total, normalized.factor})
+                    f.compute_root().vectorize(i, isa_.lanes, TailStrategy::RoundUp);
+                std::vector<Scatter> outputs = store_result(normalized, in, spec_, i < Param<int>("height"),
+                                                            0, kMostChannels, internal::kFinishRows);
+                Scatter &out = outputs.front();
+                shorten(out.output, channels);
+                out.output.update().allow_race_conditions().vectorize(out.over.x, std::max(isa_.lanes, 8));
+                return Pipeline({out.output, outputs.back().output});
+            }};
+}
+
+}  // namespace halation::cpu

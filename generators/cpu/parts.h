@@ -1,0 +1,50 @@
+// The small pipelines around the one that folds a block. Each is made of the algorithm's own Funcs, or
+// only moves data; kernels that need the same one share it.
+#pragma once
+#include "generators/cpu/isa.h"
+#include "generators/cpu/staging.h"
+
+namespace halation::cpu {
+
+struct Part {
+    std::string name;  // the same for parts that do the same
+    std::function<Halide::Pipeline()> build;
+};
+
+class Parts {
+public:
+    explicit Parts(const ScheduleContext &context);
+
+    // The page, slot and offsets of each of a block's `height` keys, for KV head 0.
+    Part locate() const;
+    // Copies `height` keys or values of any layout into rows of `width` channels, padded with zeros.
+    Part gather_keys() const { return gather(true); }
+    Part gather_values() const { return gather(false); }
+    // Copies `height` rows of queries to rows of `width` channels that are key_chunks chunks apart.
+    Part load_queries() const;
+    // Converts `width` channels of a block's rows to the layout that the fold reads.
+    Part pack_keys() const;
+    Part pack_values() const;
+    // Transposes 32-bit words. `width` and `height` are multiples of the vector's lanes.
+    Part transpose() const;
+    // Joins one chunk of one row over the pieces of a split.
+    Part join() const;
+    // Writes the result and the LSE of `height` rows.
+    Part finish() const;
+
+private:
+    Part gather(bool keys) const;
+    Func cache_rows() const;
+    std::string packing() const;
+    std::string gain() const;
+
+    Isa isa_;
+    Spec spec_;
+    Tiling tiling_;
+    Layout layout_;
+    Type query_type_;
+};
+
+std::string short_name(const Type &type);
+
+}  // namespace halation::cpu

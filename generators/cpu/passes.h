@@ -1,0 +1,34 @@
+// What happens to a pipeline between Halide's lowering and its code generator.
+#pragma once
+#include <Halide.h>
+
+#include <map>
+#include <string>
+
+namespace halation::cpu {
+using Halide::Internal::Stmt;
+
+// An argument of a compiled part.
+struct Binding {
+    std::string field;  // C++ that names it in the frame, such as "k.stride[4]"
+    Halide::Type type;
+};
+using Bindings = std::map<std::string, Binding>;
+
+// Replaces halide_buffer_t with plain pointers and numbers, and lists what the statement still uses.
+// Strides become 64-bit, and so does all that is computed from them.
+Stmt unwrap_arguments(const Stmt &body, const std::vector<Halide::Internal::LoweredArgument> &arguments,
+                      Bindings &bindings);
+
+// Halide evaluates a guard that differs between lanes one lane at a time. Adds whole-vector paths for when
+// the lanes agree.
+Stmt branch_on_whole_vectors(const Stmt &body);
+
+// Honours with_prefetch.
+Stmt insert_prefetches(const Stmt &body);
+
+// Puts every buffer on the stack, so that no part needs Halide's runtime. Refuses, by name, a Func that is
+// too large or of no fixed size, and a loop that is parallel.
+Stmt keep_on_stack(const Stmt &body);
+
+}  // namespace halation::cpu

@@ -1,0 +1,190 @@
+#include "generators/cpu/staging.h"
+
+#include "generators/algorithm/fp8.h"
+#include "halation/halation.h"
+
+namespace halation::cpu {
+using namespace Halide;
+
+namespace {
+
+constexpr int kLineBytes = 64;
+static_assert(internal::kEmptyPeak == kLowestPeak);
+
+void lay_out_densely(OutputImageParam buffer, const std::vector<Expr> &extents) {
+    Expr stride = 1;
+    for (int n = 0; n < buffer.dimensions(); n++) {
+        buffer.dim(n).set_min(0).set_stride(stride);
+        if (n + 1 < buffer.dimensions()) stride = Internal::simplify(stride * extents.at(n));
+    }
+}
+
+// An FP8 byte is read as the high bits of an f16, whose exponent has a bias of 15.
+Expr fp8_shortfall(const Fp8Format &format) { return reinterpret<float>((127 + 15 - format.bias) << 23); }
+
+}  // namespace
+
+ImageParam scratch(Type type, const std::string &name, const std::vector<int> &inner_extents) {
+    ImageParam image(type, static_cast<int>(inner_extents.size()) + 1, name);
+    lay_out_densely(image, {inner_extents.begin(), inner_extents.end()});
+    return image;
+}
+
+void write_to_scratch(Func output, const std::vector<Expr> &extents) {
+    lay_out_densely(output.output_buffer(), extents);
+    for (int n = 0; n < output.dimensions(); n++) output.output_buffer().dim(n).set_extent(extents.at(n));
+}
+
+Expr row_element(const ImageParam &rows, const ImageParam &offsets, const Expr &channel, const Expr &row) {
+    // A call to an image would take 32-bit indices only.
+    return Internal::Load::make(rows.type(), rows.name(), offsets(row) + cast<int64_t>(channel), {},
+                                rows.parameter(), Internal::const_true(), {});
+}
+
+Expr from_cache(const Expr &stored, const Fp8Format &format, Type to) {
+    if (stored.type() == to) return stored;
+    if (stored.type() != UInt(8)) return cast(to, stored);
+    const Expr exact = f32(spread_fp8(stored, format, Float(16)));
+    return to == Float(32) ? exact : reinterpret(to, cast<uint16_t>(reinterpret<uint32_t>(exact) >> 16));
+}
+
+Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int key_block) {
+    if (rows < 1 || rows > 256 || key_block < 1 || key_block > internal::kMostBlockKeys)
+        throw std::invalid_argument("score: a tile has 1 to 256 rows and 1 to 512 keys, not " +
+                                    std::to_string(rows) + " and " + std::to_string(key_block));
+    if (layout == Layout::in_place && context.spec.rope_dim > 0)
+        throw std::invalid_argument("keys: those of MLA lie in two caches, so they cannot be read in place");
+    const bool narrow = layout == Layout::pairs || layout == Layout::tiles;
+    if (narrow && context.spec.type != BFloat(16))
+        throw std::invalid_argument("score: dot product instructions multiply bf16 only");
+    context.tiling = {rows, key_block, narrow ? BFloat(16) : Float(32), polynomial_exp2(narrow ? 3 : 5)};
+    // The launcher copies whatever a pipeline cannot read where it lies.
+    context.spec.general = true;
+    context.stepwise = std::make_shared<Staging>(layout, context.spec, context.tiling);
+    return of(context);
+}
+
+Staging &Staging::of(const ScheduleContext &context) {
+    auto *staging = dynamic_cast<Staging *>(context.stepwise.get());
+    if (staging == nullptr) throw std::invalid_argument("a CPU schedule must call cpu::Staging::choose");
+    return *staging;
+}
+
+Staging::Staging(Layout layout, const Spec &spec, Tiling tiling)
+    : layout_(layout), spec_(spec), tiling_(std::move(tiling)), bf16_queries_(tiling_.operand.is_bfloat()) {
+    key_chunks.set_min_value(1);
+    value_chunks.set_min_value(1);
+}
+
+Expr Staging::in_place(const std::string &side, Type to) const {
+    const Type type = spec_.cache_type();
+    const auto element = [&](const std::string &name) {
+        return row_element(scratch(type, name + "_rows", {}), scratch(Int(64), name + "_offsets", {}), d, j);
+    };
+    const Expr value = from_cache(element(side), inputs_->fp8, to);
+    if (!prefetch_) return value;
+    return with_prefetch(value, element("next_" + side),
+                         d % std::min(kChunk, kLineBytes / type.bytes()) == 0);
+}
+
+void Staging::stage_scales(Operands &operands) const {
+    const AttentionInputs &in = *inputs_;
+    const auto located = [](const std::string &name) {
+        return unsafe_promise_clamped(scratch(Int(32), name, {})(j), 0, Int(32).max() - 1);
+    };
+    const Place place{located("key_pages"), located("key_slots"), in.kv_head};
+    const auto scale = [&](const std::string &name, const ImageParam &scales) {
+        Func f(name);
+        const Expr per_token = scales.dim(0).stride() != 0 || scales.dim(2).stride() != 0;
+        f(j, b) =
+            guarded(per_token, scales(place.in_scales()), scales(0, in.kv_head, 0)) * fp8_shortfall(in.fp8);
+        return f;
+    };
+    operands.key_scale = scale("key_scale", in.k_scale);
+    operands.value_scale = scale("value_scale", in.v_scale);
+}
+
+Operands Staging::operands(const AttentionInputs &in) {
+    inputs_.emplace(in);
+    const int rows = tiling_.rows, keys = tiling_.key_block;
+    const Type type = tiling_.operand;
+    Operands x{Operand("queries"), {}, Operand("keys"), {}, Operand("values"), {}, {}};
+    if (spec_.fp8) stage_scales(x);
+    if (layout_ == Layout::in_place) {
+        ImageParam queries = scratch(query_type(), "tile_queries", {1});
+        queries.dim(1).set_stride(key_chunks * kChunk);
+        x.queries.converted(d, i) = queries(d, i);
+        x.keys.converted(d, j, b) = in_place("key", query_type());
+        x.values.converted(d, j, b) = in_place("value", type);
+        return x;
+    }
+    x.keys.converted(d, j, b) = scratch(type, "block_keys", {kChunk, keys})(d % kChunk, j, d / kChunk);
+    if (layout_ == Layout::floats) {
+        x.queries.converted(d, i) = scratch(type, "tile_queries", {rows})(i, d);
+        x.values.converted(d, j, b) =
+            scratch(type, "block_values", {kChunk, keys})(d % kChunk, j, d / kChunk);
+        return x;
+    }
+    x.queries.converted(d, i) = scratch(type, "tile_queries", {2, rows})(d % 2, i, d / 2);
+    if (layout_ == Layout::pairs)
+        x.values.converted(d, j, b) =
+            scratch(type, "block_values", {2, kChunk, keys / 2})(j % 2, d % kChunk, j / 2, d / kChunk);
+    else
+        x.values.converted(d, j, b) = scratch(type, "block_values", {kChunk, kChunk, keys / kChunk})(
+            j % kChunk, d % kChunk, j / kChunk, d / kChunk);
+    return x;
+}
+
+State Staging::start() {
+    const bool by_rows = layout_ == Layout::in_place;
+    ImageParam mix = scratch(Float(32), "state_mix", {tiling_.rows});
+    if (by_rows) mix.dim(1).set_stride(value_chunks * kChunk);
+    return {scratch(Float(32), "state_peak", {})(i), scratch(Float(32), "state_total", {})(i),
+            by_rows ? mix(d, i) : mix(i, d)};
+}
+
+std::vector<Scatter> Staging::store(const State &end) {
+    Func peak("new_state_peak"), total("new_state_total"), mix("new_state_mix");
+    peak(i) = end.peak;
+    total(i) = end.total;
+    for (const Func &f : {peak, total}) write_to_scratch(f, {tiling_.rows});
+    if (layout_ == Layout::in_place) {
+        mix(d, i) = end.mix;
+        write_to_scratch(mix, {value_chunks * kChunk, tiling_.rows});
+    } else {
+        mix(i, d) = end.mix;
+        write_to_scratch(mix, {tiling_.rows, value_chunks * kChunk});
+    }
+    return {Scatter(mix), Scatter(peak), Scatter(total)};
+}
+
+Expr Staging::prepare(AttentionPipeline &pipeline) const {
+    const AttentionInputs &in = *inputs_;
+    take_one_block(pipeline.softmax);
+    shorten(pipeline.score, key_chunks * kChunk);
+
+    // Nothing else in the pipeline depends on Q's type, so the mask's type is made a run-time value too.
+    const ImageParam bits = tensor(UInt(16), 4, in.query_type_mask.name(), 0);
+    const Param<int> type("type");
+    for (const Func &step : pipeline.logits.steps)
+        redirect(step, Func(in.query_type_mask).name(), [&](const std::vector<Expr> &at) {
+            const Expr stored = guarded(in.mask_kind == int{internal::kQueryTypeMask}, bits(at));
+            return select(type == int{HALATION_BF16}, f32(reinterpret(BFloat(16), stored)),
+                          f32(reinterpret(Float(16), stored)));
+        });
+
+    // Windows move with the row, so the tile's first and last rows bound them.
+    const Logits &logits = pipeline.logits;
+    const auto of_row = [](const Func &f, int row) { return Internal::substitute(i.name(), row, f.value()); };
+    const Expr sees_all = of_row(logits.first_visible, tiling_.rows - 1) <= in.first_key &&
+                          in.first_key + tiling_.key_block - 1 <= of_row(logits.last_visible, 0);
+    if (spec_.variant != nullptr) return {};
+    Expr plain = sees_all && !scales_first(in, spec_);
+    Expr score = pipeline.score(j, i, b);
+    if (spec_.fp8) score *= pipeline.operands.key_scale(j, b);
+    Expr &logit = logits.logit().function().definition().values().front();
+    logit = select(plain, score, logit);
+    return plain;
+}
+
+}  // namespace halation::cpu

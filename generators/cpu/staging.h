@@ -1,0 +1,68 @@
+// Where the pipeline that folds a block of keys finds its operands and its state. Head dimensions are
+// run-time values, padded to whole chunks, so one pipeline serves them all and MLA too.
+#pragma once
+#include "generators/cpu/directives.h"
+#include "generators/schedule.h"
+#include "runtime/cpu/kernel_code.h"
+
+namespace halation::cpu {
+
+constexpr int kChunk = internal::kChannelChunk;
+
+enum class Layout {
+    // Channels lie along the vector lanes, and K and V are read where they are. For few rows.
+    in_place,
+    // In the others rows lie along the lanes, and a block is packed once for many tiles.
+    floats,  // f32
+    pairs,   // bf16, with neighbours of each sum side by side
+    tiles,   // the same, with V transposed for AMX
+};
+
+// A buffer of the launcher's, with constant extents but for the last.
+ImageParam scratch(Type type, const std::string &name, const std::vector<int> &inner_extents);
+// Declares the same of an output, and says how much of it is written.
+void write_to_scratch(Func output, const std::vector<Expr> &extents);
+// Channel d of row j, which starts offsets(j) elements past `rows`.
+Expr row_element(const ImageParam &rows, const ImageParam &offsets, const Expr &channel, const Expr &row);
+// An element of a cache in the type that the products multiply. FP8 comes out too small by fp8_shortfall.
+Expr from_cache(const Expr &stored, const Fp8Format &format, Type to);
+
+class Staging : public Stepwise {
+public:
+    Param<int> key_chunks{"key_chunks"}, value_chunks{"value_chunks"};
+
+    // Chooses context.tiling and the layout: all that a CPU schedule's `choose` has to do.
+    static Staging &choose(ScheduleContext &context, Layout layout, int rows, int key_block);
+    // What `choose` chose.
+    static Staging &of(const ScheduleContext &context);
+
+    Staging(Layout layout, const Spec &spec, Tiling tiling);
+
+    Layout layout() const { return layout_; }
+    Type query_type() const { return bf16_queries_ ? Halide::BFloat(16) : Halide::Float(32); }
+    // In place, multiplies bf16 queries and keys as they are.
+    void keep_bf16_queries() { bf16_queries_ = true; }
+    // In place, prefetches the rows that the launcher will pass next.
+    void prefetch_next_rows() { prefetch_ = true; }
+
+    // Adapts the algorithm to this staging: the first thing that a CPU schedule's `apply` does. Returns the
+    // condition under which every logit of the step is just its score, to specialize on.
+    Expr prepare(AttentionPipeline &pipeline) const;
+    const AttentionInputs &inputs() const { return *inputs_; }
+
+    Operands operands(const AttentionInputs &in) override;
+    State start() override;
+    std::vector<Scatter> store(const State &end) override;
+
+private:
+    Expr in_place(const std::string &side, Type to) const;
+    void stage_scales(Operands &operands) const;
+
+    Layout layout_;
+    Spec spec_;
+    Tiling tiling_;
+    bool bf16_queries_, prefetch_ = false;
+    std::optional<AttentionInputs> inputs_;
+};
+
+}  // namespace halation::cpu

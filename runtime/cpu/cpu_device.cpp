@@ -1,0 +1,194 @@
+#include "runtime/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#include "runtime/cpu/instruction_sets.h"
+#include "runtime/cpu/pool.h"
+#include "runtime/cpu/processors.h"
+#include "runtime/cpu/scratch.h"
+#include "runtime/error.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace halation::internal {
+namespace {
+
+constexpr int32_t kLoadCost = 3;
+// Merging or appending this many elements takes about as long as waking a thread.
+constexpr int64_t kElementsPerTask = 1 << 15;
+constexpr std::align_val_t kAlignment{64};
+
+// Kernels need rounding to nearest and no traps, whatever the caller has set. On x86 they also flush
+// subnormal results, which would each cost a hundred cycles.
+class FloatMode {
+public:
+#if defined(__x86_64__)
+    FloatMode() : before_(_mm_getcsr()) { _mm_setcsr(_MM_MASK_MASK | _MM_FLUSH_ZERO_ON); }
+    ~FloatMode() { _mm_setcsr(static_cast<uint32_t>(before_)); }
+#else
+    FloatMode() { __asm__ volatile("mrs %0, fpcr\nmsr fpcr, xzr" : "=r"(before_)); }
+    ~FloatMode() { __asm__ volatile("msr fpcr, %0" : : "r"(before_)); }
+#endif
+    FloatMode(const FloatMode &) = delete;
+    FloatMode &operator=(const FloatMode &) = delete;
+
+private:
+    uint64_t before_ = 0;
+};
+
+// Runs work(n) for thread numbers n below `threads`. Any one run must be able to do all the work.
+template <class Work>
+void on_threads(const halation_context &context, int32_t threads, Work work) {
+    const halation_task task = [](void *closure, int32_t index) {
+        const FloatMode mode;
+        (*static_cast<Work *>(closure))(index);
+    };
+    if (threads > 1 && context.parallel_for != nullptr)
+        context.parallel_for(context.pool, threads, task, &work);
+    else
+        run_with_helpers(threads, task, &work);
+}
+
+bool has_kernels(const KernelSet &set, const std::string &target) {
+    const std::vector<const Kernel *> all = set.all();
+    return std::any_of(all.begin(), all.end(),
+                       [&](const Kernel *kernel) { return target == kernel->target; });
+}
+
+// Drops the leading targets that have no kernels, or that the operating system refuses.
+KernelSet usable_kernels(std::vector<std::string> targets) {
+    for (;; targets.erase(targets.begin())) {
+        KernelSet set(targets, built_in_kernels(), kLoadCost);
+        if (targets.size() == 1) return set;
+        if (has_kernels(set, targets.front()) && (targets.front() != "amx" || request_amx())) return set;
+    }
+}
+
+class CpuDevice : public Device {
+public:
+    explicit CpuDevice(const std::vector<std::string> &targets) : kernels_(usable_kernels(targets)) {}
+
+    std::string name() const override { return processor_name(); }
+    std::string architecture() const override { return kernels_.targets.front(); }
+    int processors() const override { return processors_; }
+    bool is_host() const override { return true; }
+    std::vector<const Kernel *> kernels() const override { return kernels_.all(); }
+    void initialize() override {}
+
+    size_t workspace_bytes(const AttentionCall &call, const halation_context &context) override {
+        choose_kernel(kernels_, call, call.group, context.kernel);
+        return 0;
+    }
+
+    Explanation explain(const AttentionCall &call, const halation_context &context) override {
+        int64_t least = kMaxLength, most = 0;
+        for (int32_t index = 0; index < call.lengths.batch; index++) {
+            const int64_t tokens = read_request(call, index).q_len;
+            if (tokens > 0) least = std::min(least, tokens);
+            most = std::max(most, tokens);
+        }
+        most = std::max<int64_t>(most, 1);
+        const auto for_tokens = [&](int64_t tokens) {
+            const Kernel &kernel = choose_kernel(kernels_, call, tokens * call.group, context.kernel);
+            return Explanation{kernel.name,
+                               reason_for(kernels_, kernel, call, tokens * call.group, context.kernel)};
+        };
+        const Explanation shortest = for_tokens(std::min(least, most)), longest = for_tokens(most);
+        if (shortest.kernel == longest.kernel) return longest;
+        return {shortest.kernel + "+" + longest.kernel, shortest.reason + "; " + longest.reason};
+    }
+
+    void run(const AttentionCall &call, const halation_context &context) override {
+        const Scratch::Loan scratch = Scratch::borrow();
+        Plan &plan = scratch->plan;
+        plan.make(call, kernels_, context.kernel, most_threads(context));
+        scratch->prepare(call);
+        std::atomic<int64_t> next{0};
+        on_threads(context, plan.threads, [&](int32_t index) {
+            Worker worker(call, scratch->for_worker(index), scratch->partials());
+            for (int64_t number = next++; number < plan.tasks; number = next++) worker.run(plan.task(number));
+        });
+    }
+
+    void run(const MergeCall &call, const halation_context &context) override {
+        const auto &code =
+            *static_cast<const CpuMergeCode *>(choose_kernel(kernels_, call, context.kernel).code);
+        const int64_t elements = int64_t{call.heads} * call.value_dim * (call.states + int64_t{1});
+        for_each_token(context, MergeFrame{call, 0, 0, 0}, elements, [&](MergeFrame &frame) {
+            for (frame.head = 0; frame.head < call.heads; frame.head++)
+                for (frame.channel_block = 0; frame.channel_block < divide_up(call.value_dim, code.channels);
+                     frame.channel_block++)
+                    code.merge(frame);
+        });
+    }
+
+    void run(const AppendCall &call, const halation_context &context) override {
+        const auto &code =
+            *static_cast<const CpuAppendCode *>(choose_kernel(kernels_, call, context.kernel).code);
+        const int64_t elements = int64_t{call.kv_heads} * (call.key_dim + call.new_v_dim);
+        AppendFrame start{call, 0, 0};
+        default_scales(start);
+        for_each_token(context, start, elements, [&](AppendFrame &frame) {
+            for (frame.head = 0; frame.head < call.kv_heads; frame.head++) code.append(frame);
+        });
+    }
+
+    void *allocate(size_t bytes) override { return ::operator new(bytes, kAlignment); }
+    void release(void *memory) noexcept override { ::operator delete(memory, kAlignment); }
+    void upload(void *to, const void *from, size_t bytes, void * /*stream*/) override {
+        if (bytes > 0) std::memcpy(to, from, bytes);
+    }
+    void download(void *to, const void *from, size_t bytes, void *stream) override {
+        upload(to, from, bytes, stream);
+    }
+    void synchronize(void * /*stream*/) override {}
+
+private:
+    int32_t most_threads(const halation_context &context) const {
+        return std::min(context.threads > 0 ? context.threads : processors_, kMostThreads);
+    }
+
+    template <class Frame, class Work>
+    void for_each_token(const halation_context &context, const Frame &call, int64_t elements,
+                        Work work) const {
+        const int64_t step = std::max<int64_t>(kElementsPerTask / std::max<int64_t>(elements, 1), 1);
+        const int64_t threads = std::clamp<int64_t>(call.tokens / step, 1, most_threads(context));
+        std::atomic<int64_t> next{0};
+        on_threads(context, static_cast<int32_t>(threads), [&](int32_t /*index*/) {
+            Frame frame = call;
+            for (int64_t first = 0; (first = next.fetch_add(step)) < call.tokens;)
+                for (frame.token = static_cast<int32_t>(first);
+                     frame.token < std::min<int64_t>(first + step, call.tokens); frame.token++)
+                    work(frame);
+        });
+    }
+
+    KernelSet kernels_;
+    int processors_ = usable_processors();
+};
+
+}  // namespace
+
+std::vector<std::string> runnable_cpu_targets() {
+    const KernelSet set = usable_kernels(supported_cpu_targets());
+    std::vector<std::string> runnable;
+    std::copy_if(set.targets.begin(), set.targets.end(), std::back_inserter(runnable),
+                 [&](const std::string &target) { return has_kernels(set, target); });
+    return runnable;
+}
+
+std::unique_ptr<Device> open_cpu_device(const std::string &cap) {
+    return std::make_unique<CpuDevice>(capped_targets(supported_cpu_targets(), cap));
+}
+
+std::unique_ptr<Device> open_cpu_device() {
+    const char *cap = std::getenv("HALATION_CPU_ISA");  // NOLINT(concurrency-mt-unsafe)
+    return open_cpu_device(cap != nullptr && *cap != '\0' ? cap : supported_cpu_targets().front());
+}
+
+}  // namespace halation::internal

@@ -1,0 +1,134 @@
+#include "runtime/cpu/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+namespace halation::internal {
+namespace {
+
+// Costs count multiply-adds. This many take a core some 20 us, about what it takes to wake one.
+constexpr double kCostOfThread = 1e6;
+// Loading a key costs as much as this many rows' work on it, and a row's set-up as much as this many keys.
+constexpr int32_t kLoadRows = 4, kSetUpKeys = 32;
+// Spare tasks even out threads that run at different speeds.
+constexpr int32_t kTasksPerThread = 4;
+// A task's queries and state stay in the second-level cache.
+constexpr int32_t kTaskBytes = 384 * 1024;
+constexpr int32_t kLeastBandRows = 64, kLeastPieceKeys = 128, kMostPieces = 256;
+// With batch_invariant, only requests of this few rows are split, and by their own length alone.
+constexpr int32_t kInvariantRows = 128, kInvariantPieceKeys = 1024, kInvariantPieces = 32;
+
+int32_t rows_of(const AttentionCall &call, const RequestPlan &plan) {
+    return plan.request.q_len * call.group;
+}
+
+// The most that a band sees: the last band's, unless positions run past the keys.
+int32_t keys_of(const AttentionCall &call, const RequestPlan &plan) {
+    const int64_t window =
+        int64_t{call.window_left} + call.window_right + divide_up(plan.band_rows, call.group);
+    const WorkItem all = whole_tile(call, plan.request, 0, 0, 0, rows_of(call, plan), 1);
+    return static_cast<int32_t>(std::min<int64_t>(all.blocks, window));
+}
+
+double cost_of(const AttentionCall &call, const RequestPlan &plan) {
+    const double channels = call.key_dim + call.rope_dim + call.value_dim;
+    return channels * plan.run_heads * (plan.band_rows + kLoadRows) * (keys_of(call, plan) + kSetUpKeys);
+}
+
+void set_bands(const AttentionCall &call, RequestPlan &plan, int32_t most_rows) {
+    const int32_t tile = plan.kernel->rows, tiles = divide_up(rows_of(call, plan), tile);
+    plan.band_rows = divide_up(tiles, divide_up(tiles, std::max(most_rows / tile, 1))) * tile;
+    plan.bands = divide_up(rows_of(call, plan), plan.band_rows);
+}
+
+void set_runs(const AttentionCall &call, RequestPlan &plan, int32_t most_heads) {
+    plan.run_heads = divide_up(call.kv_heads, divide_up(call.kv_heads, std::max(most_heads, 1)));
+    plan.runs = divide_up(call.kv_heads, plan.run_heads);
+}
+
+// The largest tasks that fit the cache.
+void cut_coarsely(const AttentionCall &call, RequestPlan &plan) {
+    const int32_t row_bytes =
+        padded_channels(call.key_dim + call.rope_dim) * code_of(*plan.kernel).query_bytes +
+        state_floats(call) * 4;
+    set_bands(call, plan, kTaskBytes / row_bytes);
+    // Where a token's heads lie side by side, reading them together reads whole pages.
+    const bool interleaved = std::abs(call.k.stride[3]) < std::abs(call.k.stride[1]);
+    set_runs(call, plan, interleaved && plan.bands == 1 ? kTaskBytes / 2 / row_bytes / plan.band_rows : 1);
+    plan.pieces = 1;
+    plan.cost = cost_of(call, plan);
+}
+
+void cut_finely(const AttentionCall &call, RequestPlan &plan, double target) {
+    const int32_t keys = keys_of(call, plan);
+    const auto excess = [&] { return plan.cost / plan.pieces / target; };
+    if (call.batch_invariant != 0) {
+        if (rows_of(call, plan) <= kInvariantRows)
+            plan.pieces = std::clamp(keys / kInvariantPieceKeys, 1, kInvariantPieces);
+    } else if (plan.bands == 1 && plan.band_rows <= kLeastBandRows) {
+        plan.pieces = static_cast<int32_t>(
+            std::clamp<double>(std::ceil(excess()), 1, std::clamp(keys / kLeastPieceKeys, 1, kMostPieces)));
+    }
+    if (excess() > 2 && plan.run_heads > 1) {
+        set_runs(call, plan, static_cast<int32_t>(std::ceil(plan.run_heads / excess())));
+        plan.cost = cost_of(call, plan);
+    }
+    // A band's keys are split from its own first block, so the bands of a split request must not vary.
+    if (excess() > 1 && plan.pieces == 1 && plan.band_rows > kLeastBandRows) {
+        set_bands(call, plan, std::max(static_cast<int32_t>(plan.band_rows / excess()), kLeastBandRows));
+        plan.cost = cost_of(call, plan);
+    }
+    if (excess() > 2 && plan.pieces == 1 && call.batch_invariant == 0)
+        plan.pieces = static_cast<int32_t>(
+            std::min<double>(excess(), std::clamp(keys / kLeastPieceKeys, 1, kMostPieces)));
+    plan.cost /= plan.pieces;
+}
+
+}  // namespace
+
+void Plan::make(const AttentionCall &call, const KernelSet &kernels, const char *forced,
+                int32_t most_threads) {
+    requests.clear();
+    tasks = counters = partial_floats = 0;
+    double total = 0;
+    for (int32_t index = 0; index < call.lengths.batch && call.kv_heads > 0; index++) {
+        RequestPlan plan{};
+        plan.request = read_request(call, index);
+        plan.index = index;
+        if (plan.request.q_len == 0) continue;
+        const bool as_before = !requests.empty() && requests.back().request.q_len == plan.request.q_len;
+        plan.kernel =
+            as_before ? requests.back().kernel : &choose_kernel(kernels, call, rows_of(call, plan), forced);
+        cut_coarsely(call, plan);
+        total += plan.cost * static_cast<double>(plan.tasks());
+        requests.push_back(plan);
+    }
+    threads = static_cast<int32_t>(std::clamp<double>(total / kCostOfThread, 1, most_threads));
+    const double target = threads == 1 ? total : std::max(total / (threads * kTasksPerThread), kCostOfThread);
+    for (RequestPlan &plan : requests) cut_finely(call, plan, target);
+    std::sort(requests.begin(), requests.end(), [](const RequestPlan &one, const RequestPlan &other) {
+        return one.cost != other.cost ? one.cost > other.cost : one.index < other.index;
+    });
+    for (RequestPlan &plan : requests) {
+        plan.first_task = tasks;
+        plan.first_counter = counters;
+        plan.first_partial = partial_floats;
+        tasks += plan.tasks();
+        if (plan.pieces == 1) continue;
+        counters += int64_t{plan.bands} * plan.runs;
+        partial_floats += plan.tasks() * plan.state_rows() * state_floats(call);
+    }
+    threads = static_cast<int32_t>(std::clamp<int64_t>(tasks, 1, threads));
+}
+
+Task Plan::task(int64_t number) const {
+    const RequestPlan &plan = *std::prev(std::partition_point(
+        requests.begin(), requests.end(), [&](const RequestPlan &one) { return one.first_task <= number; }));
+    const int64_t within = number - plan.first_task, whole = within / plan.pieces;
+    // Under a causal mask the last band is the longest, so it starts first.
+    return {&plan, plan.bands - 1 - static_cast<int32_t>(whole / plan.runs),
+            static_cast<int32_t>(whole % plan.runs), static_cast<int32_t>(within % plan.pieces)};
+}
+
+}  // namespace halation::internal

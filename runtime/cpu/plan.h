@@ -1,0 +1,51 @@
+// Cuts an attention call into tasks for threads. A pure function of lengths, kernels and the thread count.
+#pragma once
+#include <vector>
+
+#include "runtime/cpu/kernel_code.h"
+#include "runtime/dispatch.h"
+
+namespace halation::internal {
+
+// A task takes one band of a request's rows, for one run of its KV heads, against one piece of its keys.
+struct RequestPlan {
+    Request request;
+    int32_t index;
+    const Kernel *kernel;
+    int32_t band_rows, bands;  // a band is whole tiles, which share each block that is loaded
+    int32_t run_heads, runs;
+    int32_t pieces;
+    double cost;  // of its largest band and run, over all keys
+    int64_t first_task;
+    // If it is split: its first counter and its first float. Each band and run has a counter, and a state
+    // for each piece.
+    int64_t first_counter, first_partial;
+
+    int64_t tasks() const { return int64_t{bands} * runs * pieces; }
+    int32_t state_rows() const { return band_rows * run_heads; }
+};
+
+struct Task {
+    const RequestPlan *plan;
+    int32_t band, run, piece;
+};
+
+struct Plan {
+    std::vector<RequestPlan> requests;  // the longest tasks first
+    int64_t tasks = 0, counters = 0, partial_floats = 0;
+    int32_t threads = 1;  // how many the work is worth
+
+    // Reuses its own memory. Throws if no kernel serves a request.
+    void make(const AttentionCall &call, const KernelSet &kernels, const char *forced, int32_t most_threads);
+    Task task(int64_t number) const;
+};
+
+inline const CpuAttentionCode &code_of(const Kernel &kernel) {
+    return *static_cast<const CpuAttentionCode *>(kernel.code);
+}
+inline bool reads_in_place(const Kernel &kernel) { return code_of(kernel).pack_keys == nullptr; }
+inline int32_t padded_channels(int32_t count) { return divide_up(count, kChannelChunk) * kChannelChunk; }
+// The floats of one row's state: its mix, peak and total.
+inline int32_t state_floats(const AttentionCall &call) { return padded_channels(call.value_dim) + 2; }
+
+}  // namespace halation::internal

@@ -1,0 +1,50 @@
+#include "runtime/cpu/scratch.h"
+
+#include <algorithm>
+
+namespace halation::internal {
+namespace {
+
+// A hardware prefetcher runs on to the end of a page, so workers share none.
+constexpr size_t kPageBytes = 4096;
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables)
+std::array<std::atomic<Scratch *>, 256> spares{};
+
+// With room to spare, since lengths creep up from one decode step to the next.
+template <class Element>
+void grow(std::vector<Element> &elements, size_t count) {
+    if (elements.size() >= count) return;
+    elements = std::vector<Element>();
+    elements = std::vector<Element>(count + count / 2);
+}
+
+}  // namespace
+
+Scratch::Loan Scratch::borrow() {
+    for (std::atomic<Scratch *> &spare : spares)
+        if (spare != nullptr)
+            if (Scratch *taken = spare.exchange(nullptr)) return Loan(taken);
+    return Loan(new Scratch);
+}
+
+void Scratch::GiveBack::operator()(Scratch *scratch) const noexcept {
+    for (std::atomic<Scratch *> &spare : spares)
+        if (Scratch *none = nullptr; spare.compare_exchange_strong(none, scratch)) return;
+    delete scratch;
+}
+
+void Scratch::prepare(const AttentionCall &call) {
+    worker_bytes_ = 0;
+    for (const RequestPlan &request : plan.requests)
+        worker_bytes_ = std::max(worker_bytes_, Worker::scratch_bytes(call, request));
+    worker_bytes_ = (worker_bytes_ + kPageBytes - 1) / kPageBytes * kPageBytes;
+    grow(workers_, worker_bytes_ * plan.threads + kPageBytes);
+    first_worker_ =
+        workers_.data() + (kPageBytes - reinterpret_cast<uintptr_t>(workers_.data()) % kPageBytes);
+    grow(partial_floats_, plan.partial_floats);
+    grow(counters_, plan.counters);
+    std::fill_n(counters_.begin(), plan.counters, 0);
+}
+
+}  // namespace halation::internal

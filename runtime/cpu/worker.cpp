@@ -1,0 +1,299 @@
+#include "runtime/cpu/worker.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace halation::internal {
+namespace {
+
+int32_t cache_bytes(const AttentionCall &call) {
+    if (call.cache_type == HALATION_F32) return 4;
+    return call.cache_type == HALATION_BF16 || call.cache_type == HALATION_F16 ? 2 : 1;
+}
+
+// Other parts read rows of whole chunks.
+bool must_gather(const AttentionCall &call) {
+    return call.blocked != 0 || call.key_dim % kChannelChunk != 0 || call.value_dim % kChannelChunk != 0;
+}
+
+// Hands out aligned pieces of memory; with none, only adds up their sizes.
+class Carver {
+public:
+    explicit Carver(std::byte *memory) : memory_(memory) {}
+
+    template <class Element>
+    void take(Element *&piece, int64_t count) {
+        piece = memory_ == nullptr ? nullptr : reinterpret_cast<Element *>(memory_ + used_);
+        used_ += (count * sizeof(Element) + 63) / 64 * 64;
+    }
+    size_t used() const { return used_; }
+
+private:
+    std::byte *memory_;
+    size_t used_ = 0;
+};
+
+}  // namespace
+
+Worker::Worker(const AttentionCall &call, std::byte *scratch, Partials partials)
+    : call_(call),
+      scratch_(scratch),
+      partials_(partials),
+      frame_{},
+      key_channels_(padded_channels(call.key_dim) + padded_channels(call.rope_dim)),
+      value_channels_(padded_channels(call.value_dim)),
+      cache_bytes_(cache_bytes(call)) {
+    static_cast<AttentionCall &>(frame_) = call;
+    default_scales(frame_);
+    frame_.key_chunks = key_channels_ / kChannelChunk;
+    frame_.value_chunks = value_channels_ / kChannelChunk;
+}
+
+size_t Worker::lay_out(const AttentionCall &call, const RequestPlan &plan, std::byte *scratch, Buffers &to) {
+    const CpuAttentionCode &code = code_of(*plan.kernel);
+    const int64_t keys = plan.kernel->key_block, rows = plan.state_rows();
+    const int64_t key_channels = padded_channels(call.key_dim) + padded_channels(call.rope_dim);
+    const int64_t value_channels = padded_channels(call.value_dim);
+    Carver carver(scratch);
+    for (Located &block : to.located) {
+        carver.take(block.pages, keys);
+        carver.take(block.slots, keys);
+        carver.take(block.key_offsets, keys);
+        carver.take(block.value_offsets, keys);
+    }
+    carver.take(to.queries, rows * key_channels * code.query_bytes);
+    carver.take(to.states.mix, rows * value_channels);
+    carver.take(to.states.peak, rows + kFinishRows);
+    carver.take(to.states.total, rows + kFinishRows);
+    if (!reads_in_place(*plan.kernel)) {
+        carver.take(to.packed_keys, keys * key_channels * code.packed_bytes);
+        carver.take(to.packed_values, keys * value_channels * code.packed_bytes);
+        carver.take(to.untransposed, plan.kernel->rows * std::max(key_channels, value_channels));
+    }
+    if (must_gather(call)) {
+        carver.take(to.gathered_keys.first, keys * key_channels * cache_bytes(call));
+        carver.take(to.gathered_values.first, keys * value_channels * cache_bytes(call));
+        carver.take(to.gathered_keys.offsets, keys);
+        carver.take(to.gathered_values.offsets, keys);
+    }
+    return carver.used();
+}
+
+size_t Worker::scratch_bytes(const AttentionCall &call, const RequestPlan &plan) {
+    Buffers unused{};
+    return lay_out(call, plan, nullptr, unused);
+}
+
+void Worker::run(const Task &task) {
+    plan_ = task.plan;
+    const Kernel &kernel = *plan_->kernel;
+    code_ = &code_of(kernel);
+    lay_out(call_, *plan_, scratch_, buffers_);
+    first_head_ = task.run * plan_->run_heads;
+    heads_ = std::min(plan_->run_heads, call_.kv_heads - first_head_);
+    first_row_ = task.band * plan_->band_rows;
+    rows_ = std::min(plan_->band_rows, plan_->request.q_len * call_.group - first_row_);
+    const WorkItem item =
+        whole_tile(call_, plan_->request, plan_->index, 0, first_row_, rows_, kernel.key_block);
+    static_cast<WorkItem &>(frame_) = item;
+
+    const States &states = buffers_.states;
+    const int64_t state_rows = plan_->state_rows();
+    std::fill_n(states.mix, state_rows * value_channels_, 0.F);
+    std::fill_n(states.peak, state_rows + kFinishRows, kEmptyPeak);
+    std::fill_n(states.total, state_rows + kFinishRows, 0.F);
+    const auto boundary = [&](int64_t piece) {
+        return static_cast<int32_t>(piece * item.blocks / plan_->pieces);
+    };
+    const int32_t first_block = boundary(task.piece), blocks = boundary(task.piece + 1) - first_block;
+    if (blocks > 0) {
+        for (int32_t head = 0; head < heads_; head++) load_queries(head);
+        fold_blocks(item.first_key + first_block * kernel.key_block, blocks);
+        if (!reads_in_place(kernel)) untranspose();
+    }
+    if (plan_->pieces > 1 && !join(task)) return;
+    for (int32_t head = 0; head < heads_; head++) finish(head);
+}
+
+void Worker::load_queries(int32_t head) {
+    const int32_t tile = plan_->kernel->rows, row_bytes = key_channels_ * code_->query_bytes;
+    const bool in_place = reads_in_place(*plan_->kernel);
+    frame_.kv_head = first_head_ + head;
+    for (int32_t row = 0; row < rows_; row += tile) {
+        std::byte *staged = buffers_.queries + (int64_t{head} * plan_->band_rows + row) * row_bytes;
+        std::byte *loaded = in_place ? staged : reinterpret_cast<std::byte *>(buffers_.untransposed);
+        const auto load = [&](const View<4> &from, int32_t channels, int64_t first_channel) {
+            frame_.q = from;
+            frame_.key_dim = channels;
+            frame_.width = padded_channels(channels);
+            frame_.to = {loaded + first_channel * code_->query_bytes};
+            code_->load_queries(frame_);
+        };
+        frame_.first_row = first_row_ + row;
+        frame_.height = tile;
+        // MLA's second run of channels follows its first.
+        if (call_.rope_dim > 0) load(call_.q_rope, call_.rope_dim, padded_channels(call_.key_dim));
+        load(call_.q, call_.key_dim, 0);
+        if (in_place) continue;
+        frame_.from = {loaded};
+        frame_.to = {staged};
+        frame_.width = row_bytes / 4;
+        code_->transpose(frame_);
+    }
+}
+
+void Worker::locate(int32_t first_key, const Located &to) {
+    frame_.first_key = first_key;
+    frame_.height = plan_->kernel->key_block;
+    frame_.key_pages = {to.pages};
+    frame_.key_slots = {to.slots};
+    frame_.key_offsets = {to.key_offsets};
+    frame_.value_offsets = {to.value_offsets};
+    code_->locate(frame_);
+}
+
+std::array<Worker::Rows, 2> Worker::rows_of(const Located &block, int32_t head) const {
+    const auto first = [&](const View<5> &cache) {
+        return static_cast<std::byte *>(cache.data) + (first_head_ + head) * cache.stride[3] * cache_bytes_;
+    };
+    return {{{first(call_.k), block.key_offsets}, {first(call_.v), block.value_offsets}}};
+}
+
+std::array<Worker::Rows, 2> Worker::gather() {
+    frame_.height = plan_->kernel->key_block;
+    const auto copy = [&](CpuAttentionCode::Part part, const Rows &to, int32_t channels) {
+        frame_.to = {to.first};
+        frame_.width = channels;
+        part(frame_);
+        for (int64_t key = 0; key < frame_.height; key++) to.offsets[key] = key * channels;
+        return to;
+    };
+    return {copy(code_->gather_keys, buffers_.gathered_keys, key_channels_),
+            copy(code_->gather_values, buffers_.gathered_values, value_channels_)};
+}
+
+void Worker::pack(const Rows &keys, const Rows &values) {
+    const auto copy = [&](CpuAttentionCode::Part part, const Rows &from, int32_t channels, std::byte *to) {
+        frame_.from = {from.first};
+        frame_.from_offsets = {from.offsets};
+        frame_.width = padded_channels(channels);
+        frame_.to = {to};
+        part(frame_);
+        return to + int64_t{frame_.width} * plan_->kernel->key_block * code_->packed_bytes;
+    };
+    frame_.block_keys = {buffers_.packed_keys};
+    frame_.block_values = {buffers_.packed_values};
+    std::byte *rest = copy(code_->pack_keys, keys, call_.key_dim, buffers_.packed_keys);
+    // MLA keeps the rest of each key in `values`, and its values are the first part.
+    const bool mla = call_.rope_dim > 0;
+    if (mla) copy(code_->pack_keys, values, call_.rope_dim, rest);
+    if (mla && code_->pack_values == code_->pack_keys)
+        frame_.block_values = frame_.block_keys;
+    else
+        copy(code_->pack_values, mla ? keys : values, call_.value_dim, buffers_.packed_values);
+}
+
+void Worker::fold_blocks(int32_t first_key, int32_t blocks) {
+    const int32_t keys = plan_->kernel->key_block;
+    locate(first_key, buffers_.located[0]);
+    for (int32_t block = 0; block < blocks; block++, first_key += keys) {
+        const bool last = block + 1 == blocks;
+        const Located &here = buffers_.located[block % 2],
+                      &next = last ? here : buffers_.located[1 - block % 2];
+        if (!last) locate(first_key + keys, next);
+        frame_.first_key = first_key;
+        frame_.key_pages = {here.pages};
+        frame_.key_slots = {here.slots};
+        for (int32_t head = 0; head < heads_; head++) {
+            frame_.kv_head = first_head_ + head;
+            const auto [key_rows, value_rows] = must_gather(call_) ? gather() : rows_of(here, head);
+            const auto [next_keys, next_values] =
+                head + 1 < heads_ ? rows_of(here, head + 1) : rows_of(next, 0);
+            frame_.key_rows = {key_rows.first};
+            frame_.key_offsets = {key_rows.offsets};
+            frame_.value_rows = {value_rows.first};
+            frame_.value_offsets = {value_rows.offsets};
+            frame_.next_key_rows = {next_keys.first};
+            frame_.next_key_offsets = {next_keys.offsets};
+            frame_.next_value_rows = {next_values.first};
+            frame_.next_value_offsets = {next_values.offsets};
+            if (!reads_in_place(*plan_->kernel)) pack(key_rows, value_rows);
+            fold_tiles(head);
+        }
+    }
+}
+
+void Worker::fold_tiles(int32_t head) {
+    const int32_t tile = plan_->kernel->rows, keys = plan_->kernel->key_block;
+    for (int32_t row = 0; row < rows_; row += tile) {
+        frame_.first_row = first_row_ + row;
+        if (rows_ > tile) {
+            const WorkItem seen = whole_tile(call_, plan_->request, 0, 0, frame_.first_row, tile, 1);
+            if (seen.key_end <= frame_.first_key || seen.key_begin >= frame_.first_key + keys) continue;
+        }
+        const int64_t at = int64_t{head} * plan_->band_rows + row;
+        frame_.tile_queries = {buffers_.queries + at * key_channels_ * code_->query_bytes};
+        frame_.state_mix = {buffers_.states.mix + at * value_channels_};
+        frame_.state_peak = {buffers_.states.peak + at};
+        frame_.state_total = {buffers_.states.total + at};
+        code_->fold(frame_);
+    }
+}
+
+void Worker::untranspose() {
+    const int32_t tile = plan_->kernel->rows;
+    frame_.width = tile;
+    frame_.height = value_channels_;
+    frame_.to = {buffers_.untransposed};
+    for (int64_t row = 0; row < int64_t{heads_} * plan_->band_rows; row += tile) {
+        float *mix = buffers_.states.mix + row * value_channels_;
+        frame_.from = {mix};
+        code_->transpose(frame_);
+        std::copy_n(buffers_.untransposed, tile * value_channels_, mix);
+    }
+}
+
+// Stores this piece's states. The last piece to do so joins them all, in their own order, and returns true.
+bool Worker::join(const Task &task) {
+    const int64_t rows = plan_->state_rows(), slot_floats = rows * state_floats(call_);
+    const int64_t whole = int64_t{task.band} * plan_->runs + task.run;
+    float *slots = partials_.floats + plan_->first_partial + whole * plan_->pieces * slot_floats;
+    const States &states = buffers_.states;
+    float *own = std::copy_n(states.mix, rows * value_channels_, slots + task.piece * slot_floats);
+    std::copy_n(states.total, rows, std::copy_n(states.peak, rows, own));
+    if (++partials_.counters[plan_->first_counter + whole] < plan_->pieces) return false;
+
+    frame_.partial_mix = {slots, {1, value_channels_, slot_floats}, {}};
+    frame_.partial_peak = {slots + rows * value_channels_, {1, slot_floats}, {}};
+    frame_.partial_total = {slots + rows * (value_channels_ + 1), {1, slot_floats}, {}};
+    frame_.pieces = plan_->pieces;
+    frame_.first_slot = frame_.partial = 0;
+    frame_.slot_step = 1;
+    frame_.first_row = first_row_;
+    for (int32_t row = 0; row < heads_ * plan_->band_rows; row++) {
+        frame_.state_row = row;
+        frame_.state_peak = {states.peak + row};
+        frame_.state_total = {states.total + row};
+        for (int32_t chunk = 0; chunk < frame_.value_chunks; chunk++) {
+            frame_.channel_block = chunk;
+            frame_.state_mix = {states.mix + (int64_t{row} * frame_.value_chunks + chunk) * kChannelChunk};
+            code_->join(frame_);
+        }
+    }
+    return true;
+}
+
+void Worker::finish(int32_t head) {
+    frame_.kv_head = first_head_ + head;
+    for (int32_t row = 0; row < rows_; row += kFinishRows) {
+        const int64_t at = int64_t{head} * plan_->band_rows + row;
+        frame_.first_row = first_row_ + row;
+        frame_.height = std::min(kFinishRows, rows_ - row);
+        frame_.state_mix = {buffers_.states.mix + at * value_channels_};
+        frame_.state_peak = {buffers_.states.peak + at};
+        frame_.state_total = {buffers_.states.total + at};
+        code_->finish(frame_);
+    }
+}
+
+}  // namespace halation::internal

@@ -1,0 +1,57 @@
+// cpu_merge and cpu_append. Each run handles one head of one token, with channels along the vector lanes.
+#include "generators/cpu/isa.h"
+#include "generators/cpu/staging.h"
+
+namespace halation::cpu {
+namespace {
+using namespace Halide;
+
+constexpr int kLanes = 8;  // 16 bytes of a 16-bit type
+
+void choose_merge(ScheduleContext &context) {
+    context.tiling = {1, kAllTerms, Float(32), polynomial_exp2(5)};
+    context.channels = context.parameters.integer("channels", 128);
+    require_multiple("mix", "channels", context.channels, kLanes);
+}
+
+void apply_merge(MergeStates &merge, ScheduleContext &context) {
+    fold_all_terms(merge.softmax, merge.states, kLanes);
+    for (Func f : {merge.softmax.block_mix, merge.softmax.mix}) f.bound_storage(d, context.channels);
+    for (Func f : {merge.normalized.log_total, merge.normalized.factor}) f.compute_root();
+    Scatter &out = merge.outputs.front();
+    out.output.update().allow_race_conditions().vectorize(out.over.x, kLanes);
+}
+
+void choose_append(ScheduleContext &context) {
+    context.tiling.rows = 1;
+    context.spec.general = true;
+}
+
+void apply_append(AppendKv &append, ScheduleContext &context) {
+    const CacheInputs &cache = append.cache;
+    const Expr longest = max(cache.key_dim.count, append.new_v_dim);
+    const int most = (context.spec.key_dim + kLanes - 1) / kLanes * kLanes;
+    const Expr channels = (longest + kLanes - 1) / kLanes * kLanes;
+    for (Func f : {append.key, append.value})
+        f.compute_root().bound_storage(d, most).bound_storage(i, 1).vectorize(d, kLanes,
+                                                                              TailStrategy::RoundUp);
+    if (context.spec.fp8) {
+        for (Func f : {append.key_reach, append.value_reach}) {
+            shorten(f, channels);
+            f.compute_root().update().atomic().vectorize(append.rd, kLanes);
+        }
+        for (Func f : {append.key_scale, append.value_scale}) f.compute_root();
+    }
+    const auto vectorize_where = [&](Scatter &written, const Expr &dense) {
+        shorten(written.output, channels);
+        written.output.update().specialize(dense).allow_race_conditions().vectorize(written.over.x, kLanes);
+    };
+    vectorize_where(append.outputs[0], cache.key_run == internal::kNoWindow);
+    vectorize_where(append.outputs[1], append.outputs[1].output.output_buffer().dim(0).stride() == 1);
+}
+
+const Registered<MergeStatesSchedule> merge("cpu_merge", {choose_merge, apply_merge});
+const Registered<AppendSchedule> append("cpu_append", {choose_append, apply_append});
+
+}  // namespace
+}  // namespace halation::cpu
