@@ -1,8 +1,83 @@
-// What a GPU schedule says beyond Halide's own directives.
+// What a GPU schedule says beyond Halide's own directives. Of those, the back end honours:
+//   compute_root, compute_at, compute_with, reorder   which tiles exist, and in which loop
+//   store_in(MemoryType::GPUShared)                   a tile in shared memory; else it is in registers
+//   reorder_storage                                   which dimension of a shared tile is contiguous
+//   ring_buffer(n)                                    n copies of a shared tile, filled ahead of their use
+//   async()                                           the producer warpgroup fills it
 #pragma once
+#include <Halide.h>
+
+#include <map>
+#include <optional>
+#include <string>
 
 namespace halation::tile {
 
-class Directives {};
+// 2^x on the special function unit.
+Halide::Expr exp2(const Halide::Expr &x);
+
+// A Func's name without the suffix that Halide adds to make it unique.
+std::string plain_name(const std::string &name);
+
+// How a sum of products of two 16-bit tiles runs on matrix instructions.
+struct Matmul {
+    std::string instruction;
+    int m_dimension = 1;  // which of the Func's first two dimensions is the instruction's m
+    int warps_m = 1, warps_n = 1;
+    // See Fragment::cover. The contiguous dimension of a tile of bytes needs 2.
+    int interleave_m = 1, interleave_n = 1, interleave_k = 1;
+};
+
+// How one dimension of a register tile that no Matmul touches is dealt to threads.
+struct Spread {
+    int lanes = 1;
+    int vector = 1;     // consecutive elements in each lane
+    int lane_step = 1;  // the distance between those lanes
+    int warps = 1;
+};
+
+enum class CopyEngine {
+    asynchronous,  // cp.async; a plain load and store on chips that lack it
+    registers,     // loaded during the iteration before, and stored when its turn comes
+    bulk,          // boxes of rows by the bulk copy engine; rows that do not form boxes go asynchronously
+};
+
+class Directives {
+public:
+    int warps = 1;            // that compute
+    int resident_blocks = 1;  // on one processor; it bounds the registers of a thread
+    int producer_registers = 56;
+    // Warpgroups start their matrix instructions in turn, so one's other work hides behind another's.
+    bool take_turns = false;
+
+    // Computes a scan f(.., r) = g(f(.., r - 1), ..) one step in each iteration of its consumer's loop.
+    void carry(const Halide::Func &scan) { of(scan).carried = true; }
+    void tile_matmul(const Halide::Func &sum, const Matmul &how) { of(sum).matmul = how; }
+    void spread(const Halide::Func &f, const Halide::Var &dimension, const Spread &how);
+    // For bulk copies, a box is `box_rows` steps along dimension 1 of a 5-dimensional input.
+    void copy_with(const Halide::Func &f, CopyEngine engine, int box_rows = 0);
+    // Runs a fold's update one iteration late, behind the next iteration's first matrix instructions.
+    void delay(const Halide::Func &fold) { of(fold).delayed = true; }
+    // f is a select whose condition mostly holds over a warp's whole part: test that first.
+    void usually_true(const Halide::Func &f) { of(f).usually_true = true; }
+    // A fold multiplies each row by a factor that is mostly 1: test that first.
+    void usually_unscaled(const Halide::Func &fold) { of(fold).usually_unscaled = true; }
+    // Computes (x - row) * scalar in f as one fused multiply-add, where the rounding of row * scalar is
+    // too small to matter.
+    void fuse_offset(const Halide::Func &f) { of(f).fused_offset = true; }
+
+    struct OfFunc {
+        bool carried = false, delayed = false, usually_true = false, usually_unscaled = false, fused_offset = false;
+        std::optional<Matmul> matmul;
+        std::map<int, Spread> spreads;  // by dimension
+        CopyEngine engine = CopyEngine::asynchronous;
+        int box_rows = 0;
+    };
+    OfFunc find(const std::string &name) const;
+
+private:
+    OfFunc &of(const Halide::Func &f) { return funcs_[plain_name(f.name())]; }
+    std::map<std::string, OfFunc> funcs_;
+};
 
 }  // namespace halation::tile

@@ -10,6 +10,13 @@ struct alignas(64) TensorMap {
     uint64_t words[16];
 };
 
+// What a kernel's overheads are worth, in blocks of keys. The planner balances work by these.
+struct WorkCosts {
+    int32_t item;         // starting and ending a work item
+    int32_t split;        // merging a tile that was split
+    int32_t least_share;  // the least that is worth a block of its own
+};
+
 struct GpuKernelCode {
     const unsigned char *image;  // a CUDA fat binary or an AMDGPU code object; kernels may share one
     size_t image_bytes;
@@ -18,6 +25,7 @@ struct GpuKernelCode {
     int32_t shared_bytes;     // all dynamic
     int32_t resident_blocks;  // how many the schedule wants on a processor
     int32_t box_rows;         // of its bulk copies of K and V; 0 if it makes none
+    WorkCosts costs;
 };
 
 }  // namespace halation::internal

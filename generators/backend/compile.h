@@ -1,0 +1,24 @@
+// The tile back end: a scheduled Halide pipeline in, device source out.
+#pragma once
+#include "generators/backend/ir.h"
+
+namespace halation::tile {
+
+// `reserved_shared_bytes` are left for the caller, after Program::shared_bytes.
+Program compile(const Halide::Pipeline &pipeline, const Directives &directives, const std::string &architecture,
+                int reserved_shared_bytes = 0);
+
+// Gives the C++ expression for the input or output of a given name, in terms of `call` and `item`. A buffer
+// has `data`, `stride[]` and `extent[]`. Bulk copies of buffer B also ask for B_map and maps_ready.
+using Binding = std::function<std::string(const std::string &name)>;
+
+// Prints `struct <name>`, for CUDA and HIP alike; it needs device/primitives.h. Its members are:
+//   kWarps, kProducerWarps, kSharedBytes
+//   Rings                          how far a thread has come; each starts from {}
+//   prepare(call)                  every thread calls it once, before a barrier of the block
+//   begin_producer(), produce(call, item, rings)   the producer warps, which follow the computing ones
+//   begin_consumer(), run(call, item, rings)       the computing warps
+// A block runs any number of items, one after another.
+std::string print_source(const Program &program, const std::string &name, const Binding &binding);
+
+}  // namespace halation::tile

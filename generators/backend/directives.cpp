@@ -1,0 +1,34 @@
+#include "generators/backend/directives.h"
+
+#include "generators/backend/error.h"
+
+namespace halation::tile {
+
+Halide::Expr exp2(const Halide::Expr &x) {
+    using Halide::Internal::Call;
+    return Call::make(Halide::Float(32), "fast_exp2", {x}, Call::PureExtern);
+}
+
+std::string plain_name(const std::string &name) { return name.substr(0, name.find('$')); }
+
+void Directives::spread(const Halide::Func &f, const Halide::Var &dimension, const Spread &how) {
+    const std::vector<Halide::Var> dimensions = f.args();
+    for (size_t n = 0; n < dimensions.size(); n++)
+        if (dimensions[n].same_as(dimension)) {
+            of(f).spreads[static_cast<int>(n)] = how;
+            return;
+        }
+    refuse(plain_name(f.name()), "it has no dimension ", dimension.name());
+}
+
+void Directives::copy_with(const Halide::Func &f, CopyEngine engine, int box_rows) {
+    of(f).engine = engine;
+    of(f).box_rows = box_rows;
+}
+
+Directives::OfFunc Directives::find(const std::string &name) const {
+    const auto found = funcs_.find(name);
+    return found == funcs_.end() ? OfFunc{} : found->second;
+}
+
+}  // namespace halation::tile

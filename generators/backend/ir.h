@@ -1,0 +1,152 @@
+// The tile IR: operations on whole tiles of constant size, around at most one serial loop.
+// Elementwise arithmetic stays in Halide expressions, which read tiles through read_tile.
+#pragma once
+#include <Halide.h>
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "generators/backend/directives.h"
+#include "generators/backend/error.h"
+#include "generators/backend/layout.h"
+
+namespace halation::tile {
+
+using Halide::Expr;
+using Halide::Type;
+using Halide::Internal::Call;
+
+// A Func's storage, without its dimensions of extent 1.
+struct Tile {
+    std::string name;
+    Type type;
+    std::vector<int> extents;
+    Directives::OfFunc directives;  // its spreads are indexed like `extents`
+    bool shared = false;
+    bool per_step = false;  // each iteration of the loop has a new one
+
+    // In registers:
+    std::vector<AxisLayout> layout;
+    bool packed = false;  // two neighbours along dimension 0 share a register
+
+    // In shared memory:
+    int inner = 0;  // the contiguous dimension
+    int depth = 1;  // of its ring
+    bool from_producer = false;
+    int offset = 0, barriers = 0;  // in bytes; a ring's "full" barriers come before its "empty" ones
+
+    int elements() const;
+    int row_bytes() const { return extents.empty() ? type.bytes() : extents[inner] * type.bytes(); }
+    int rows() const { return elements() * type.bytes() / row_bytes(); }
+    int panel_width() const;  // in bytes; 0 if the tile is not swizzled
+    int stage_bytes() const;
+};
+
+struct Axis {
+    std::string name;  // of its variable in the operation's expressions
+    int extent = 0;
+    AxisLayout layout;
+};
+
+// One side of a contraction.
+struct Operand {
+    std::string tile;
+    Expr value;       // 16 bits; it reads one element of the tile, and may convert it
+    int k_dimension = 0;  // of the tile
+    AxisLayout outer, k;
+};
+
+enum class Kind {
+    // What the algorithm says:
+    copy,      // tile = value, which is an element of an input; global to shared
+    store,     // buffer(at) = value, where `where`
+    map,       // tile = value
+    reduce,    // tile = tile (+ or max) value, over the last axis; each thread does its own part
+    contract,  // tile += a * b, over the last axis
+    // What the passes add:
+    combine_lanes,  // joins the threads' parts of a reduction; the last axis says who holds them
+    publish,        // each warp writes its part of `source` to the scratch tile
+    combine_warps,  // tile = the parts in `source`, joined
+    look_up,        // loads the indices that a copy will need
+    load_ahead,     // the two halves of a copy through registers
+    store_loaded,
+    commit_copies,
+    wait_copies,    // until `count` groups are left
+    barrier,        // of the computing warps
+    await,          // until the producer has filled the tile
+    release,        // the producer may refill it
+    wait_matrices,  // until `count` contractions are left; `retired` have finished
+    begin_turn,
+    end_turn,
+    branch,  // if `where` holds over all the axes in the whole warp, `body`; else `otherwise`
+    loop,    // `body`, for each step from `count` up to Program::steps
+};
+
+struct Op {
+    Kind kind = Kind::map;
+    std::string tile;
+    std::vector<Axis> axes;  // the tile's dimensions, then any that is reduced
+    Expr value, where;
+    Expr step;  // the iteration that it works for
+
+    Halide::Parameter buffer;  // store
+    std::vector<Expr> at;
+    bool is_max = false;     // reductions
+    bool overwrite = false;  // reduce and contract: ignore what the tile holds
+    Operand a, b;            // contract
+    const Instruction *instruction = nullptr;
+    std::string source;
+    int count = 0;
+    bool late = false;  // it works for the iteration before
+    std::vector<Op> body, otherwise, retired;
+
+    Op() = default;
+    explicit Op(Kind kind, std::string tile = "") : kind(kind), tile(std::move(tile)) {}
+    std::set<std::string> reads() const;
+    std::set<std::string> writes() const;
+};
+
+struct Program {
+    const Architecture *architecture = nullptr;
+    Directives directives;
+    std::map<std::string, Tile> tiles;
+    Expr steps;  // the loop's length; undefined if there is no loop
+    // Until the loop is pipelined, it is `before`, then `body` for each step, then `after`.
+    std::vector<Op> before, body, after;
+    std::vector<Op> consumer, producer;
+    int shared_bytes = 0;
+
+    std::vector<std::vector<Op> *> sections() { return {&before, &body, &after}; }
+    bool has_producer() const;
+};
+
+constexpr int kProducerWarps = 4;
+
+Expr step_variable();
+Expr axis_variable(const std::string &name);
+Expr read_tile(const Tile &tile, const std::vector<Expr> &coordinates);
+// Null unless the expression is itself a read of a tile, whose name is then tile_name(read).
+const Call *as_tile_read(const Expr &e);
+std::string tile_name(const Call *read);
+bool is_read_of(const Expr &e, const std::string &tile);
+std::vector<const Call *> tile_reads(const Expr &e);
+// Every call in the expression, outermost first.
+std::vector<const Call *> calls_in(const Expr &e);
+// True if it depends on neither an axis nor a tile.
+bool is_scalar(const Expr &e, const std::vector<Axis> &axes);
+
+// A select, or Halide's lazy if_then_else.
+struct Choice {
+    Expr condition, if_true, if_false;
+};
+std::optional<Choice> as_choice(const Expr &e);
+
+void for_each_op(const std::vector<Op> &ops, const std::function<void(const Op &)> &visit);
+
+// The program as text, for people.
+std::string describe(const Program &program);
+
+}  // namespace halation::tile

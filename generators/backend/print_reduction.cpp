@@ -1,0 +1,60 @@
+// Reductions: within a thread, then across lanes, then across warps through shared memory.
+#include "generators/backend/printer.h"
+
+namespace halation::tile {
+namespace {
+
+std::string joined(const Op &op, const std::string &a, const std::string &b) {
+    return op.is_max ? text("maximum(", a, ", ", b, ")") : text(a, " + ", b);
+}
+
+void print_in_thread(Printer &out, const Op &op) {
+    const Axis &reduced = op.axes.back();
+    // Two chains hide the latency of each other's operations.
+    const int chains = reduced.layout.registers() >= 8 ? 2 : 1;
+    out.open();
+    out.line("float parts[", chains, "];");
+    out.unrolled("term", reduced.layout.registers());
+    out.at_register(reduced, "term");
+    out.line("const float value = ", out.print(op.value), ";");
+    const std::string part = text("parts[term % ", chains, "]"), result = out.element(op.tile, op.axes);
+    out.line(part, " = term < ", chains, " ? value : ", joined(op, part, "value"), ";");
+    out.close();
+    if (chains > 1) out.line("parts[0] = ", joined(op, "parts[0]", "parts[1]"), ";");
+    out.line(result, " = ", op.overwrite ? "parts[0]" : joined(op, result, "parts[0]"), ";");
+}
+
+// The scratch tile keeps the warps' parts of one element side by side.
+std::string address_of_part(Printer &out, const Op &op, const std::string &scratch, const std::string &part) {
+    std::string index = "0";
+    for (size_t n = op.axes.size() - 1; n > 0; n--)
+        index = text("(", index, " * ", op.axes[n - 1].extent, " + ", out.print(axis_variable(op.axes[n - 1].name)), ")");
+    return out.shared_element(out.program.tiles.at(scratch), {text(index, " * ", op.axes.back().layout.warp.count, " + ", part)});
+}
+
+}  // namespace
+
+void print_reduction(Printer &out, const Op &op) {
+    const Printer::Block block(out);
+    const AxisLayout &across = op.axes.back().layout;
+    out.each_register(op.axes, 0, op.axes.size() - 1);
+    if (op.kind == Kind::reduce) return print_in_thread(out, op);
+    if (op.kind == Kind::publish) {
+        std::vector<Axis> writers = op.axes;
+        writers.back().layout.lane = {};
+        const std::string part = Digit{across.warp.divisor, across.warp.count, 1}.of("warp");
+        return out.line("if (", is_first_holder(out, writers), ") store_shared(", address_of_part(out, op, op.tile, part), ", ",
+                        out.element(op.source, op.axes), ");");
+    }
+    const std::string result = out.element(op.tile, op.axes);
+    if (op.kind == Kind::combine_lanes) {
+        for (int distance = 1; distance < across.lane.count; distance *= 2)
+            out.line(result, " = ", joined(op, result, text("from_partner(", result, ", ", distance * across.lane.divisor, ")")), ";");
+        return;
+    }
+    out.unrolled("part", across.warp.count);
+    out.line("const float value = load_shared<float>(", address_of_part(out, op, op.source, "part"), ");");
+    out.line(result, " = part == 0 ? value : ", joined(op, result, "value"), ";");
+}
+
+}  // namespace halation::tile

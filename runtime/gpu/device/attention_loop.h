@@ -1,0 +1,50 @@
+// The persistent loop of an attention kernel. `Program` and `Merge` are printed by the tile back end.
+#pragma once
+#include "runtime/gpu/device/planner.h"
+#include "runtime/gpu/device/splits.h"
+
+namespace halation::tile {
+
+TILE_DEVICE void begin_launch(const AttentionLaunch &call) {
+    if (call.overlaps_previous == 0) wait_for_earlier_launches();
+    allow_next_launch();
+}
+
+// What follows this launch counts on everything before it having ended, too.
+TILE_DEVICE void end_launch(const AttentionLaunch &call) {
+    if (call.overlaps_previous != 0) wait_for_earlier_launches();
+}
+
+// Computes the jobs that `next` gives, and merges those that were split.
+template <class Shape, class Program, class Merge, class Next>
+TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
+    Splits<Shape, Merge, Program::kWarps> splits(call);
+    typename Program::Rings rings{};
+    for (;;) {
+        const Job job = next();
+        if (job.pieces == 0) break;
+        Program::run(call, job, rings);
+        if (job.partial >= 0) splits.arrive(job);
+    }
+    splits.merge();
+    end_launch(call);
+}
+
+// All warps plan alike, and copy for themselves.
+template <class Shape, class Program, class Merge>
+TILE_DEVICE void run_attention(const AttentionLaunch &call) {
+    begin_launch(call);
+    Planner<Shape::kRows, Shape::kKeyBlock> planner(call);
+    const auto share = [](uint32_t ticket) {
+        if (Program::kWarps == 1) return shuffle(ticket, 0);
+        const uint32_t place = shared_base() + Program::kSharedBytes;
+        if (thread_index() == 0) store_shared(place, ticket);
+        sync_block();
+        ticket = load_shared<uint32_t>(place);
+        sync_block();
+        return uniform(ticket);
+    };
+    compute_jobs<Shape, Program, Merge>(call, [&] { return planner.next(thread_index() == 0, share); });
+}
+
+}  // namespace halation::tile

@@ -1,0 +1,38 @@
+// The argument of an attention kernel: the call, and how this launch deals it out.
+#pragma once
+#include "runtime/gpu/kernel_code.h"
+#include "runtime/work_item.h"
+
+namespace halation::internal {
+
+struct AttentionLaunch : AttentionCall {
+    // It serves the requests whose query rows, for one KV head, are in (fewest_rows, most_rows].
+    int32_t fewest_rows, most_rows;
+    // It shares no output with the launch before it, so it need not wait for that one to end.
+    int32_t overlaps_previous;
+
+    Divisor heads;         // kv_heads
+    int32_t section_keys;  // how many keys, counted over all heads, stay in the L2 cache together
+    int32_t may_split;
+    // A gang of blocks takes the same keys for neighbouring heads, which lie side by side in memory.
+    Divisor gang;
+    int32_t gangs;
+    WorkCosts costs;
+
+    // The workspace. Counters are kCounterStride words apart: first the tickets', then each block's.
+    uint64_t *counters;
+    View<3> partial_mix;  // two slots for each block
+    View<2> partial_peak, partial_total;
+
+    int32_t maps_ready;
+    TensorMap k_map, v_map;
+};
+
+// Keeps counters in different sectors of the cache.
+constexpr int kCounterStride = 4;
+// Shared memory that the work-item loop needs after the program's own.
+constexpr int kLoopSharedBytes = 160;
+// Merge and append kernels run this many independent warps in a block.
+constexpr int kIndependentWarps = 4;
+
+}  // namespace halation::internal

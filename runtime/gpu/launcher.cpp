@@ -1,0 +1,222 @@
+// The Device of every GPU: it chooses kernels, sizes their launches and hands them to a driver.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+
+#include "runtime/dispatch.h"
+#include "runtime/error.h"
+#include "runtime/gpu/partition.h"
+
+namespace halation::internal {
+namespace {
+
+// Matrix units are so much faster than memory that a block of keys costs about this many rows.
+constexpr int32_t kLoadCostInRows = 96;
+// The share of the L2 cache that the keys and values of a section of heads may fill.
+constexpr double kSectionShare = 0.6;
+
+const GpuKernelCode &code_of(const Kernel &kernel) { return *static_cast<const GpuKernelCode *>(kernel.code); }
+
+int cache_element_bytes(const Cache &cache) { return cache.cache_type >= HALATION_F8_E4M3FN ? 1 : 2; }
+
+// One launch of a call.
+struct Step {
+    const Kernel *kernel = nullptr;
+    const LoadedKernel *loaded = nullptr;
+    int32_t fewest_rows = 0, most_rows = 0;
+    Partition plan;
+};
+
+// A call's long queries and its short ones go to different kernels.
+struct Steps {
+    std::array<Step, 2> list;
+    size_t count = 0;
+
+    const Step *begin() const { return list.data(); }
+    const Step *end() const { return list.data() + count; }
+    size_t workspace_bytes() const { return list[0].plan.workspace_bytes + list[1].plan.workspace_bytes; }
+};
+
+class GpuDevice : public Device {
+public:
+    explicit GpuDevice(std::unique_ptr<GpuDriver> driver)
+        : driver_(std::move(driver)), kernels_(driver_->properties().targets, driver_->kernel_table(), kLoadCostInRows) {
+        for (const Kernel *kernel : kernels_.all()) loaded_[kernel];
+    }
+
+    std::string name() const override { return driver_->properties().name; }
+    std::string architecture() const override {
+        const std::vector<const Kernel *> all = kernels_.all();
+        for (const std::string &target : kernels_.targets)
+            if (std::any_of(all.begin(), all.end(), [&](const Kernel *kernel) { return target == kernel->target; })) return target;
+        return kernels_.targets.front();
+    }
+    int processors() const override { return driver_->properties().processors; }
+    bool is_host() const override { return false; }
+    std::vector<const Kernel *> kernels() const override { return kernels_.all(); }
+
+    void initialize() override {
+        for (const Kernel *kernel : kernels_.all()) load(*kernel);
+        unit_scale();
+    }
+
+    size_t workspace_bytes(const AttentionCall &call, const halation_context &context) override {
+        return steps_of(call, context).workspace_bytes();
+    }
+
+    Explanation explain(const AttentionCall &call, const halation_context &context) override {
+        Explanation explanation;
+        for (const Step &step : steps_of(call, context)) {
+            const bool first = explanation.kernel.empty();
+            explanation.kernel += text(first ? "" : "+", step.kernel->name);
+            explanation.reason += text(first ? "" : "; ", reason_for(kernels_, *step.kernel, call, step.most_rows, context.kernel));
+        }
+        return explanation.kernel.empty() ? Explanation{"none", "the call has no queries"} : explanation;
+    }
+
+    void run(const AttentionCall &call, const halation_context &context) override {
+        const Steps steps = steps_of(call, context);
+        if (const size_t needed = steps.workspace_bytes(); needed > 0 && (context.workspace == nullptr || context.workspace_bytes < needed))
+            fail(HALATION_INVALID_ARGUMENT, "workspace has ", context.workspace == nullptr ? 0 : context.workspace_bytes,
+                 " bytes, but this call needs ", needed, "; halation_attention_workspace gives the size");
+        AttentionLaunch launch{};
+        static_cast<AttentionCall &>(launch) = call;
+        default_scales(launch);
+        launch.heads = Divisor::of(call.kv_heads);
+        const int64_t key_bytes = int64_t{cache_element_bytes(call)} * (call.key_dim + (call.rope_dim > 0 ? call.rope_dim : call.value_dim));
+        launch.section_keys = static_cast<int32_t>(kSectionShare * static_cast<double>(driver_->properties().l2_bytes) / static_cast<double>(key_bytes));
+        auto *workspace = static_cast<char *>(context.workspace);
+        for (const Step &step : steps) {
+            launch.fewest_rows = step.fewest_rows;
+            launch.most_rows = step.most_rows;
+            launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
+            launch.may_split = static_cast<int32_t>(step.plan.may_split);
+            launch.gang = Divisor::of(step.plan.gang);
+            launch.gangs = step.plan.blocks / step.plan.gang;
+            launch.costs = code_of(*step.kernel).costs;
+            lay_out_workspace(launch, step.plan, workspace);
+            const int box_rows = code_of(*step.kernel).box_rows;
+            launch.maps_ready = static_cast<int32_t>(map_tensor(launch.k_map, call.k, box_rows, call) && map_tensor(launch.v_map, call.v, box_rows, call));
+            driver_->launch(*step.kernel, *step.loaded, step.plan.blocks, &launch, sizeof launch, context.stream, true);
+            workspace += step.plan.workspace_bytes;
+        }
+    }
+
+    void run(const MergeCall &call, const halation_context &context) override {
+        launch_rows(choose_kernel(kernels_, call, context.kernel), call, int64_t{call.tokens} * call.heads, context);
+    }
+
+    void run(const AppendCall &call, const halation_context &context) override {
+        const Kernel &kernel = choose_kernel(kernels_, call, context.kernel);
+        AppendCall scaled = call;
+        default_scales(scaled);
+        launch_rows(kernel, scaled, call.pages > 0 ? int64_t{call.tokens} * call.kv_heads : 0, context);
+    }
+
+    void *allocate(size_t bytes) override { return driver_->allocate(bytes); }
+    void release(void *memory) noexcept override { driver_->release(memory); }
+    void upload(void *to, const void *from, size_t bytes, void *stream) override { driver_->upload(to, from, bytes, stream); }
+    void download(void *to, const void *from, size_t bytes, void *stream) override { driver_->download(to, from, bytes, stream); }
+    void synchronize(void *stream) override { driver_->synchronize(stream); }
+
+private:
+    // Made on first use. A failure leaves it to be tried again.
+    template <class T>
+    class Lazy {
+    public:
+        template <class Make>
+        const T &get(std::mutex &mutex, Make make) {
+            if (!ready_.load(std::memory_order_acquire)) {
+                const std::lock_guard lock(mutex);
+                if (!ready_.load(std::memory_order_relaxed)) value_ = make();
+                ready_.store(true, std::memory_order_release);
+            }
+            return value_;
+        }
+
+    private:
+        std::atomic<bool> ready_{false};
+        T value_{};
+    };
+
+    std::unique_ptr<GpuDriver> driver_;
+    KernelSet kernels_;
+    std::mutex mutex_;
+    std::unordered_map<const Kernel *, Lazy<LoadedKernel>> loaded_;
+    Lazy<void *> unit_scale_;
+
+    const LoadedKernel &load(const Kernel &kernel) {
+        return loaded_.at(&kernel).get(mutex_, [&] { return driver_->load(kernel); });
+    }
+
+    void *unit_scale() {
+        return unit_scale_.get(mutex_, [&] {
+            const float one = 1;
+            void *memory = driver_->allocate(sizeof one);
+            driver_->upload(memory, &one, sizeof one, nullptr);
+            return memory;
+        });
+    }
+
+    void default_scales(Cache &cache) {
+        if (cache_element_bytes(cache) != 1) return;
+        for (View<3> *scale : {&cache.k_scale, &cache.v_scale})
+            if (scale->data == nullptr) *scale = {unit_scale(), {0, 0, 0}, {1, 1, 1}};
+    }
+
+    Steps steps_of(const AttentionCall &call, const halation_context &context) {
+        const Lengths &lengths = call.lengths;
+        if (int64_t{lengths.total_tokens} * call.group * call.kv_heads > kMaxLength * int64_t{2})
+            fail(HALATION_UNSUPPORTED, "q has ", lengths.total_tokens, " tokens of ", int64_t{call.group} * call.kv_heads,
+                 " heads; a GPU call takes at most 2^30 (token, head) pairs");
+        const int32_t most_rows = lengths.max_q_len * call.group;
+        const auto kernel_for = [&](int32_t rows) { return &choose_kernel(kernels_, call, rows, context.kernel); };
+        // Which side of the line a request falls on must not depend on its batch, and nor must its kernel.
+        const bool by_class = lengths.q_indptr != nullptr || call.batch_invariant != 0;
+        const Kernel *longest = kernel_for(!by_class ? most_rows : most_rows > kMostNarrowRows ? kMaxLength : 1);
+        Steps steps;
+        if (most_rows == 0 || lengths.batch == 0 || lengths.total_tokens == 0) return steps;
+        const Kernel *shortest = lengths.q_indptr != nullptr && lengths.batch > 1 ? kernel_for(1) : longest;
+        if (shortest == longest && call.batch_invariant == 0 && lengths.batch == 1) longest = shortest = kernel_for(most_rows);
+        const auto add = [&](const Kernel *kernel, int32_t fewest, int32_t most) {
+            const LoadedKernel &loaded = load(*kernel);
+            const int32_t resident = std::clamp(loaded.resident_blocks, 1, code_of(*kernel).resident_blocks);
+            steps.list.at(steps.count++) = {kernel, &loaded, fewest, most, partition(call, *kernel, resident * processors(), most)};
+        };
+        add(longest, shortest == longest ? 0 : kMostNarrowRows, most_rows);
+        if (shortest != longest) add(shortest, 0, kMostNarrowRows);
+        return steps;
+    }
+
+    // False if the bulk copy engine cannot describe the tensor, or could never use it.
+    bool map_tensor(TensorMap &map, const View<5> &view, int box_rows, const Cache &cache) {
+        if (box_rows == 0 || view.extent[1] < box_rows) return false;
+        const int64_t element = cache_element_bytes(cache);
+        TensorMapShape shape{view.data, 5, {}, {}, {static_cast<uint32_t>(128 / element), static_cast<uint32_t>(box_rows), 1, 1, 1}};
+        for (int n = 0; n < 5; n++) {
+            const int64_t stride = n == 0 ? element : view.extent[n] > 1 ? view.stride[n] * element : 16;
+            if (view.extent[n] < 1 || stride <= 0 || stride >= int64_t{1} << 40) return false;
+            shape.extent[n] = view.extent[n];
+            shape.stride_bytes[n] = stride;
+        }
+        driver_->encode(map, shape);
+        return true;
+    }
+
+    template <class Call>
+    void launch_rows(const Kernel &kernel, const Call &call, int64_t rows, const halation_context &context) {
+        if (rows == 0) return;
+        const LoadedKernel &loaded = load(kernel);
+        const int64_t capacity = int64_t{std::max(loaded.resident_blocks, 1)} * processors();
+        const int64_t blocks = std::min(capacity, (rows + kIndependentWarps - 1) / kIndependentWarps);
+        driver_->launch(kernel, loaded, static_cast<int>(blocks), &call, sizeof call, context.stream, true);
+    }
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_gpu_device(std::unique_ptr<GpuDriver> driver) { return std::make_unique<GpuDevice>(std::move(driver)); }
+
+}  // namespace halation::internal
