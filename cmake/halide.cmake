@@ -1,6 +1,96 @@
-# Provides halation_halide: Halide 21's header and library.
-set(HALATION_HALIDE_DIR "${PROJECT_SOURCE_DIR}/.deps/halide" CACHE PATH "Where the halide wheel is unpacked")
-add_library(halation_halide SHARED IMPORTED GLOBAL)
-set_target_properties(halation_halide PROPERTIES
-  IMPORTED_LOCATION "${HALATION_HALIDE_DIR}/lib64/libHalide.so"
-  INTERFACE_INCLUDE_DIRECTORIES "${HALATION_HALIDE_DIR}/include")
+# Provides halation_halide: Halide 21's header and library. It takes an installed Halide 21 if there is one,
+# and else its makers' own binary, the `halide` wheel. pip only downloads that; nothing runs its Python.
+include_guard(GLOBAL)
+
+if(Halation_IS_TOP_LEVEL)
+  set(HALATION_HALIDE_DIR "${Halation_SOURCE_DIR}/.deps/halide" CACHE PATH "Where the halide wheel is unpacked")
+else()
+  set(HALATION_HALIDE_DIR "${CMAKE_BINARY_DIR}/.deps/halide" CACHE PATH "Where the halide wheel is unpacked")
+endif()
+
+function(_halation_is_halide_21 accepted include_folder)
+  file(STRINGS "${include_folder}/HalideRuntime.h" version REGEX "^#define HALIDE_VERSION_MAJOR 21$")
+  if(NOT version OR NOT EXISTS "${include_folder}/Halide.h")
+    set(${accepted} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(_halation_unpack_halide folder)
+  set(release 21.0.0)
+  set(checksum 3686c2b4c9aed1e26e1e55631608b2c4a4c3fe2d4386505ba1921859adb683ab)
+  set(advice "Install Halide 21 and set Halide_ROOT to it, or set HALATION_HALIDE_DIR to the halide folder of "
+    "an unpacked halide ${release} wheel.")
+  if(NOT CMAKE_HOST_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_HOST_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    message(FATAL_ERROR "Halide 21 was not found, and only its x86-64 Linux wheel is pinned. " ${advice})
+  endif()
+  find_program(pip NAMES pip3 pip NO_CACHE)
+  if(NOT pip)
+    message(FATAL_ERROR "Halide 21 was not found, and there is no pip to download it. " ${advice})
+  endif()
+
+  message(STATUS "Downloading Halide ${release} (69 MB) into ${folder}")
+  set(scratch "${folder}.download")
+  file(REMOVE_RECURSE "${scratch}")
+  # Every wheel of a release holds the same library, so one is pinned whatever Python is here.
+  execute_process(COMMAND "${pip}" download --quiet --no-deps --only-binary :all: --python-version 3.11
+    --platform manylinux_2_28_x86_64 --dest "${scratch}" halide==${release} RESULT_VARIABLE failed)
+  file(GLOB wheel "${scratch}/*.whl")
+  if(failed OR NOT wheel)
+    message(FATAL_ERROR "pip could not download halide ${release}. " ${advice})
+  endif()
+  file(SHA256 "${wheel}" found)
+  if(NOT found STREQUAL checksum)
+    message(FATAL_ERROR "${wheel} has SHA-256 ${found}; it must be ${checksum}.")
+  endif()
+  file(ARCHIVE_EXTRACT INPUT "${wheel}" DESTINATION "${scratch}" PATTERNS halide/include/* halide/lib64/libHalide.so)
+  # In one step, so that an interrupted run leaves no half of it.
+  file(RENAME "${scratch}/halide" "${folder}" RESULT failed)
+  file(REMOVE_RECURSE "${scratch}")
+  if(failed)
+    message(FATAL_ERROR "HALATION_HALIDE_DIR is ${folder}, which exists but does not hold Halide. " ${advice})
+  endif()
+endfunction()
+
+function(_halation_provide_halide)
+  add_library(halation_halide INTERFACE IMPORTED GLOBAL)
+  if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.28)
+    find_package(Halide 21...<22 CONFIG QUIET GLOBAL COMPONENTS Halide)
+    if(Halide_FOUND)
+      message(STATUS "Halide: ${Halide_DIR}")
+      target_link_libraries(halation_halide INTERFACE Halide::Halide)
+      return()
+    endif()
+  endif()
+
+  # Halide's own package needs CMake 3.28, so look for its files in the places where it would be.
+  find_path(include HalideRuntime.h HINTS ${Halide_ROOT} ENV Halide_ROOT "${Halide_DIR}/../../.."
+    PATH_SUFFIXES include VALIDATOR _halation_is_halide_21 NO_CACHE)
+  if(NOT include)
+    if(NOT EXISTS "${HALATION_HALIDE_DIR}/include/HalideRuntime.h")
+      _halation_unpack_halide("${HALATION_HALIDE_DIR}")
+    endif()
+    set(include "${HALATION_HALIDE_DIR}/include")
+    set(accepted TRUE)
+    _halation_is_halide_21(accepted "${include}")
+    if(NOT accepted)
+      message(FATAL_ERROR "HALATION_HALIDE_DIR is ${HALATION_HALIDE_DIR}, whose Halide is not release 21.")
+    endif()
+  endif()
+  get_filename_component(root "${include}/.." ABSOLUTE)
+  find_library(library Halide PATHS "${root}" PATH_SUFFIXES lib64 lib lib/${CMAKE_LIBRARY_ARCHITECTURE}
+    NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
+  if(NOT library)
+    message(FATAL_ERROR "${root} has Halide 21's headers but no libHalide.")
+  endif()
+  message(STATUS "Halide: ${library}")
+  target_include_directories(halation_halide INTERFACE "${include}")
+  target_link_libraries(halation_halide INTERFACE "${library}")
+endfunction()
+
+# find_path and its kin do not search if their variable is set, and the including project may use these.
+block(SCOPE_FOR VARIABLES)
+  foreach(variable pip include library)
+    set(${variable} NOTFOUND)
+  endforeach()
+  _halation_provide_halide()
+endblock()

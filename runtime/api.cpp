@@ -60,7 +60,7 @@ bool has_work(const AttentionCall &call) {
 halation_status attend(Operation operation, const halation_attention_args *args,
                        const halation_context *where) {
     return guarded([&] {
-        const AttentionCall call = read_attention(*Current("args", args), operation, Memory::required);
+        const AttentionCall call = read_attention(*Current("args", args), operation, Pointers::required);
         on_device(where, [&](Device &device, const halation_context &context) {
             if (device.is_host()) check_contents(call, device, nullptr);
             if (has_work(call)) device.run(call, context);
@@ -68,9 +68,9 @@ halation_status attend(Operation operation, const halation_attention_args *args,
     });
 }
 
-AttentionCall read_any_attention(const halation_attention_args *given, Memory memory) {
+AttentionCall read_any_attention(const halation_attention_args *given, Pointers pointers) {
     const Current args("args", given);
-    return read_attention(*args, operation_of(*args), memory);
+    return read_attention(*args, operation_of(*args), pointers);
 }
 
 template <class Call>
@@ -170,7 +170,7 @@ halation_status halation_attention_workspace(const halation_attention_args *args
                                              const halation_context *context, size_t *bytes) {
     return guarded([&] {
         if (bytes == nullptr) refuse("bytes is NULL; it must point to where the answer goes");
-        const AttentionCall call = read_any_attention(args, Memory::optional);
+        const AttentionCall call = read_any_attention(args, Pointers::optional);
         on_device(context, [&](Device &device, const halation_context &current) {
             *bytes = has_work(call) ? device.workspace_bytes(call, current) : 0;
         });
@@ -179,14 +179,14 @@ halation_status halation_attention_workspace(const halation_attention_args *args
 
 halation_status halation_attention_validate(const halation_attention_args *args,
                                             const halation_context *context) {
-    return guarded([&] { validate(read_any_attention(args, Memory::required), context); });
+    return guarded([&] { validate(read_any_attention(args, Pointers::required), context); });
 }
 
 halation_status halation_attention_explain(const halation_attention_args *args,
                                            const halation_context *context, halation_choice *choice) {
     return guarded([&] {
         const size_t size = checked_struct_size("choice", choice, sizeof *choice);
-        const AttentionCall call = read_any_attention(args, Memory::optional);
+        const AttentionCall call = read_any_attention(args, Pointers::optional);
         on_device(context, [&](Device &device, const halation_context &current) {
             const Explanation why =
                 has_work(call) ? device.explain(call, current) : Explanation{"none", "there are no queries"};

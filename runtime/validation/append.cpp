@@ -5,7 +5,7 @@ namespace halation::internal {
 namespace {
 
 Argument argument(const char *name, const halation_tensor &tensor) {
-    return {name, tensor, Memory::required};
+    return {name, tensor, Pointers::required};
 }
 
 // New tokens, and the caches that take them.

@@ -57,7 +57,8 @@ bool Argument::empty() const {
 void *Argument::data() const {
     // Planning asks which pointers are null, so a tensor that is not yet allocated needs a stand-in.
     alignas(256) static char unallocated;
-    return tensor_.data == nullptr && memory_ == Memory::optional && present() ? &unallocated : tensor_.data;
+    return tensor_.data == nullptr && pointers_ == Pointers::optional && present() ? &unallocated
+                                                                                   : tensor_.data;
 }
 
 void Argument::expect(Types types, int least_rank, int most_rank, const char *form, LastStride last) const {

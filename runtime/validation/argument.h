@@ -39,7 +39,7 @@ struct Shape {
 std::ostream &operator<<(std::ostream &stream, Shape shape);
 
 // The queries about a call read shapes only, so they may be made before anything is allocated.
-enum class Memory { required, optional };
+enum class Pointers { required, optional };
 
 // Tensors whose last dimension is not a run of channels, keys or entries may have any stride there.
 enum class LastStride { one, any };
@@ -49,8 +49,8 @@ constexpr int kBroadcast = -1;
 
 class Argument {
 public:
-    Argument(const char *name, const halation_tensor &tensor, Memory memory)
-        : name_(name), tensor_(tensor), memory_(memory) {}
+    Argument(const char *name, const halation_tensor &tensor, Pointers pointers)
+        : name_(name), tensor_(tensor), pointers_(pointers) {}
 
     const char *name() const { return name_; }
     bool present() const { return tensor_.dtype != HALATION_DTYPE_NONE || tensor_.data != nullptr; }
@@ -102,7 +102,7 @@ private:
 
     const char *name_;
     const halation_tensor &tensor_;
-    Memory memory_;
+    Pointers pointers_;
 };
 
 // For enums and other small ranges. `allowed` lists the values in words.

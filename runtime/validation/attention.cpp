@@ -16,8 +16,8 @@ int32_t read_window(const char *name, int32_t width) {
 
 class AttentionReader {
 public:
-    AttentionReader(AttentionCall &call, const halation_attention_args &args, Memory memory)
-        : call_(call), args_(args), memory_(memory) {}
+    AttentionReader(AttentionCall &call, const halation_attention_args &args, Pointers pointers)
+        : call_(call), args_(args), pointers_(pointers) {}
 
     void read() {
         expect_option("layout", args_.layout, HALATION_BSHD, "HALATION_BHSD or HALATION_BSHD");
@@ -34,7 +34,7 @@ public:
 
 private:
     Argument argument(const char *name, const halation_tensor &tensor) const {
-        return {name, tensor, memory_};
+        return {name, tensor, pointers_};
     }
     bool is_mla() const { return call_.operation == Operation::mla_decode; }
     bool is_flash() const { return call_.operation == Operation::flash_attention; }
@@ -305,7 +305,7 @@ private:
 
     AttentionCall &call_;
     const halation_attention_args &args_;
-    Memory memory_;
+    Pointers pointers_;
     // The queries' axes. To begin with, those of [T, Hq, D] with one token for each request.
     int head_ = 1, token_ = kBroadcast, request_ = 0;
 };
@@ -318,10 +318,10 @@ Operation operation_of(const halation_attention_args &args) {
     return any(args.k_cache, args.v_cache) ? Operation::paged_attention : Operation::flash_attention;
 }
 
-AttentionCall read_attention(const halation_attention_args &args, Operation operation, Memory memory) {
+AttentionCall read_attention(const halation_attention_args &args, Operation operation, Pointers pointers) {
     AttentionCall call{};
     call.operation = operation;
-    AttentionReader(call, args, memory).read();
+    AttentionReader(call, args, pointers).read();
     return call;
 }
 

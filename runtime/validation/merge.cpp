@@ -4,8 +4,8 @@
 namespace halation::internal {
 
 MergeCall read_merge(const halation_merge_args &args) {
-    const Argument outs("outs", args.outs, Memory::required), lses("lses", args.lses, Memory::required),
-        out("out", args.out, Memory::required), lse("lse", args.lse, Memory::required);
+    const Argument outs("outs", args.outs, Pointers::required), lses("lses", args.lses, Pointers::required),
+        out("out", args.out, Pointers::required), lse("lse", args.lse, Pointers::required);
     expect_option("args.reserved", args.reserved, 0, "0");
     outs.expect(kQueryTypes, 4, 4, "[N, T, H, D]");
     outs.expect_extent(0, 0, kMaxLength, "number of states");

@@ -1,0 +1,41 @@
+# Finds the GPU compilers, HALATION_NVCC and HALATION_AMDGPU_CLANG, and says which targets they build.
+include_guard(GLOBAL)
+
+find_program(HALATION_NVCC nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
+  PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin DOC "The compiler for CUDA kernels")
+
+# ROCm's own clang comes first, and then the newest of the distribution's.
+find_program(HALATION_AMDGPU_CLANG clang++ PATHS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES lib/llvm/bin llvm/bin
+  NO_DEFAULT_PATH DOC "The compiler for AMDGPU kernels")
+find_program(HALATION_AMDGPU_CLANG
+  NAMES clang++-24 clang++-23 clang++-22 clang++-21 clang++-20 clang++-19 clang++-18 clang++-17 clang++-16
+    clang++-15 clang++
+  DOC "The compiler for AMDGPU kernels")
+
+# Sets `problem` to why a GPU target cannot be built here, or to nothing.
+function(_halation_compiler_problem problem target)
+  set(${problem} "" PARENT_SCOPE)
+  if(target MATCHES "^sm_")
+    if(NOT HALATION_NVCC)
+      set(${problem} "no CUDA toolkit was found (set HALATION_NVCC to its nvcc)" PARENT_SCOPE)
+      return()
+    endif()
+    execute_process(COMMAND "${HALATION_NVCC}" --version OUTPUT_VARIABLE version ERROR_QUIET)
+    if(NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
+      set(${problem} "${HALATION_NVCC} is not from CUDA 12 or later" PARENT_SCOPE)
+    endif()
+  elseif(target MATCHES "^gfx")
+    if(NOT HALATION_AMDGPU_CLANG)
+      set(${problem} "no clang was found (set HALATION_AMDGPU_CLANG)" PARENT_SCOPE)
+      return()
+    endif()
+    # This also links, which needs lld.
+    execute_process(COMMAND "${HALATION_AMDGPU_CLANG}" -x hip --offload-arch=${target} -mcode-object-version=5
+      --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc /dev/null
+      -o "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/halation_probe.co" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+    if(failed)
+      set(${problem} "${HALATION_AMDGPU_CLANG} is too old for it, or lacks lld (set HALATION_AMDGPU_CLANG)"
+        PARENT_SCOPE)
+    endif()
+  endif()
+endfunction()
