@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "tests/simulator/machine.h"
@@ -18,6 +19,17 @@ using Lock = std::lock_guard<std::mutex>;
 // All the cards share one scheduler and one set of stacks.
 std::mutex machine_mutex;
 Counts counts;
+std::set<const void *> captured_streams;
+
+bool is_captured(const void *stream) {
+    const Lock lock(machine_mutex);
+    return captured_streams.count(stream) != 0;
+}
+
+// A launch takes a copy of its argument, which both vendors limit to this size.
+struct alignas(64) Parameter {
+    std::array<char, 4096> bytes;
+};
 
 bool is_set(const char *variable) {
     const char *value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): nothing here sets any
@@ -55,24 +67,33 @@ public:
     }
 
     void launch(const Kernel &kernel, const LoadedKernel &loaded, int blocks, const void *arguments,
-                size_t argument_bytes, void * /*stream*/, bool early_start) override {
-        if (blocks < 1 || argument_bytes > 4096)
+                size_t argument_bytes, void *stream, bool early_start) override {
+        if (blocks < 1 || argument_bytes > sizeof(Parameter))
             fault("kernel ", kernel.name, " cannot be launched with ", blocks, " blocks and ", argument_bytes,
                   " bytes of arguments");
-        const Lock lock(machine_mutex);
-        Launch launch{chip_,
-                      memory_,
-                      kernel.name,
-                      *static_cast<const GpuKernelCode *>(loaded.function),
-                      arguments,
-                      argument_bytes,
-                      blocks,
-                      settings().blocks_in_turn ? 1 : kProcessors * loaded.resident_blocks,
-                      early_start && chip_.family == Family::hopper,
-                      settings().count_bank_conflicts,
-                      counts};
-        counts.launches++;
-        run(launch);
+        Parameter parameter;
+        std::memcpy(&parameter, arguments, argument_bytes);
+        const auto run_now = [this, name = kernel.name, loaded, blocks, parameter, argument_bytes,
+                              early_start] {
+            const Lock lock(machine_mutex);
+            Launch launch{chip_,
+                          memory_,
+                          name,
+                          *static_cast<const GpuKernelCode *>(loaded.function),
+                          &parameter,
+                          argument_bytes,
+                          blocks,
+                          settings().blocks_in_turn ? 1 : kProcessors * loaded.resident_blocks,
+                          early_start && chip_.family == Family::hopper,
+                          settings().count_bank_conflicts,
+                          counts};
+            counts.launches++;
+            run(launch);
+        };
+        if (is_captured(stream))
+            static_cast<std::vector<std::function<void()>> *>(stream)->emplace_back(run_now);
+        else
+            run_now();
     }
 
     void encode(TensorMap &map, const TensorMapShape &shape) override {
@@ -90,15 +111,21 @@ public:
         memory_.release(memory);
     }
 
-    void upload(void *to, const void *from, size_t bytes, void * /*stream*/) override {
+    void upload(void *to, const void *from, size_t bytes, void *stream) override {
+        synchronize(stream);
         copy(to, from, bytes, to, "an upload writes");
     }
 
-    void download(void *to, const void *from, size_t bytes, void * /*stream*/) override {
+    void download(void *to, const void *from, size_t bytes, void *stream) override {
+        synchronize(stream);
         copy(to, from, bytes, from, "a download reads");
     }
 
-    void synchronize(void * /*stream*/) override {}
+    void synchronize(void *stream) override {
+        if (is_captured(stream))
+            fail(HALATION_INVALID_ARGUMENT,
+                 "stream is being captured into a graph, so nothing can wait for it");
+    }
 
 private:
     void copy(void *to, const void *from, size_t bytes, const void *on_device, const char *access) {
@@ -115,6 +142,20 @@ private:
 };
 
 }  // namespace
+
+Graph::Graph() {
+    const Lock lock(machine_mutex);
+    captured_streams.insert(stream());
+}
+
+Graph::~Graph() {
+    const Lock lock(machine_mutex);
+    captured_streams.erase(stream());
+}
+
+void Graph::replay() const {
+    for (const auto &launch : launches_) launch();
+}
 
 Settings &settings() {
     static Settings current{is_set("HALATION_SIM_BLOCKS_IN_TURN"), is_set("HALATION_SIM_BANK_CONFLICTS")};

@@ -1,4 +1,4 @@
-// A GpuDriver over the simulator. Streams mean nothing to it: a launch has ended when it returns.
+// A GpuDriver over the simulator. A launch has ended when it returns, unless its stream is a Graph's.
 #pragma once
 #include <memory>
 #include <string>

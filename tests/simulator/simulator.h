@@ -1,6 +1,7 @@
 // Runs emitted CUDA and HIP source on the CPU, lane by lane. docs/simulator.md says what it checks.
 #pragma once
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,22 @@ int32_t device_type(const std::string &architecture);
 
 // The architectures that this build can simulate.
 std::vector<std::string> architectures();
+
+// Stands for a stream that is being captured into a graph: launches on it are kept, and not run.
+class Graph {
+public:
+    Graph();
+    Graph(const Graph &) = delete;
+    Graph &operator=(const Graph &) = delete;
+    ~Graph();
+
+    void *stream() { return &launches_; }
+    size_t launches() const { return launches_.size(); }
+    void replay() const;
+
+private:
+    std::vector<std::function<void()>> launches_;
+};
 
 // These apply to later launches on all simulated cards.
 struct Settings {

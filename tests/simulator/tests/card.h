@@ -33,13 +33,14 @@ public:
 
     // Returns the fault's message, or "" if there was none.
     std::string run(Shape shape, const Body &body) {
-        const auto call = [](const void *argument) { (*static_cast<const Body *>(argument))(); };
+        const auto call = [](const void *copy) { (**static_cast<const Body *const *>(copy))(); };
+        const Body *argument = &body;
         const internal::GpuKernelCode code{nullptr, 0, call, shape.threads, kSharedBytes, 1, 0};
         internal::Kernel kernel{};
         kernel.name = "under_test";
         kernel.code = &code;
         try {
-            driver_->launch(kernel, driver_->load(kernel), shape.blocks, &body, sizeof body, nullptr,
+            driver_->launch(kernel, driver_->load(kernel), shape.blocks, &argument, sizeof(void *), nullptr,
                             shape.early_start);
         } catch (const internal::Failure &failure) {
             EXPECT_EQ(failure.status(), HALATION_DEVICE_ERROR);

@@ -173,6 +173,26 @@ TEST_F(SimulatorFaults, EveryBlockOfALargeGridRuns) {
     for (uint32_t block = 0; block < 20; block++) EXPECT_EQ(data[block], block);
 }
 
+using Counter = uint64_t *;
+TILE_KERNEL(count_blocks, Counter, 32, 1) {
+    if (thread_index() == 0) atomic_add(arguments, 1);
+}
+
+TEST_F(SimulatorFaults, ACapturedLaunchRunsAtEachReplay) {
+    const internal::GpuKernelCode code{nullptr, 0, count_blocks_simulated, 32, 0, 1, 0};
+    internal::Kernel kernel{};
+    kernel.name = "count_blocks";
+    kernel.code = &code;
+    auto *count = card.allocate<uint64_t>(1);
+    Graph graph;
+    card.driver().launch(kernel, card.driver().load(kernel), 5, &count, sizeof count, graph.stream(), false);
+    EXPECT_EQ(*count, 0U);
+    EXPECT_THROW(card.driver().synchronize(graph.stream()), internal::Failure);
+    graph.replay();
+    graph.replay();
+    EXPECT_EQ(*count, 10U);
+}
+
 TEST_F(SimulatorFaults, BankConflictsAreCounted) {
     const auto conflicts_at_stride = [&](int words) {
         take_counts();
