@@ -1,0 +1,143 @@
+#include "bench/tool/case_call.h"
+
+#include <cstring>
+#include <set>
+
+#include "bench/support/words.h"
+
+namespace halation::tool {
+namespace {
+
+using namespace support;
+
+constexpr int64_t kLargestHeadDim = 512;
+
+void apply(const Option &option, halation_attention_args &args) {
+    if (option.name == "scale") {
+        args.scale = option.number();
+        args.has_scale = 1;
+    } else if (option.name == "softcap") {
+        args.softcap = option.number();
+        if (args.softcap < 0) option.must_be("0 or more");
+    } else if (option.name == "causal") {
+        args.causal = option.flag();
+    } else if (option.name == "window_left") {
+        args.window_left = option.window();
+    } else if (option.name == "window_right") {
+        args.window_right = option.window();
+    } else if (option.name == "lse_base") {
+        args.lse_base = option.choice({{"e", HALATION_LSE_BASE_E}, {"2", HALATION_LSE_BASE_2}});
+    } else if (option.name == "layout") {
+        args.layout = option.layout();
+    } else if (option.name == "kv_layout") {
+        args.kv_layout = option.kv_layout();
+    } else if (option.name == "batch_invariant") {
+        args.batch_invariant = option.flag();
+    } else if (option.name != "format") {
+        refuse("there is no option ", in_quotes(option.name),
+               "; the options are scale, softcap, causal, window_left, window_right, lse_base, layout, "
+               "kv_layout and batch_invariant");
+    }
+}
+
+bool holds_indices(const std::string &name) {
+    return name == "q_indptr" || name == "q_positions" || name == "block_table" || name.rfind("kv_", 0) == 0;
+}
+
+void narrow_to_i32(const std::string &name, StoredTensor &tensor) {
+    const size_t count = tensor.bytes.size() / sizeof(int64_t);
+    for (size_t n = 0; n < count; n++) {
+        int64_t wide = 0;
+        std::memcpy(&wide, &tensor.bytes[n * sizeof wide], sizeof wide);
+        // A table's unused entries may be anything. If a request does use this one, the library refuses it.
+        const bool is_page = name == "block_table" || name == "kv_indices";
+        const auto narrow = static_cast<int32_t>(std::clamp<int64_t>(wide, INT32_MIN, INT32_MAX));
+        if (narrow != wide && !is_page) refuse(name, "[", n, "] is ", wide, ", which does not fit 32 bits");
+        std::memcpy(&tensor.bytes[n * sizeof narrow], &narrow, sizeof narrow);
+    }
+    tensor.bytes.resize(count * sizeof(int32_t));
+    tensor.type = HALATION_I32;
+}
+
+halation_tensor &field_for(const std::string &name, CaseCall &call) {
+    if (call.is_merge) {
+        if (name != "outs" && name != "lses")
+            refuse("a merge takes only outs and lses, but the file also has tensor ", in_quotes(name));
+        return name == "outs" ? call.merge.outs : call.merge.lses;
+    }
+    std::string known;
+    for (const auto &field : kAttentionInputs) {
+        if (name == field.name) return call.attention.*field.member;
+        known += internal::text(known.empty() ? "" : ", ", field.name);
+    }
+    refuse("attention takes no tensor ", in_quotes(name), "; it takes ", known);
+}
+
+const halation_tensor &required(const halation_tensor &tensor, const char *name, int least_rank) {
+    if (!is_present(tensor)) refuse("the file has no tensor ", name);
+    if (tensor.rank < least_rank)
+        refuse(name, " has ", tensor.rank, " dimensions, but needs at least ", least_rank);
+    return tensor;
+}
+
+int64_t value_dim(const halation_attention_args &args) {
+    const AttentionKind kind = kind_of(args);
+    const char *name = kind == AttentionKind::mla     ? "ckv_cache"
+                       : kind == AttentionKind::paged ? "v_cache"
+                                                      : "v";
+    const halation_tensor &values = required(kind == AttentionKind::mla     ? args.ckv_cache
+                                             : kind == AttentionKind::paged ? args.v_cache
+                                                                            : args.v,
+                                             name, 3);
+    const bool blocked = kind == AttentionKind::paged && args.kv_layout == HALATION_KV_BLOCKED;
+    const int64_t dim = values.shape[values.rank - (blocked ? 2 : 1)];
+    // Checked here, since the output is allocated before the library sees the call.
+    if (dim > kLargestHeadDim)
+        refuse("the head dimension of ", name, " is ", dim, ", but the most is ", kLargestHeadDim);
+    return dim;
+}
+
+halation_tensor output_of(const CaseCall &call) {
+    if (call.is_merge) {
+        const halation_tensor &outs = required(call.merge.outs, "outs", 4);
+        return packed(nullptr, outs.dtype, {outs.shape + 1, outs.shape + outs.rank});
+    }
+    const halation_attention_args &args = call.attention;
+    const bool mla = kind_of(args) == AttentionKind::mla;
+    const halation_tensor &q = required(mla ? args.q_nope : args.q, mla ? "q_nope" : "q", 3);
+    Shape shape = shape_of(q);
+    if (shape.back() == 0)
+        refuse("the head dimension of ", mla ? "q_nope" : "q", " is 0, but the least is 1");
+    shape.back() = value_dim(args);
+    return packed(nullptr, q.dtype, shape);
+}
+
+}  // namespace
+
+std::vector<halation_tensor *> CaseCall::inputs() {
+    if (is_merge) return {&merge.outs, &merge.lses};
+    std::vector<halation_tensor *> tensors;
+    tensors.reserve(kAttentionInputs.size());
+    for (const auto &field : kAttentionInputs) tensors.push_back(&(attention.*field.member));
+    return tensors;
+}
+
+void bind_case(CaseFile &file, CaseCall &call) {
+    std::set<std::string> seen;
+    for (const auto &[name, value] : file.options) {
+        const Option option{lower_case(name), lower_case(value)};
+        if (!seen.insert(option.name).second) refuse("option ", in_quotes(option.name), " is given twice");
+        apply(option, call.attention);
+    }
+    call.merge.lse_base = call.attention.lse_base;
+    call.is_merge = file.tensors.count("outs") + file.tensors.count("lses") != 0;
+    for (auto &[name, tensor] : file.tensors) {
+        halation_tensor &field = field_for(name, call);
+        if (tensor.type == HALATION_I64 && holds_indices(name)) narrow_to_i32(name, tensor);
+        field = packed(tensor.bytes.data(), tensor.type, tensor.shape);
+    }
+    call.out() = output_of(call);
+    call.lse() = packed(nullptr, HALATION_F32, {call.out().shape, call.out().shape + call.out().rank - 1});
+}
+
+}  // namespace halation::tool

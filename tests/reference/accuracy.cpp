@@ -1,0 +1,62 @@
+#include "tests/reference/accuracy.h"
+
+#include <cmath>
+
+#include "runtime/error.h"
+#include "tests/reference/numbers.h"
+
+namespace halation::reference {
+namespace {
+
+using internal::text;
+
+struct Bounds {
+    double element;  // an element's error over the weighted mean of |v|
+    double overall;  // relative L2
+    double floor;    // the spacing of the type's subnormal numbers, or what f32 arithmetic flushes
+};
+
+Bounds bounds_of(int32_t type) {
+    if (type == HALATION_BF16) return {0x1p-6, 5e-3, 1e-30};
+    if (type == HALATION_F16) return {0x1p-9, 7e-4, 0x1p-24};
+    return {5e-5, 1e-5, 1e-30};
+}
+
+}  // namespace
+
+void Accuracy::note(const RowIndex &index, const std::string &what, double got, double expected) {
+    if (wrong_++ > 0) return;
+    first_fault_ = text(what, " of request ", index.request, ", token ", index.token, ", head ", index.head,
+                        " is ", got, ", not ", expected);
+}
+
+void Accuracy::add(const RowIndex &index, const Row &expected, const void *out, const void *lse) {
+    const Bounds bounds = bounds_of(type_);
+    std::vector<double> got(expected.out.size());
+    load_row(out, type_, static_cast<int64_t>(got.size()), got.data());
+    for (size_t d = 0; d < got.size(); d++) {
+        const double error = std::abs(got[d] - expected.out[d]), magnitude = expected.magnitude[d];
+        const bool close = error <= bounds.element * magnitude + (magnitude > 0 ? bounds.floor : 0);
+        if (!close) note(index, wrong_ == 0 ? text("channel ", d) : "", got[d], expected.out[d]);
+        squared_error_ += error * error;
+        squared_size_ += expected.out[d] * expected.out[d];
+        values_++;
+    }
+    if (lse == nullptr) return;
+    const double got_lse = load(lse, HALATION_F32);
+    const bool close = std::isinf(expected.lse) ? got_lse == expected.lse
+                                                : std::abs(got_lse - expected.lse) <=
+                                                      1e-3 + 1e-5 * std::abs(expected.lse) + softcap_ / 1024;
+    if (!close) note(index, "the lse", got_lse, expected.lse);
+    values_++;
+}
+
+double Accuracy::relative_l2() const { return std::sqrt(squared_error_ / (squared_size_ + 1e-40)); }
+
+std::string Accuracy::fault() const {
+    if (wrong_ > 0) return text(first_fault_, " (", wrong_, " of ", values_, " values are wrong)");
+    const double bound = bounds_of(type_).overall;
+    return relative_l2() <= bound ? "" : text("the relative L2 error is ", relative_l2(), ", over ", bound);
+}
+
+}  // namespace halation::reference

@@ -1,0 +1,261 @@
+#include "tests/reference/attention.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "tests/reference/numbers.h"
+
+namespace halation::reference {
+namespace {
+
+using support::is_present;
+
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
+// Bounds the memory for logits.
+constexpr int64_t kRowsAtOnce = 32;
+
+double dot(const std::vector<double> &a, const std::vector<double> &b) {
+    std::array<double, 8> sums{};  // several, so that the additions need not wait for each other
+    size_t n = 0;
+    for (; n + sums.size() <= a.size(); n += sums.size())
+        for (size_t lane = 0; lane < sums.size(); lane++) sums[lane] += a[n + lane] * b[n + lane];
+    double total = 0;
+    for (; n < a.size(); n++) total += a[n] * b[n];
+    for (const double sum : sums) total += sum;
+    return total;
+}
+
+double log_sum_exp(const std::vector<double> &logits, double extra) {
+    double peak = extra;
+    for (const double logit : logits) peak = std::max(peak, logit);
+    if (peak == kHidden) return kHidden;
+    double total = std::exp(extra - peak);
+    for (const double logit : logits) total += std::exp(logit - peak);
+    return peak + std::log(total);
+}
+
+void accumulate(Row &row, double weight, const std::vector<double> &value) {
+    for (size_t d = 0; d < value.size(); d++) {
+        row.out[d] += weight * value[d];
+        row.magnitude[d] += weight * std::abs(value[d]);
+    }
+}
+
+Row empty_row(int64_t dim) { return {std::vector<double>(dim), std::vector<double>(dim), kHidden}; }
+
+// The natural logarithm of the caller's base.
+double lse_unit(int32_t base) { return base == HALATION_LSE_BASE_2 ? std::log(2.0) : 1.0; }
+
+int64_t last_extent(const halation_tensor &tensor) {
+    return tensor.rank > 0 ? tensor.shape[tensor.rank - 1] : 0;
+}
+
+}  // namespace
+
+Attention::Attention(const halation_attention_args &args, Locate locate)
+    : args_(args),
+      locate_(std::move(locate)),
+      key_dim_(last_extent(queries()) + last_extent(args.q_pe)),
+      scale_(args.has_scale != 0 ? args.scale : 1 / std::sqrt(static_cast<double>(key_dim_))) {}
+
+double Attention::number(const halation_tensor &tensor, std::initializer_list<int64_t> indices) const {
+    return load(locate_(address(tensor, indices)), tensor.dtype);
+}
+
+int64_t Attention::integer(const halation_tensor &tensor, std::initializer_list<int64_t> indices) const {
+    return static_cast<int64_t>(number(tensor, indices));
+}
+
+int64_t Attention::requests() const {
+    return is_present(args_.q_indptr) ? args_.q_indptr.shape[0] - 1 : queries().shape[0];
+}
+
+int64_t Attention::heads() const {
+    return queries().shape[queries().rank == 4 && args_.layout == HALATION_BSHD ? 2 : 1];
+}
+
+int64_t Attention::q_len(int64_t request) const {
+    if (queries().rank == 4) return queries().shape[args_.layout == HALATION_BSHD ? 1 : 2];
+    if (!is_present(args_.q_indptr)) return 1;
+    return integer(args_.q_indptr, {request + 1}) - integer(args_.q_indptr, {request});
+}
+
+int64_t Attention::kv_len(int64_t request) const {
+    if (is_present(args_.kv_lens)) return integer(args_.kv_lens, {request});
+    if (!is_present(args_.kv_indptr)) return args_.k.shape[args_.layout == HALATION_BSHD ? 1 : 2];
+    const int64_t entries = integer(args_.kv_indptr, {request + 1}) - integer(args_.kv_indptr, {request});
+    if (is_present(args_.k) || entries == 0) return entries;
+    const int64_t page = page_size(cached_keys(), args_.kv_layout);
+    return (entries - 1) * page +
+           (is_present(args_.kv_last_page_len) ? integer(args_.kv_last_page_len, {request}) : page);
+}
+
+int64_t Attention::kv_head_of(int64_t head) const {
+    if (is_mla()) return 0;
+    const bool tokens_first = is_present(args_.k) ? args_.k.rank == 4 && args_.layout == HALATION_BSHD
+                                                  : args_.kv_layout == HALATION_KV_NHD;
+    const int64_t kv_heads = (is_present(args_.k) ? args_.k : args_.k_cache).shape[tokens_first ? 2 : 1];
+    return head / (heads() / kv_heads);
+}
+
+int64_t Attention::value_dim() const { return last_extent(args_.out); }
+
+std::vector<RowIndex> Attention::all_rows() const {
+    std::vector<RowIndex> indices;
+    for (int64_t request = 0; request < requests(); request++)
+        for (int64_t head = 0, tokens = q_len(request); head < heads(); head++)
+            for (int64_t token = 0; token < tokens; token++) indices.push_back({request, token, head});
+    return indices;
+}
+
+unsigned char *Attention::address_in(const halation_tensor &tensor, const RowIndex &index) const {
+    const auto [request, token, head] = index;
+    if (queries().rank == 4)
+        return args_.layout == HALATION_BSHD ? address(tensor, {request, token, head})
+                                             : address(tensor, {request, head, token});
+    const int64_t first = is_present(args_.q_indptr) ? integer(args_.q_indptr, {request}) : request;
+    return address(tensor, {first + token, head});
+}
+
+int64_t Attention::position_of(const RowIndex &index) const {
+    return index.token + (is_present(args_.q_positions) ? integer(args_.q_positions, {index.request})
+                                                        : kv_len(index.request) - q_len(index.request));
+}
+
+bool Attention::in_window(int64_t position, int64_t key) const {
+    if (args_.causal != 0 && key > position) return false;
+    if (args_.window_left >= 0 && position - key > args_.window_left) return false;
+    return args_.window_right < 0 || key - position <= args_.window_right;
+}
+
+Slot Attention::slot_of(int64_t request, int64_t key, int64_t kv_head) const {
+    const int64_t size = page_size(cached_keys(), args_.kv_layout);
+    const int64_t page = is_present(args_.block_table)
+                             ? integer(args_.block_table, {request, key / size})
+                             : integer(args_.kv_indices, {integer(args_.kv_indptr, {request}) + key / size});
+    return {page, key % size, kv_head};
+}
+
+void Attention::load_cached(const halation_tensor &cache, Side side, const Slot &slot, int64_t count,
+                            double *values) const {
+    const int64_t run = args_.kv_layout == HALATION_KV_BLOCKED && !is_mla() ? 1 : count;
+    for (int64_t d = 0; d < count; d += run)
+        load_row(locate_(cache_address(cache, args_.kv_layout, side, slot, d)), cache.dtype, run, values + d);
+    const halation_tensor &scales = side == Side::key || is_mla() ? args_.k_scale : args_.v_scale;
+    if (!is_present(scales)) return;
+    const double scale = load(locate_(scale_address(scales, args_.kv_layout, slot)), scales.dtype);
+    for (int64_t d = 0; d < count; d++) values[d] *= scale;
+}
+
+void Attention::load_token(Side side, int64_t request, int64_t key, int64_t kv_head,
+                           std::vector<double> &row) const {
+    const auto count = static_cast<int64_t>(row.size());
+    if (is_present(args_.k)) {
+        const halation_tensor &tensor = side == Side::key ? args_.k : args_.v;
+        const unsigned char *start = nullptr;
+        if (tensor.rank == 3)
+            start = address(tensor, {integer(args_.kv_indptr, {request}) + key, kv_head});
+        else if (args_.layout == HALATION_BSHD)
+            start = address(tensor, {request, key, kv_head});
+        else
+            start = address(tensor, {request, kv_head, key});
+        return load_row(locate_(start), tensor.dtype, count, row.data());
+    }
+    const Slot slot = slot_of(request, key, kv_head);
+    if (!is_mla())
+        return load_cached(side == Side::key ? args_.k_cache : args_.v_cache, side, slot, count, row.data());
+    load_cached(args_.ckv_cache, side, slot, value_dim(), row.data());
+    if (side == Side::key)
+        load_cached(args_.kpe_cache, side, slot, count - value_dim(), row.data() + value_dim());
+}
+
+std::vector<double> Attention::load_query(const RowIndex &index) const {
+    std::vector<double> query(key_dim_);
+    const int64_t first_part = last_extent(queries());
+    load_row(locate_(address_in(queries(), index)), queries().dtype, first_part, query.data());
+    if (is_mla())
+        load_row(locate_(address_in(args_.q_pe, index)), args_.q_pe.dtype, key_dim_ - first_part,
+                 query.data() + first_part);
+    return query;
+}
+
+double Attention::logit(double product, const RowIndex &index, int64_t position, int64_t key) const {
+    double s = scale_ * product;
+    if (args_.softcap > 0) s = args_.softcap * std::tanh(s / args_.softcap);
+    if (is_present(args_.alibi_slopes))
+        s -= number(args_.alibi_slopes, {index.head}) * static_cast<double>(std::abs(position - key));
+    if (!is_present(args_.mask)) return s;
+    const double mask = number(args_.mask, {index.request, index.head, index.token, key});
+    if (args_.mask.dtype == HALATION_BOOL) return mask != 0 ? s : kHidden;
+    return mask > -1e30 ? s + mask : kHidden;
+}
+
+void Attention::attend(const RowIndex *indices, int64_t count, Row *rows) const {
+    const int64_t request = indices->request, kv_head = kv_head_of(indices->head), keys = kv_len(request);
+    std::vector<std::vector<double>> queries, logits(count, std::vector<double>(keys, kHidden));
+    std::vector<int64_t> positions;
+    for (int64_t n = 0; n < count; n++) {
+        queries.push_back(load_query(indices[n]));
+        positions.push_back(position_of(indices[n]));
+    }
+
+    // A key that no row sees is not loaded: it, and its entry in the table, may be anything.
+    std::vector<int64_t> seen;
+    std::vector<double> token(key_dim_);
+    for (int64_t key = 0; key < keys; key++) {
+        for (int64_t n = 0; n < count; n++) {
+            if (!in_window(positions[n], key)) continue;
+            if (seen.empty() || seen.back() != key) {
+                seen.push_back(key);
+                load_token(Side::key, request, key, kv_head, token);
+            }
+            logits[n][key] = logit(dot(queries[n], token), indices[n], positions[n], key);
+        }
+    }
+    for (int64_t n = 0; n < count; n++) {
+        rows[n] = empty_row(value_dim());
+        rows[n].lse = log_sum_exp(logits[n],
+                                  is_present(args_.sinks) ? number(args_.sinks, {indices[n].head}) : kHidden);
+    }
+    token.resize(value_dim());
+    for (const int64_t key : seen) {
+        load_token(Side::value, request, key, kv_head, token);
+        for (int64_t n = 0; n < count; n++)
+            if (logits[n][key] != kHidden) accumulate(rows[n], std::exp(logits[n][key] - rows[n].lse), token);
+    }
+    for (int64_t n = 0; n < count; n++) rows[n].lse /= lse_unit(args_.lse_base);
+}
+
+std::vector<Row> Attention::rows(const std::vector<RowIndex> &indices) const {
+    std::vector<Row> rows(indices.size());
+    for (size_t first = 0; first < indices.size();) {
+        int64_t count = 1;
+        while (count < kRowsAtOnce && first + count < indices.size() &&
+               indices[first + count].request == indices[first].request &&
+               kv_head_of(indices[first + count].head) == kv_head_of(indices[first].head))
+            count++;
+        attend(&indices[first], count, &rows[first]);
+        first += count;
+    }
+    return rows;
+}
+
+Row merge_row(const halation_merge_args &args, int64_t token, int64_t head) {
+    const double unit = lse_unit(args.lse_base);
+    std::vector<double> lses(args.outs.shape[0]), value(args.outs.shape[3]);
+    for (int64_t state = 0; state < args.outs.shape[0]; state++)
+        lses[state] = unit * load(address(args.lses, {state, token, head}), HALATION_F32);
+    Row row = empty_row(args.outs.shape[3]);
+    row.lse = log_sum_exp(lses, kHidden);
+    for (int64_t state = 0; state < args.outs.shape[0]; state++) {
+        if (lses[state] == kHidden) continue;
+        load_row(address(args.outs, {state, token, head}), args.outs.dtype, args.outs.shape[3], value.data());
+        accumulate(row, std::exp(lses[state] - row.lse), value);
+    }
+    row.lse /= unit;
+    return row;
+}
+
+}  // namespace halation::reference
