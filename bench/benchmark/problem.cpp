@@ -1,0 +1,228 @@
+#include "bench/benchmark/problem.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "tests/reference/accuracy.h"
+
+namespace halation::benchmarks {
+namespace {
+
+using namespace support;
+using Args = halation_attention_args;
+using Fill = Arena::Fill;
+
+// Several times any GPU's L2, so that every call reads from memory.
+constexpr int64_t kRotationBytes = int64_t{256} << 20;
+constexpr int64_t kMostCopies = 1024;
+
+int64_t divide_up(int64_t x, int64_t by) { return (x + by - 1) / by; }
+int64_t sum(const std::vector<int64_t> &values) {
+    return std::accumulate(values.begin(), values.end(), int64_t{0});
+}
+int64_t most(const std::vector<int64_t> &values) { return *std::max_element(values.begin(), values.end()); }
+
+std::vector<int64_t> indptr_of(const std::vector<int64_t> &counts) {
+    std::vector<int64_t> indptr(counts.size() + 1);
+    std::partial_sum(counts.begin(), counts.end(), indptr.begin() + 1);
+    return indptr;
+}
+
+Shape token_shape(const Workload &w, const std::vector<int64_t> &lengths, int64_t heads, int64_t dim) {
+    if (!w.layout) return {sum(lengths), heads, dim};
+    return *w.layout == HALATION_BSHD ? Shape{w.batch(), lengths[0], heads, dim}
+                                      : Shape{w.batch(), heads, lengths[0], dim};
+}
+
+}  // namespace
+
+Problem::Problem(Workload workload, Target target)
+    : workload_(std::move(workload)), target_(std::move(target)) {
+    const Workload &w = workload_;
+    const int64_t input_bytes = w.cache_bytes() + sum(w.q_lens) * w.heads * w.key_dim * element_bytes(w.type);
+    if (target_.is_gpu()) copies_ = std::min(divide_up(kRotationBytes, input_bytes), kMostCopies);
+    // The keys come first, since a pure read starts there.
+    if (w.page > 0)
+        add_paged_keys();
+    else
+        add_contiguous_keys();
+    add_queries();
+}
+
+void Problem::add(Field field, int32_t type, const Shape &shape, int64_t copies, Fill fill) {
+    sections_.emplace_back(field, arena_.add(type, shape, copies, fill));
+}
+
+void Problem::add_indices(Field field, const std::vector<int64_t> &values) {
+    const auto make = [values](int64_t) { return std::vector<int32_t>(values.begin(), values.end()); };
+    sections_.emplace_back(
+        field, arena_.add(HALATION_I32, {static_cast<int64_t>(values.size())}, 1, Fill::given, make));
+}
+
+void Problem::add_contiguous_keys() {
+    const Workload &w = workload_;
+    add(&Args::k, w.cache_type, token_shape(w, w.kv_lens, w.kv_heads, w.key_dim), copies_, Fill::normal);
+    add(&Args::v, w.cache_type, token_shape(w, w.kv_lens, w.kv_heads, w.value_dim), copies_, Fill::normal);
+    if (!w.layout) add_indices(&Args::kv_indptr, indptr_of(w.kv_lens));
+}
+
+// The copies share one cache, as the requests of an engine do, and have tables of their own.
+void Problem::add_paged_keys() {
+    const Workload &w = workload_;
+    std::vector<int64_t> counts;
+    int64_t visible = 0;
+    for (int64_t request = 0; request < w.batch(); request++) {
+        counts.push_back(divide_up(w.kv_lens[request], w.page));
+        visible = std::max(visible, divide_up(w.visible_keys(request), w.page) + 1);
+    }
+    // Under a short window, the next copy can read the pages that lie outside this one's.
+    const bool interleaved = visible * copies_ <= *std::min_element(counts.begin(), counts.end());
+    const int64_t shift = interleaved ? visible : sum(counts), pages = sum(counts) + (copies_ - 1) * shift;
+
+    if (w.mla) {
+        add(&Args::ckv_cache, w.cache_type, {pages, w.page, w.key_dim}, 1, Fill::normal);
+        add_scales({pages, w.page, 1});
+    } else {
+        const CacheShapes shapes =
+            cache_shapes(w.kv_layout, w.cache_type, pages, w.page, w.kv_heads, w.key_dim, w.value_dim);
+        add(&Args::k_cache, w.cache_type, shapes.k, 1, Fill::normal);
+        add(&Args::v_cache, w.cache_type, shapes.v, 1, Fill::normal);
+        add_scales(shapes.scales);
+    }
+    add_table(counts, pages, shift);
+}
+
+void Problem::add_scales(const Shape &for_each_token) {
+    const Workload &w = workload_;
+    if (!is_fp8(w.cache_type)) return;
+    const Shape shape =
+        w.scales == kTokenScales ? for_each_token : Shape{w.scales == kHeadScales ? w.kv_heads : 1};
+    add(&Args::k_scale, HALATION_F32, shape, 1, Fill::near_one);
+    if (!w.mla) add(&Args::v_scale, HALATION_F32, shape, 1, Fill::near_one);
+}
+
+void Problem::add_table(const std::vector<int64_t> &counts, int64_t pages, int64_t shift) {
+    const Workload &w = workload_;
+    const int64_t width = w.csr ? 0 : most(counts);
+    const auto make = [counts, pages, shift, width, order = std::vector<int32_t>()](int64_t copy) mutable {
+        if (order.empty()) {
+            order.resize(pages);
+            std::iota(order.begin(), order.end(), 0);
+            std::shuffle(order.begin(), order.end(), std::mt19937(1));
+        }
+        std::vector<int32_t> table;
+        auto next = order.begin() + copy * shift;
+        for (const int64_t count : counts) {
+            table.insert(table.end(), next, next + count);
+            table.insert(table.end(), std::max<int64_t>(width - count, 0), -1);
+            next += count;
+        }
+        return table;
+    };
+    const Shape shape = w.csr ? Shape{sum(counts)} : Shape{w.batch(), width};
+    sections_.emplace_back(w.csr ? &Args::kv_indices : &Args::block_table,
+                           arena_.add(HALATION_I32, shape, copies_, Fill::given, make));
+    if (!w.csr) return add_indices(&Args::kv_lens, w.kv_lens);
+    add_indices(&Args::kv_indptr, indptr_of(counts));
+    std::vector<int64_t> last = w.kv_lens;
+    for (int64_t &length : last) length = (length - 1) % w.page + 1;
+    if (w.page > 1) add_indices(&Args::kv_last_page_len, last);
+}
+
+void Problem::add_queries() {
+    const Workload &w = workload_;
+    const auto shape_with = [&](int64_t dim) { return token_shape(w, w.q_lens, w.heads, dim); };
+    if (w.mla) {
+        add(&Args::q_nope, w.type, shape_with(kMlaLatentDim), copies_, Fill::normal);
+        add(&Args::q_pe, w.type, shape_with(kMlaRopeDim), copies_, Fill::normal);
+    } else {
+        add(&Args::q, w.type, shape_with(w.key_dim), copies_, Fill::normal);
+    }
+    if (!w.layout && most(w.q_lens) > 1) add_indices(&Args::q_indptr, indptr_of(w.q_lens));
+    if (w.sinks) add(&Args::sinks, HALATION_F32, {w.heads}, 1, Fill::normal);
+    if (w.alibi) add(&Args::alibi_slopes, HALATION_F32, {w.heads}, 1, Fill::near_one);
+    Shape out = shape_with(w.value_dim);
+    add(&Args::out, w.type, out, copies_, Fill::nothing);
+    out.pop_back();
+    if (w.lse) add(&Args::lse, HALATION_F32, out, copies_, Fill::nothing);
+}
+
+Args Problem::args(int64_t copy) const {
+    const Workload &w = workload_;
+    Args args;
+    halation_attention_args_init(&args);
+    for (const auto &[field, section] : sections_) args.*field = arena_.tensor(section, copy);
+    if (w.mla) {
+        // Two views of one buffer, as engines keep them.
+        args.kpe_cache = args.ckv_cache;
+        args.kpe_cache.data = reference::address(args.ckv_cache, {0, 0, kMlaLatentDim});
+        args.ckv_cache.shape[2] = kMlaLatentDim;
+        args.kpe_cache.shape[2] = kMlaRopeDim;
+        args.scale = 1 / std::sqrt(192.F);  // DeepSeek's
+        args.has_scale = 1;
+    }
+    args.layout = w.layout.value_or(args.layout);
+    args.kv_layout = w.kv_layout;
+    args.causal = w.causal;
+    args.window_left = w.window;
+    args.softcap = w.softcap;
+    args.batch_invariant = w.batch_invariant;
+    return args;
+}
+
+// The first and last requests and heads, then random ones while the reference stays quick.
+void Problem::choose_sample(const reference::Attention &attention) {
+    const Workload &w = workload_;
+    constexpr int kMostGroups = 16;
+    int64_t budget = w.kv_layout == HALATION_KV_BLOCKED ? 10'000'000 : 100'000'000;  // multiply-adds
+    std::mt19937 random(2);
+    const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
+    const int64_t group = w.heads / w.kv_heads;
+    for (int n = 0; n < kMostGroups && (budget > 0 || (n < 2 && w.batch() > 1)); n++) {
+        const int64_t request = n == 0 ? 0 : n == 1 ? w.batch() - 1 : below(w.batch());
+        const int64_t head = n == 0 ? 0 : n == 1 ? w.heads - 1 : below(w.heads);
+        const int64_t neighbour = head / group * group + below(group), tokens = attention.q_len(request);
+        sample_.push_back({request, n == 0 ? 0 : below(tokens), head});
+        sample_.push_back({request, n < 2 ? tokens - 1 : below(tokens), neighbour});
+        budget -= 3 * w.visible_keys(request) * (w.key_dim + w.value_dim);
+    }
+}
+
+void Problem::materialize(const CopyOnDevice &copy) {
+    const Args shapes = args(0);
+    const halation_context context = target_.context();
+    size_t workspace_bytes = 0;
+    check(halation_attention_workspace(&shapes, &context, &workspace_bytes));  // refuses a bad workload
+    arena_.materialize(target_, copies_ * read_stride(), copy);
+
+    const Args first = args(0);
+    const reference::Attention attention(first, [&](const void *address) { return arena_.locate(address); });
+    choose_sample(attention);
+    expected_ = attention.rows(sample_);
+    for (const reference::RowIndex &index : sample_) {
+        out_rows_.push_back(attention.address_in(first.out, index));
+        if (workload_.lse) lse_rows_.push_back(attention.address_in(first.lse, index));
+    }
+}
+
+void Problem::spoil_results() const {
+    const Bytes nan(workload_.value_dim * element_bytes(workload_.type), 0xff);
+    for (void *row : out_rows_) target_.device().upload(row, nan.data(), nan.size(), nullptr);
+}
+
+double Problem::check_results() const {
+    reference::Accuracy accuracy(workload_.type, workload_.softcap);
+    Bytes out(workload_.value_dim * element_bytes(workload_.type));
+    float lse = 0;
+    for (size_t n = 0; n < sample_.size(); n++) {
+        target_.device().download(out.data(), out_rows_[n], out.size(), nullptr);
+        if (workload_.lse) target_.device().download(&lse, lse_rows_[n], sizeof lse, nullptr);
+        accuracy.add(sample_[n], expected_[n], out.data(), workload_.lse ? &lse : nullptr);
+    }
+    if (!accuracy.fault().empty()) fail(HALATION_INTERNAL_ERROR, "wrong result: ", accuracy.fault());
+    return accuracy.relative_l2();
+}
+
+}  // namespace halation::benchmarks

@@ -1,0 +1,34 @@
+// Times calls on one device, and measures that device's ceilings. Methods throw a Failure.
+#pragma once
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "bench/benchmark/problem.h"
+
+namespace halation::benchmarks {
+
+class Stopwatch {
+public:
+    // Starts the call on one copy of the tensors.
+    using Call = std::function<void(int64_t copy)>;
+
+    // `threads` is for a CPU; 0 is as many as the process may use.
+    static std::unique_ptr<Stopwatch> on(const support::Target &target, int threads);
+    virtual ~Stopwatch() = default;
+
+    virtual void *stream() const = 0;
+    virtual void wait() const = 0;
+    virtual void copy(void *to, const void *from, size_t bytes) const = 0;
+
+    // The median time of a call, from runs that take about `budget` seconds together.
+    virtual double seconds(const Call &call, int64_t copies, double budget) const = 0;
+    // The median time until a call returns, where that is not the time of its work.
+    virtual std::optional<double> host_seconds(const Call &call, int64_t copies) const = 0;
+
+    virtual double read_seconds(const Problem &problem) = 0;
+    virtual double peak_flops() = 0;
+};
+
+}  // namespace halation::benchmarks

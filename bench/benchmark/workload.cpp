@@ -1,0 +1,222 @@
+#include "bench/benchmark/workload.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "bench/support/tensors.h"
+#include "bench/support/words.h"
+
+namespace halation::benchmarks {
+namespace {
+
+using namespace support;
+using Words = std::vector<std::string>;
+
+constexpr int64_t kLongest = 1 << 29, kMostRequests = 1 << 20, kMostHeads = 1 << 16;
+
+Words split(const std::string &line, const char *separators) {
+    Words words;
+    for (size_t start = 0; start < line.size();) {
+        const size_t end = std::min(line.find_first_of(separators, start), line.size());
+        if (end > start) words.push_back(line.substr(start, end - start));
+        start = end + 1;
+    }
+    return words;
+}
+
+std::vector<Words> listed_lines() {
+    std::vector<Words> lines;
+    for (const std::string &line : split(workload_list(), "\n"))
+        if (line.front() != '#') lines.push_back(split(line, " "));
+    return lines;
+}
+
+Option parse_field(const std::string &word) {
+    const size_t equals = word.find('=');
+    if (equals == std::string::npos || equals + 1 == word.size())
+        refuse(in_quotes(word), " is neither a listed workload nor FIELD=VALUE");
+    return {word.substr(0, equals), word.substr(equals + 1)};
+}
+
+// "65536+63x512" is one request of 65,536 and 63 of 512.
+std::vector<int64_t> parse_lengths(const Option &field) {
+    std::vector<int64_t> lengths;
+    for (const std::string &term : split(field.value, "+")) {
+        const size_t times = term.find('x');
+        const bool repeated = times != std::string::npos;
+        lengths.insert(lengths.end(),
+                       repeated ? Option{field.name, term.substr(0, times)}.integer(1, kMostRequests) : 1,
+                       Option{field.name, repeated ? term.substr(times + 1) : term}.integer(1, kLongest));
+    }
+    if (lengths.empty()) field.must_be("one or more lengths");
+    return lengths;
+}
+
+// "32/8", or "32" for both.
+std::pair<int64_t, int64_t> parse_pair(const Option &field, int64_t most) {
+    const Words parts = split(field.value, "/");
+    if (parts.empty() || parts.size() > 2) field.must_be("a number, or two with a slash between them");
+    return {Option{field.name, parts.front()}.integer(1, most),
+            Option{field.name, parts.back()}.integer(1, most)};
+}
+
+int32_t parse_type(const Option &field) {
+    return field.choice({{"bf16", HALATION_BF16},
+                         {"f16", HALATION_F16},
+                         {"f32", HALATION_F32},
+                         {"e4m3fn", HALATION_F8_E4M3FN},
+                         {"e4m3fnuz", HALATION_F8_E4M3FNUZ},
+                         {"e5m2", HALATION_F8_E5M2}});
+}
+
+class Fields {
+public:
+    void set(const Option &field) {
+        const auto old = find(field.name);
+        if (old != fields_.end())
+            *old = field;
+        else
+            fields_.push_back(field);
+    }
+
+    Option take(const std::string &name, const std::string &fallback) {
+        known_ += (known_.empty() ? "" : ", ") + name;
+        const auto found = find(name);
+        if (found == fields_.end()) return {name, fallback};
+        Option field = *found;
+        fields_.erase(found);
+        return field;
+    }
+
+    void refuse_the_rest() const {
+        if (!fields_.empty())
+            refuse("a workload has no field ", in_quotes(fields_.front().name), "; the fields are ", known_);
+    }
+
+    std::string spelling() const {
+        std::string words;
+        for (const Option &field : fields_)
+            words += (words.empty() ? "" : ",") + field.name + "=" + field.value;
+        return words;
+    }
+
+private:
+    std::vector<Option>::iterator find(const std::string &name) {
+        return std::find_if(fields_.begin(), fields_.end(),
+                            [&](const Option &field) { return field.name == name; });
+    }
+
+    std::vector<Option> fields_;
+    std::string known_;
+};
+
+void read_lengths(Fields &fields, Workload &workload) {
+    workload.kv_lens = parse_lengths(fields.take("keys", "4096"));
+    const Option q = fields.take("q", "1");
+    workload.q_lens = q.value == "all" ? workload.kv_lens : parse_lengths(q);
+    const size_t listed = std::max(workload.kv_lens.size(), workload.q_lens.size());
+    const size_t batch = fields.take("batch", std::to_string(listed)).integer(1, kMostRequests);
+    for (std::vector<int64_t> *lengths : {&workload.q_lens, &workload.kv_lens}) {
+        if (lengths->size() == 1) *lengths = std::vector<int64_t>(batch, lengths->front());
+        if (lengths->size() != batch) refuse("batch, q and keys must agree on the number of requests");
+    }
+}
+
+bool all_equal(const std::vector<int64_t> &lengths) {
+    return std::equal(lengths.begin() + 1, lengths.end(), lengths.begin());
+}
+
+Workload interpret(const std::string &name, Fields fields) {
+    Workload w;
+    w.name = name;
+    w.description = fields.spelling();
+    read_lengths(fields, w);
+    std::tie(w.heads, w.kv_heads) = parse_pair(fields.take("heads", "32/8"), kMostHeads);
+    const Option dim = fields.take("dim", "128");
+    w.mla = dim.value == "mla";
+    std::tie(w.key_dim, w.value_dim) =
+        w.mla ? std::pair{kMlaLatentDim + kMlaRopeDim, kMlaLatentDim} : parse_pair(dim, kMlaLatentDim);
+    if (w.mla) w.kv_heads = 1;
+    w.page = fields.take("page", w.mla ? "1" : "0").integer(w.mla ? 1 : 0, kLongest);
+    w.csr = fields.take("table", w.page == 1 ? "csr" : "block").choice({{"block", 0}, {"csr", 1}}) != 0;
+    const Option type = fields.take("type", "bf16");
+    w.type = parse_type(type);
+    w.cache_type = parse_type(fields.take("cache", type.value));
+    w.scales = fields.take("scales", "tensor")
+                   .choice({{"tensor", kTensorScales}, {"head", kHeadScales}, {"token", kTokenScales}});
+    const bool uniform = all_equal(w.q_lens) && (w.page > 0 || all_equal(w.kv_lens));
+    const Option layout = fields.take("layout", uniform && w.page == 0 ? "bshd" : "");
+    if (!layout.value.empty()) w.layout = layout.layout();
+    if (w.layout && !uniform) refuse("layout needs requests of one length");
+    w.kv_layout = fields.take("kv_layout", "nhd").kv_layout();
+    w.causal = fields.take("causal", "1").flag();
+    w.window = fields.take("window", "-1").window();
+    w.softcap = fields.take("softcap", "0").number();
+    w.sinks = fields.take("sinks", "0").flag() != 0;
+    w.alibi = fields.take("alibi", "0").flag() != 0;
+    w.lse = fields.take("lse", "0").flag() != 0;
+    w.batch_invariant = fields.take("batch_invariant", "0").flag();
+    fields.refuse_the_rest();
+    return w;
+}
+
+}  // namespace
+
+int64_t Workload::visible_keys(int64_t request) const {
+    return window < 0 ? kv_lens[request] : std::min(kv_lens[request], q_lens[request] + window);
+}
+
+int64_t Workload::cache_bytes() const {
+    int64_t keys = 0;
+    for (int64_t request = 0; request < batch(); request++) keys += visible_keys(request);
+    const int64_t scale_bytes = is_fp8(cache_type) && scales == kTokenScales ? (mla ? 4 : 8) : 0;
+    return keys * kv_heads * ((key_dim + (mla ? 0 : value_dim)) * element_bytes(cache_type) + scale_bytes);
+}
+
+double Workload::flops() const {
+    double pairs = 0;
+    for (int64_t request = 0; request < batch(); request++) {
+        const int64_t keys = kv_lens[request];
+        for (int64_t position = keys - q_lens[request]; position < keys; position++) {
+            const int64_t first = window < 0 ? 0 : std::max<int64_t>(position - window, 0);
+            // Half of the diagonal counts, which gives the customary S^2 / 2 for causal prefill.
+            const double end = causal != 0 ? static_cast<double>(position) + 0.5 : static_cast<double>(keys);
+            pairs += std::max(end - static_cast<double>(first), 0.0);
+        }
+    }
+    return 2 * pairs * static_cast<double>(heads * (key_dim + value_dim));
+}
+
+std::vector<Workload> parse_workloads(const std::string &specification) {
+    Words words = split(specification, " ,");
+    std::string name = "custom";
+    for (const Words &line : listed_lines()) {
+        if (words.empty() || line.front() != words.front()) continue;
+        name = line.front() + (words.size() > 1 ? "+" : "");
+        words.insert(words.erase(words.begin()), line.begin() + 1, line.end());
+    }
+    std::vector<Fields> variants(1);
+    for (const std::string &word : words) {
+        const Option field = parse_field(word);
+        std::vector<Fields> product;
+        for (Fields &variant : variants) {
+            for (const std::string &value : split(field.value, ":")) {
+                variant.set({field.name, value});
+                product.push_back(variant);
+            }
+        }
+        variants = std::move(product);
+    }
+    std::vector<Workload> workloads;
+    workloads.reserve(variants.size());
+    for (const Fields &variant : variants) workloads.push_back(interpret(name, variant));
+    return workloads;
+}
+
+std::vector<Workload> listed_workloads() {
+    std::vector<Workload> workloads;
+    for (const Words &line : listed_lines()) workloads.push_back(parse_workloads(line.front()).front());
+    return workloads;
+}
+
+}  // namespace halation::benchmarks

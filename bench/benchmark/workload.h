@@ -1,0 +1,49 @@
+// The shape and options of one benchmark, as bench/workloads.txt and the command line spell them.
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "halation/halation.h"
+
+namespace halation::benchmarks {
+
+constexpr int64_t kMlaLatentDim = 512, kMlaRopeDim = 64;
+
+enum Scales : int32_t { kTensorScales, kHeadScales, kTokenScales };
+
+struct Workload {
+    std::string name, description;
+    std::vector<int64_t> q_lens, kv_lens;
+    int64_t heads = 32, kv_heads = 8;
+    int64_t key_dim = 128, value_dim = 128;
+    bool mla = false;
+    int64_t page = 0;  // 0: dense or ragged keys
+    bool csr = false;
+    int32_t type = HALATION_BF16, cache_type = HALATION_BF16;
+    int32_t scales = kTensorScales;
+    std::optional<int32_t> layout;  // set if q is 4-D
+    int32_t kv_layout = HALATION_KV_NHD;
+    int32_t causal = 1, window = -1, batch_invariant = 0;
+    float softcap = 0;
+    bool sinks = false, alibi = false, lse = false;
+
+    int64_t batch() const { return static_cast<int64_t>(kv_lens.size()); }
+    // The keys that some query of the request sees.
+    int64_t visible_keys(int64_t request) const;
+    // Of the visible keys and values, and their scales, read once.
+    int64_t cache_bytes() const;
+    double flops() const;
+};
+
+// Words are separated by spaces or commas. The first may name a listed workload, which the others
+// change. "batch=1:8:64" gives one workload for each value. Refuses a bad field by name.
+std::vector<Workload> parse_workloads(const std::string &specification);
+
+std::vector<Workload> listed_workloads();
+
+// The text of bench/workloads.txt. The build generates this function.
+const char *workload_list();
+
+}  // namespace halation::benchmarks
