@@ -1,0 +1,217 @@
+"""A workload's tensors, which all contenders share, and the check of their results."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from halation_abi import KV_LAYOUTS, LAYOUTS
+from workloads import MLA_LATENT, Workload
+
+# Several times any GPU's L2, so that every call reads from memory.
+ROTATION_BYTES = 256 << 20
+MOST_COPIES = 128
+
+
+@dataclass
+class Contender:
+    name: str
+    # Starts the call on one copy of the inputs. Its result has tokens, then heads, then channels.
+    run: Callable[[int], torch.Tensor]
+    kernel: str = ""
+
+
+@dataclass
+class Inputs:
+    q: torch.Tensor  # [T, Hq, D]
+    k: torch.Tensor  # [Tkv, Hkv, D], or a cache by kv_layout; MLA: [pages, page, 576]
+    v: torch.Tensor  # MLA: the first 512 channels of k
+
+
+class Problem:
+    def __init__(self, workload: Workload, device: torch.device) -> None:
+        self.workload, self.device = workload, device
+        w = workload
+        torch.manual_seed(0)
+        self.q_starts = [0, *itertools.accumulate(w.q_lens)]
+        self.kv_starts = [0, *itertools.accumulate(w.kv_lens)]
+        self.q_indptr, self.kv_lens = self._indices(self.q_starts), self._indices(w.kv_lens)
+        self.kv_indptr = self._indices(self.kv_starts)  # paged: into kv_indices
+        self.sinks = torch.randn(w.heads, device=device) if w.sinks else None
+        self.k_scale: torch.Tensor | None = None
+        self.v_scale: torch.Tensor | None = None
+        if w.page:
+            self._make_tables()
+        if w.page and w.fp8:
+            self.k_scale = self._make_scales()
+            self.v_scale = self.k_scale if w.mla else self._make_scales()
+        input_bytes = w.cache_bytes + sum(w.q_lens) * w.heads * w.key_dim * w.dtype.itemsize
+        copies = 1 if device.type == "cpu" else min(math.ceil(ROTATION_BYTES / input_bytes), MOST_COPIES)
+        self.copies = [self._make_inputs() for _ in range(copies)]
+
+    def _indices(self, values: object) -> torch.Tensor:
+        return torch.as_tensor(values, dtype=torch.int32).to(self.device)
+
+    def _random(self, dtype: torch.dtype, *shape: int) -> torch.Tensor:
+        return torch.randn(shape, dtype=self.workload.dtype, device=self.device).to(dtype)
+
+    def _make_tables(self) -> None:
+        """Pages are shuffled. Those before a window have been given back, so their entries are stale."""
+        w = self.workload
+        counts = [-(-length // w.page) for length in w.kv_lens]
+        skipped = [w.first_visible_key(request) // w.page for request in range(w.batch)]
+        owned = [count - skip for count, skip in zip(counts, skipped, strict=True)]
+        self.pages = sum(owned)
+        table = torch.zeros(w.batch, max(counts), dtype=torch.int32)
+        for request, pages in enumerate(torch.randperm(self.pages).split(owned)):
+            table[request, skipped[request] : counts[request]] = pages
+        self.block_table = self._indices(table)
+        self.kv_indices = self._indices(
+            torch.cat([row[:count] for row, count in zip(table, counts, strict=True)])
+        )
+        self.kv_indptr = self._indices([0, *itertools.accumulate(counts)])
+        self.kv_last_page_len = self._indices([(length - 1) % w.page + 1 for length in w.kv_lens])
+
+    def _make_scales(self) -> torch.Tensor:
+        w = self.workload
+        in_page = (w.page, w.kv_heads) if w.kv_layout == "nhd" else (w.kv_heads, w.page)
+        shape = {"tensor": (1,), "head": (w.kv_heads,), "token": (self.pages, *in_page)}[w.scales]
+        return torch.rand(shape, device=self.device) + 0.5
+
+    def _make_inputs(self) -> Inputs:
+        w = self.workload
+        q = self._random(w.dtype, sum(w.q_lens), w.heads, w.key_dim)
+        if w.mla:
+            cache = self._random(w.cache_dtype, self.pages, w.page, w.key_dim)
+            return Inputs(q, cache, cache[..., :MLA_LATENT])
+        shapes: list[tuple[int, ...]]
+        if not w.page:
+            shapes = [(sum(w.kv_lens), w.kv_heads, dim) for dim in (w.key_dim, w.value_dim)]
+        elif w.kv_layout == "blocked":
+            run = 16 // w.cache_dtype.itemsize
+            shapes = [
+                (self.pages, w.kv_heads, *rest)
+                for rest in ((w.key_dim // run, w.page, run), (w.value_dim, w.page))
+            ]
+        else:
+            in_page = (w.page, w.kv_heads) if w.kv_layout == "nhd" else (w.kv_heads, w.page)
+            shapes = [(self.pages, *in_page, dim) for dim in (w.key_dim, w.value_dim)]
+        return Inputs(q, *(self._random(w.cache_dtype, *shape) for shape in shapes))
+
+    def by_request(self, tokens: torch.Tensor) -> torch.Tensor:
+        """Views [T, H, D] as [B, S, H, D]."""
+        return tokens.unflatten(0, (self.workload.batch, -1))
+
+    def halation_arguments(self, inputs: Inputs, out: torch.Tensor) -> dict[str, object]:
+        w = self.workload
+        tokens = (
+            {"q_nope": inputs.q[..., :MLA_LATENT], "q_pe": inputs.q[..., MLA_LATENT:]}
+            if w.mla
+            else {"q": inputs.q}
+        )
+        tokens["out"] = out
+        arguments: dict[str, object] = {
+            "scale": w.scale,
+            "causal": w.causal,
+            "window_left": w.window,
+            "softcap": w.softcap,
+            "layout": LAYOUTS["bshd"],
+            "kv_layout": KV_LAYOUTS[w.kv_layout],
+            "sinks": self.sinks,
+            "k_scale": self.k_scale,
+            "v_scale": None if w.mla else self.v_scale,
+        }
+        if not w.page and w.uniform:
+            tokens = {
+                name: self.by_request(x) for name, x in {**tokens, "k": inputs.k, "v": inputs.v}.items()
+            }
+        elif max(w.q_lens) > 1:
+            arguments["q_indptr"] = self.q_indptr
+        if w.mla:
+            arguments.update(ckv_cache=inputs.v, kpe_cache=inputs.k[..., MLA_LATENT:])
+        elif w.page:
+            arguments.update(k_cache=inputs.k, v_cache=inputs.v)
+        elif not w.uniform:
+            arguments.update(k=inputs.k, v=inputs.v, kv_indptr=self.kv_indptr)
+        if w.page and w.csr:
+            arguments.update(
+                kv_indptr=self.kv_indptr, kv_indices=self.kv_indices, kv_last_page_len=self.kv_last_page_len
+            )
+        elif w.page:
+            arguments.update(block_table=self.block_table, kv_lens=self.kv_lens)
+        return {name: value for name, value in {**arguments, **tokens}.items() if value is not None}
+
+    def _gather(self, cache: torch.Tensor, scales: torch.Tensor | None, pages: torch.Tensor) -> torch.Tensor:
+        w = self.workload
+        # PyTorch cannot index every FP8 type, but it can index bytes.
+        rows = cache.view(torch.uint8)[pages].view(cache.dtype).float() if w.fp8 else cache[pages]
+        if w.mla:
+            rows = rows.unsqueeze(2)
+        elif w.kv_layout == "hnd":
+            rows = rows.transpose(1, 2)
+        elif w.kv_layout == "blocked":
+            rows = rows.movedim(3, 1).flatten(3)
+        if scales is not None and scales.dim() == 3:
+            scales = scales[pages] if w.kv_layout == "nhd" else scales[pages].transpose(1, 2)
+        return (rows if scales is None else rows * scales.unsqueeze(-1)).flatten(0, 1)
+
+    def request_keys(self, inputs: Inputs, request: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """One request's real K and V, as [keys, Hkv, D]."""
+        length = self.workload.kv_lens[request]
+        if not self.workload.page:
+            start = self.kv_starts[request]
+            return inputs.k[start : start + length], inputs.v[start : start + length]
+        pages = self.block_table[request, : -(-length // self.workload.page)].long()
+        return self._gather(inputs.k, self.k_scale, pages)[:length], self._gather(
+            inputs.v, self.v_scale, pages
+        )[:length]
+
+    def dense_keys(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
+        """K and V as [B, S, Hkv, D]: views if they are dense, and copies if they are paged."""
+        if not self.workload.page:
+            return self.by_request(inputs.k), self.by_request(inputs.v)
+        keys, values = zip(*(self.request_keys(inputs, b) for b in range(self.workload.batch)), strict=True)
+        return torch.stack(keys), torch.stack(values)
+
+
+class Sample:
+    """Some rows of the first copy's result, in float64."""
+
+    def __init__(self, problem: Problem) -> None:
+        w = problem.workload
+        self._workload, self._places, rows = w, [], []
+        for request, head in ((0, 0), (w.batch - 1, w.heads - 1)):
+            tokens = (
+                torch.linspace(0, w.q_lens[request] - 1, min(w.q_lens[request], 9)).long().to(problem.device)
+            )
+            self._places.append((problem.q_starts[request] + tokens, head))
+            rows.append(self._attend(problem, request, tokens, head))
+        self._expected = torch.cat(rows)
+
+    @staticmethod
+    def _attend(problem: Problem, request: int, tokens: torch.Tensor, head: int) -> torch.Tensor:
+        w, inputs = problem.workload, problem.copies[0]
+        k, v = (x[:, head // (w.heads // w.kv_heads)].double() for x in problem.request_keys(inputs, request))
+        logits = inputs.q[problem.q_starts[request] + tokens, head].double() @ k.T * w.scale
+        if w.softcap:
+            logits = w.softcap * torch.tanh(logits / w.softcap)
+        behind = (len(k) - w.q_lens[request] + tokens)[:, None] - torch.arange(len(k), device=k.device)
+        logits = logits.masked_fill(
+            ((behind < 0) & w.causal) | ((behind > w.window) & (w.window >= 0)), -math.inf
+        )
+        lse = logits.logsumexp(1, keepdim=True)
+        if problem.sinks is not None:
+            lse = torch.logaddexp(lse, problem.sinks[head].double())
+        return (logits - lse).exp().nan_to_num() @ v
+
+    def error(self, result: torch.Tensor) -> float:
+        """Relative L2."""
+        out = result.reshape(-1, self._workload.heads, self._workload.value_dim)
+        got = torch.cat([out[tokens, head] for tokens, head in self._places]).double()
+        return float((got - self._expected).norm() / self._expected.norm())
+
+
+# Gives a peer's contender for a problem, or None if the peer has no such call or is not installed.
+Peer = Callable[[Problem], Contender | None]

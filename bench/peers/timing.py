@@ -1,0 +1,82 @@
+"""Times contenders in turn, so that they all meet the same clocks and the same neighbours."""
+
+import itertools
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+LEAST_CALLS = 8
+# A graph lasts at least this long, which makes the gap between two replays negligible.
+LEAST_GRAPH_SECONDS = 1e-3
+
+Run = Callable[[int], object]
+
+
+class Loop:
+    """Calls that rotate over the copies of the inputs. On a GPU they are a graph on the current stream."""
+
+    def __init__(self, run: Run, copies: int, device: torch.device) -> None:
+        self._run, self._copies = run, copies
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self.calls = 1
+        if device.type == "cpu":
+            return
+        self._capture(LEAST_CALLS)
+        if (seconds := _time_on_gpu([self, self])[-1]) < LEAST_GRAPH_SECONDS:
+            self._capture(math.ceil(self.calls * LEAST_GRAPH_SECONDS / max(seconds, 1e-5)))
+
+    def _capture(self, least_calls: int) -> None:
+        self.calls = math.ceil(least_calls / self._copies) * self._copies
+        self._graph = torch.cuda.CUDAGraph()
+        self._graph.capture_begin()
+        try:
+            for call in range(self.calls):
+                self._run(call % self._copies)
+        finally:
+            self._graph.capture_end()
+
+    def __call__(self) -> None:
+        if self._graph is None:
+            self._run(0)
+        else:
+            self._graph.replay()
+
+
+def _time_on_gpu(loops: Sequence[Loop]) -> list[float]:
+    """All are queued before any is awaited, so the device never waits for the host."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(len(loops) + 1)]
+    events[0].record()
+    for loop, event in zip(loops, events[1:], strict=True):
+        loop()
+        event.record()
+    events[-1].synchronize()
+    return [start.elapsed_time(end) / 1e3 for start, end in itertools.pairwise(events)]
+
+
+def _time_on_cpu(loops: Sequence[Loop]) -> list[float]:
+    times = []
+    for loop in loops:
+        loop()  # outlasts the spinning of the previous contender's threads, and wakes this one's
+        start = time.perf_counter()
+        loop()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def _turns(count: int, rounds: int) -> Iterator[int]:
+    """Every other round runs backwards, so that no contender always follows the same one."""
+    for number in range(rounds):
+        yield from range(count) if number % 2 == 0 else reversed(range(count))
+
+
+def median_seconds(loops: Sequence[Loop], device: torch.device, rounds: int) -> list[float]:
+    """The median time of one call of each loop, after a round that warms up."""
+    order = list(_turns(len(loops), rounds + 1))
+    times = (_time_on_cpu if device.type == "cpu" else _time_on_gpu)([loops[n] for n in order])
+    timed = list(zip(order, times, strict=True))[len(loops) :]
+    return [
+        statistics.median(t for n, t in timed if n == index) / loop.calls for index, loop in enumerate(loops)
+    ]

@@ -1,0 +1,164 @@
+"""Reads bench/workloads.txt, and shapes from the command line in the same words."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+MLA_LATENT, MLA_ROPE = 512, 64
+TYPES = {
+    "bf16": torch.bfloat16,
+    "f16": torch.float16,
+    "f32": torch.float32,
+    "e4m3fn": torch.float8_e4m3fn,
+    "e4m3fnuz": torch.float8_e4m3fnuz,
+    "e5m2": torch.float8_e5m2,
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    description: str
+    q_lens: list[int]
+    kv_lens: list[int]
+    heads: int
+    kv_heads: int
+    key_dim: int
+    value_dim: int
+    mla: bool
+    page: int  # 0: dense or ragged keys
+    csr: bool
+    dtype: torch.dtype
+    cache_dtype: torch.dtype
+    scales: str
+    kv_layout: str
+    causal: bool
+    window: int
+    softcap: float
+    sinks: bool
+
+    @property
+    def batch(self) -> int:
+        return len(self.kv_lens)
+
+    @property
+    def uniform(self) -> bool:
+        return len(set(self.q_lens)) == len(set(self.kv_lens)) == 1
+
+    @property
+    def fp8(self) -> bool:
+        return self.cache_dtype.itemsize == 1
+
+    @property
+    def scale(self) -> float:
+        return float((192 if self.mla else self.key_dim) ** -0.5)  # DeepSeek's, for MLA
+
+    def first_visible_key(self, request: int) -> int:
+        return 0 if self.window < 0 else max(self.kv_lens[request] - self.q_lens[request] - self.window, 0)
+
+    @property
+    def cache_bytes(self) -> int:
+        """Of the visible keys and values, and their scales, read once."""
+        keys = sum(length - self.first_visible_key(b) for b, length in enumerate(self.kv_lens))
+        row = (self.key_dim + (0 if self.mla else self.value_dim)) * self.cache_dtype.itemsize
+        scales = (4 if self.mla else 8) if self.fp8 and self.scales == "token" else 0
+        return keys * self.kv_heads * (row + scales)
+
+    @property
+    def flops(self) -> float:
+        """Half of the diagonal counts, which gives the customary S^2 / 2 for causal prefill."""
+        pairs = 0.0
+        for tokens, keys in zip(self.q_lens, self.kv_lens, strict=True):
+            for position in range(keys - tokens, keys):
+                first = 0 if self.window < 0 else max(position - self.window, 0)
+                pairs += max((position + 0.5 if self.causal else keys) - first, 0)
+        return 2 * pairs * self.heads * (self.key_dim + self.value_dim)
+
+
+def _lengths(text: str) -> list[int]:
+    terms = (term.rpartition("x") for term in text.split("+"))
+    return [int(length) for count, _, length in terms for _ in range(int(count or 1))]
+
+
+def _pair(text: str) -> tuple[int, int]:
+    parts = text.split("/")
+    return int(parts[0]), int(parts[-1])
+
+
+def _choice(fields: dict[str, str], name: str, *allowed: str) -> str:
+    """The first of `allowed` is the default."""
+    value = fields.pop(name, allowed[0])
+    if value not in allowed:
+        raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(dict.fromkeys(allowed))}")
+    return value
+
+
+def _interpret(name: str, fields: dict[str, str]) -> Workload:
+    description = ",".join(f"{field}={value}" for field, value in fields.items())
+    keys, q = _lengths(fields.pop("keys", "4096")), fields.pop("q", "1")
+    queries = keys if q == "all" else _lengths(q)
+    batch = int(fields.pop("batch", max(len(keys), len(queries))))
+    queries, keys = (lengths * batch if len(lengths) == 1 else lengths for lengths in (queries, keys))
+    if not len(queries) == len(keys) == batch:
+        raise ValueError("batch, q and keys must agree on the number of requests")
+    heads, kv_heads = _pair(fields.pop("heads", "32/8"))
+    dim = fields.pop("dim", "128")
+    mla = dim == "mla"
+    key_dim, value_dim = (MLA_LATENT + MLA_ROPE, MLA_LATENT) if mla else _pair(dim)
+    page, dtype = int(fields.pop("page", int(mla))), _choice(fields, "type", *TYPES)
+    workload = Workload(
+        name=name,
+        description=description,
+        q_lens=queries,
+        kv_lens=keys,
+        heads=heads,
+        kv_heads=1 if mla else kv_heads,
+        key_dim=key_dim,
+        value_dim=value_dim,
+        mla=mla,
+        page=page,
+        csr=_choice(fields, "table", "csr" if page == 1 else "block", "block", "csr") == "csr",
+        dtype=TYPES[dtype],
+        cache_dtype=TYPES[_choice(fields, "cache", dtype, *TYPES)],
+        scales=_choice(fields, "scales", "tensor", "head", "token"),
+        kv_layout=_choice(fields, "kv_layout", "nhd", "hnd", "blocked"),
+        causal=_choice(fields, "causal", "1", "0") == "1",
+        window=int(fields.pop("window", -1)),
+        softcap=float(fields.pop("softcap", 0)),
+        sinks=_choice(fields, "sinks", "0", "1") == "1",
+    )
+    if fields:
+        raise ValueError(f"a workload has no field {next(iter(fields))!r}")
+    return workload
+
+
+def listed() -> dict[str, list[str]]:
+    lines = (Path(__file__).parents[1] / "workloads.txt").read_text().splitlines()
+    return {words[0]: words[1:] for line in lines if (words := line.partition("#")[0].split())}
+
+
+def parse(specification: str) -> list[Workload]:
+    """The first word may name a listed workload. `batch=1:8:64` gives one workload for each value."""
+    words, name = specification.replace(",", " ").split(), "custom"
+    if words[0] in listed():
+        name = words[0] + "+" * (len(words) > 1)
+        words = listed()[words[0]] + words[1:]
+    fields = {field: values.split(":") for field, _, values in (word.partition("=") for word in words)}
+    return [
+        _interpret(name, dict(zip(fields, values, strict=True)))
+        for values in itertools.product(*fields.values())
+    ]
+
+
+def select(words: list[str]) -> list[Workload]:
+    """Each word is a shape, or a pattern for the names of listed workloads."""
+    chosen = []
+    for word in words:
+        specifications = [word] if "=" in word else [name for name in listed() if re.search(word, name)]
+        if not specifications:
+            raise ValueError(f"no workload matches {word!r}")
+        chosen += [workload for specification in specifications for workload in parse(specification)]
+    return chosen
