@@ -184,8 +184,9 @@ void Problem::choose_sample(const reference::Attention &attention) {
         const int64_t request = n == 0 ? 0 : n == 1 ? w.batch() - 1 : below(w.batch());
         const int64_t head = n == 0 ? 0 : n == 1 ? w.heads - 1 : below(w.heads);
         const int64_t neighbour = head / group * group + below(group), tokens = attention.q_len(request);
-        sample_.push_back({request, n == 0 ? 0 : below(tokens), head});
-        sample_.push_back({request, n < 2 ? tokens - 1 : below(tokens), neighbour});
+        // The first tokens average few keys, and their large results would drown the others' errors.
+        sample_.push_back({request, tokens / 8 + below(tokens - tokens / 8), head});
+        sample_.push_back({request, tokens - 1 - (n < 2 ? 0 : below((tokens + 1) / 2)), neighbour});
         budget -= 3 * w.visible_keys(request) * (w.key_dim + w.value_dim);
     }
 }

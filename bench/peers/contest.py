@@ -21,7 +21,7 @@ PEERS: dict[str, dict[str, Peer]] = {"cuda": gpu_peers.PEERS, "cpu": {}}
 ERROR_BOUNDS = {torch.bfloat16: 5e-3, torch.float16: 7e-4, torch.float32: 1e-5}
 PEER_ERROR_BOUND = 0.1
 # With more arithmetic than this for each byte of cache, no device is held back by reading.
-MOST_FLOPS_PER_BYTE = 250
+MOST_FLOPS_PER_BYTE = 200
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

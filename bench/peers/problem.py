@@ -183,9 +183,9 @@ class Sample:
         w = problem.workload
         self._workload, self._places, rows = w, [], []
         for request, head in ((0, 0), (w.batch - 1, w.heads - 1)):
-            tokens = (
-                torch.linspace(0, w.q_lens[request] - 1, min(w.q_lens[request], 9)).long().to(problem.device)
-            )
+            # The first tokens average few keys, and their large results would drown the others' errors.
+            count = w.q_lens[request]
+            tokens = torch.linspace(count // 8, count - 1, min(count, 9)).long().to(problem.device)
             self._places.append((problem.q_starts[request] + tokens, head))
             rows.append(self._attend(problem, request, tokens, head))
         self._expected = torch.cat(rows)

@@ -41,7 +41,8 @@ class Outcome:
 
     def rate(self, seconds: float) -> str:
         if self.seconds(PURE_READ):
-            return f"{self.cache_bytes / seconds / 1e9:,.0f} GB/s"
+            gigabytes = self.cache_bytes / seconds / 1e9
+            return f"{gigabytes:,.{0 if gigabytes >= 100 else 1}f} GB/s"
         return f"{self.flops / seconds / 1e12:.3g} TFLOP/s"
 
     def summary(self) -> str:
@@ -82,7 +83,7 @@ class Results:
         """One table for each family of workloads, with the contenders that it had."""
         families: dict[str, list[Outcome]] = {}
         for outcome in self.outcomes:
-            families.setdefault(outcome.name.rstrip("0123456789"), []).append(outcome)
+            families.setdefault(re.sub(r"\d+\+?$", "", outcome.name), []).append(outcome)
         caption = f"{self.machine}. Times are µs. In brackets is Halation's speed over that column's."
         return "\n\n".join([caption, *map(_table, families.values())]) + "\n"
 
