@@ -31,6 +31,13 @@ _halation_cpu_tile(prefill16 "avx2;avx512;neon" "${cpu_types}" "512;512+64" cpu_
 # Three vectors of rows by four keys fill AVX2's 16 registers.
 _halation_cpu_tile(prefill24 avx2 "${cpu_types}" "512;512+64" cpu_prefill rows=24)
 _halation_cpu_tile(prefill48 avx512 "${cpu_types}" "512;512+64" cpu_prefill rows=48)
+# These two targets hold only what their instructions speed up, and leave the rest to avx512.
+_halation_cpu_tile(decode1 "avx512_bf16;amx" bf16 512 cpu_decode rows=1)
+_halation_cpu_tile(decode4 "avx512_bf16;amx" bf16 512 cpu_decode rows=4)
+_halation_cpu_tile(prefill16 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=16 operands=bf16)
+_halation_cpu_tile(prefill48 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=48 operands=bf16)
+_halation_cpu_tile(prefill16 amx bf16 "512;512+64" cpu_prefill rows=16 operands=amx)
+_halation_cpu_tile(prefill32 amx bf16 "512;512+64" cpu_prefill rows=32 keys=128 operands=amx)
 
 list(APPEND HALATION_KERNEL_LIST
   KERNEL merge GENERATOR merge_states TARGETS ${cpu_whole} TYPES ${cpu_types} DIMS 512 SCHEDULE cpu_merge

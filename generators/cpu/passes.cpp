@@ -123,6 +123,39 @@ class BranchOnWholeVectors : public IRMutator {
     }
 };
 
+class UseWordsForPairs : public IRMutator {
+    using IRMutator::visit;
+
+    // The operand of a cast from `type`, if `e` is one.
+    static Expr cast_from(Type type, const Expr &e) {
+        const auto *cast = e.as<Cast>();
+        return cast != nullptr && cast->value.type().element_of() == type ? cast->value : Expr();
+    }
+
+    static bool repeats_a_pair(const Shuffle *shuffle) {
+        for (size_t lane = 0; lane < shuffle->indices.size(); lane++)
+            if (shuffle->indices[lane] != static_cast<int>(lane % 2)) return false;
+        return shuffle->vectors.front().type().lanes() == 2 && shuffle->indices.size() % 2 == 0;
+    }
+
+    Expr visit(const Shuffle *shuffle) override {
+        const int lanes = shuffle->type.lanes();
+        const Expr &first = shuffle->vectors.front();
+        if (const Expr pair = cast_from(BFloat(16), first); pair.defined() && repeats_a_pair(shuffle))
+            return Cast::make(
+                shuffle->type,
+                reinterpret(BFloat(16, lanes), Broadcast::make(reinterpret(UInt(32), pair), lanes / 2)));
+        const Expr low = cast_from(Float(32), first), high = cast_from(Float(32), shuffle->vectors.back());
+        if (!shuffle->type.is_bfloat() || !shuffle->is_interleave() || shuffle->vectors.size() != 2 ||
+            !low.defined() || !high.defined())
+            return IRMutator::visit(shuffle);
+        const Type words = UInt(32, lanes / 2);
+        const auto rounded = [&](const Expr &e) { return reinterpret(words, e) + 0x8000; };
+        return reinterpret(shuffle->type,
+                           rounded(low) >> 16 | (rounded(high) & make_const(words, uint64_t{0xffff0000})));
+    }
+};
+
 class InsertPrefetches : public IRMutator {
     using IRMutator::visit;
 
@@ -187,6 +220,8 @@ Stmt unwrap_arguments(const Stmt &body, const std::vector<LoweredArgument> &argu
 }
 
 Stmt branch_on_whole_vectors(const Stmt &body) { return BranchOnWholeVectors().mutate(body); }
+
+Stmt use_words_for_pairs(const Stmt &body) { return UseWordsForPairs().mutate(body); }
 
 Stmt insert_prefetches(const Stmt &body) { return InsertPrefetches().mutate(body); }
 

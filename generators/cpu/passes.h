@@ -24,6 +24,11 @@ Stmt unwrap_arguments(const Stmt &body, const std::vector<Halide::Internal::Lowe
 // the lanes agree.
 Stmt branch_on_whole_vectors(const Stmt &body);
 
+// Treats two bf16 values side by side as one word. A repeated pair becomes a broadcast, which Halide's dot
+// product matcher needs. Two vectors are rounded and interleaved in four instructions rather than a dozen,
+// with ties going away from zero.
+Stmt use_words_for_pairs(const Stmt &body);
+
 // Honours with_prefetch.
 Stmt insert_prefetches(const Stmt &body);
 

@@ -41,7 +41,7 @@ void multiply_in_registers(Func f, const Var &across, const RVar &r, Layout layo
         sum.split(step, step, pair, 2).reorder(pair, i, vector, across, step, chunk);
         sum.atomic().vectorize(pair).vectorize(i);
     }
-    if (!across.same_as(j)) sum.unroll(step);
+    if (layout != Layout::floats || !across.same_as(j)) sum.unroll(step);
 }
 
 void apply(AttentionPipeline &p, ScheduleContext &context) {
@@ -87,17 +87,20 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         s.share.compute_root().reorder_storage(i, j, b).reorder(i, j).vectorize(i, lanes);
     }
 
-    Func scores = p.score.in();
-    scores.compute_root().reorder_storage(i, j, b).split(j, j, inner, step).split(i, vector, i, lanes);
-    scores.reorder(i, vector, inner, j).vectorize(i).unroll(vector).unroll(inner);
-    p.score.compute_at(scores, j);
-    multiply_in_registers(p.score, j, p.rd, layout, lanes);
-
     mix.split(d, chunk, d, kChunk).split(d, d, inner, step).split(i, vector, i, lanes);
     mix.vectorize(i).unroll(vector).unroll(inner);
     s.mix.compute_at(mix, vector).vectorize(i).update().vectorize(i);
-    s.block_mix.compute_at(mix, d).reorder_storage(i, d, b);
-    multiply_in_registers(s.block_mix, d, s.rj, layout, lanes);
+    s.block_mix.reorder_storage(i, d, b);
+    if (layout == Layout::tiles) {
+        tile_matmul(p.score, i, context.tiling.rows, j, p.rd);
+        tile_matmul(s.block_mix.compute_at(mix, chunk), i, context.tiling.rows, d, s.rj);
+        return;
+    }
+    Func scores = p.score.in();
+    scores.compute_root().reorder_storage(i, j, b).split(j, j, inner, step).split(i, vector, i, lanes);
+    scores.reorder(i, vector, inner, j).vectorize(i).unroll(vector).unroll(inner);
+    multiply_in_registers(p.score.compute_at(scores, j), j, p.rd, layout, lanes);
+    multiply_in_registers(s.block_mix.compute_at(mix, d), d, s.rj, layout, lanes);
 }
 
 const Registered<AttentionSchedule> prefill("cpu_prefill", {choose, apply});
