@@ -22,13 +22,21 @@ public:
     virtual std::vector<algorithm::Scatter> store(const algorithm::State &end) = 0;
 };
 
+// GPUs: how the runtime's loop deals out an attention kernel's work, and merges what it splits.
+struct WorkDealing {
+    // In blocks of keys; see WorkCosts in runtime/gpu/kernel_code.h.
+    int item_cost = 1, split_cost = 4, least_share = 1;
+    std::string merge_schedule = "gpu_merge", merge_parameters;
+};
+
 struct ScheduleContext {
     std::string target;  // "avx2", "sm_90a", "gfx942", ...
     algorithm::Spec spec;
     Parameters parameters;
-    algorithm::Tiling tiling;            // what the schedule chose
-    int channels = 0;                    // merges: how many channels a tile has
-    tile::Directives tiles;              // GPUs: what Halide's own directives cannot say
+    algorithm::Tiling tiling;  // what the schedule chose
+    int channels = 0;          // merges: how many channels a tile has
+    tile::Directives tiles;    // GPUs: what Halide's own directives cannot say
+    WorkDealing dealing;
     std::shared_ptr<Stepwise> stepwise;  // CPUs: how attention's operands and state are laid out
 };
 

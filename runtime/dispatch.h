@@ -7,9 +7,6 @@
 
 namespace halation::internal {
 
-// Tiles of more rows than this are for prefill; the others are for decode.
-constexpr int32_t kMostNarrowRows = 32;
-
 // The kernels that one device can run.
 struct KernelSet {
     std::vector<std::string> targets;  // best first

@@ -21,6 +21,9 @@ enum Ability : uint32_t {
     kLogitBiases = 1U << 7,  // ALiBi and masks
 };
 
+// Tiles of more rows than this are for prefill; the others are for decode.
+constexpr int32_t kMostNarrowRows = 32;
+
 enum class KernelKind : int32_t { attention, merge_states, append_kv };
 
 struct Kernel {

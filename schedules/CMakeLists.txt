@@ -4,7 +4,7 @@ add_library(halation_runtime_headers INTERFACE)
 target_include_directories(halation_runtime_headers INTERFACE "${PROJECT_SOURCE_DIR}"
   "${PROJECT_SOURCE_DIR}/runtime/include")
 
-foreach(family cpu cuda amdgpu)
+foreach(family cpu gpu cuda amdgpu)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${family}/CMakeLists.txt")
     add_subdirectory(${family})
   endif()

@@ -5,9 +5,10 @@ using namespace Halide;
 
 Expr spread_fp8(const Expr &byte, const Fp8Format &format, Type to) {
     const int fraction_bits = to.is_bfloat() ? 7 : 10;
-    const Expr code = cast<uint16_t>(byte);
-    const Expr spread = cast<uint16_t>(1 << cast<uint32_t>(fraction_bits - format.fraction_bits));
-    return reinterpret(to, (code & 0x7f) * spread | (code & 0x80) * 256);
+    // Extending the sign lets one shift place all three fields.
+    const Expr code = cast<uint16_t>(cast<int8_t>(byte)),
+               shift = cast<uint16_t>(fraction_bits - format.fraction_bits);
+    return reinterpret(to, code << shift & (cast<uint16_t>(0x7f) << shift | cast<uint16_t>(0x8000)));
 }
 
 Expr decode_fp8(const Expr &byte, const Fp8Format &format, Type to) {

@@ -17,7 +17,8 @@ std::vector<Expr> Place::in_v(const Expr &channel, const CacheInputs &cache, con
 
 Place place_of_key(const AttentionInputs &in, Addressing addressing) {
     const Expr key = in.held_key();
-    Place contiguous{in.request, in.kv_offset + key, in.kv_head};
+    // Ragged keys are all in one page.
+    Place contiguous{min(in.request, in.pages - 1), in.kv_offset + key, in.kv_head};
     // The clamp keeps a bad table entry inside the cache.
     Place paged{clamp(in.page_table(in.kv_offset + key / in.page_size, in.request), 0, in.pages - 1),
                 key % in.page_size, in.kv_head};

@@ -70,7 +70,7 @@ Normalized::Normalized(const State &state, const Expr &gain, const Expr &sink, c
     result = state.mix * factor(i);
     const Expr minus_infinity = Internal::make_const(UInt(32), uint64_t{0xff800000});
     lse_bits =
-        select(log_total(i) <= kHidden, minus_infinity, reinterpret<uint32_t>(log_total(i) * lse_unit));
+        select(log_total(i) <= kLowestPeak, minus_infinity, reinterpret<uint32_t>(log_total(i) * lse_unit));
 }
 
 }  // namespace halation::algorithm

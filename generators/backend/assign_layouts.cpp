@@ -16,7 +16,8 @@ public:
 
     void run() {
         for (auto &[name, tile] : program_.tiles)
-            for (const auto &[dimension, spread] : tile.directives.spreads) apply_spread(tile, dimension, spread);
+            for (const auto &[dimension, spread] : tile.directives.spreads)
+                apply_spread(tile, dimension, spread);
         each_op([&](Op &op) {
             if (op.kind == Kind::contract) apply_matmul(op);
         });
@@ -43,8 +44,8 @@ private:
     void require(const Dimension &dimension, const AxisLayout &layout, const std::string &by) {
         const auto [entry, added] = known_.emplace(dimension, layout);
         if (added || entry->second == layout) return;
-        refuse(dimension.first, "its dimension ", dimension.second, " lies in registers as ", entry->second.describe(),
-               ", but ", by, " needs ", layout.describe(),
+        refuse(dimension.first, "its dimension ", dimension.second, " lies in registers as ",
+               entry->second.describe(), ", but ", by, " needs ", layout.describe(),
                "; make the warp grids agree, or pass a tile through store_in(MemoryType::GPUShared)");
     }
 
@@ -53,7 +54,8 @@ private:
         if (size < 1 || spread.warps < 1 || extent % (size * spread.warps) != 0)
             refuse(tile.name, "its extent of ", extent, " does not divide among ", spread.warps, " warps of ",
                    spread.lanes, " lanes with ", spread.vector, " elements each");
-        if (spread.lane_step < 1 || program_.architecture->warp_size % (spread.lanes * spread.lane_step) != 0 ||
+        if (spread.lane_step < 1 ||
+            program_.architecture->warp_size % (spread.lanes * spread.lane_step) != 0 ||
             program_.directives.warps % spread.warps != 0)
             refuse(tile.name, "its spread does not divide the ", program_.directives.warps, " warps of ",
                    program_.architecture->warp_size, " lanes");
@@ -61,8 +63,8 @@ private:
         require({tile.name, dimension}, fragment.cover(extent, 1, 1, spread.warps), "its spread");
     }
 
-    static void check_divides(const Op &op, const char *side, int extent, int warps, int size, const Fragment &fragment,
-                              int interleave) {
+    static void check_divides(const Op &op, const char *side, int extent, int warps, int size,
+                              const Fragment &fragment, int interleave) {
         const int unit = std::max(size, fragment.size * interleave);
         if (interleave < 1 || extent % (warps * unit) != 0)
             refuse(op.tile, "its ", side, " extent of ", extent, " does not divide into ", warps,
@@ -82,7 +84,9 @@ private:
         check_divides(op, "m", m.extent, how.warps_m, instruction.m, instruction.result_m, how.interleave_m);
         check_divides(op, "n", n.extent, how.warps_n, instruction.n, instruction.result_n, how.interleave_n);
         check_divides(op, "k", k.extent, 1, instruction.k, instruction.operand_k, how.interleave_k);
-        const auto along_m = [&](const Fragment &f) { return f.cover(m.extent, how.interleave_m, 1, how.warps_m); };
+        const auto along_m = [&](const Fragment &f) {
+            return f.cover(m.extent, how.interleave_m, 1, how.warps_m);
+        };
         const auto along_n = [&](const Fragment &f) {
             return f.cover(n.extent, how.interleave_n, how.warps_m, how.warps_n);
         };
@@ -97,7 +101,8 @@ private:
             Tile &tile = program_.tiles.at(operand->tile);
             if (tile.shared) continue;
             if (as_tile_read(operand->value) == nullptr || operand->k_dimension != 0)
-                refuse(tile.name, "an operand in registers must be 16-bit, and summed along its first dimension");
+                refuse(tile.name,
+                       "an operand in registers must be 16-bit, and summed along its first dimension");
             tile.packed = true;
             require({tile.name, 0}, operand->k, op.tile);
             require({tile.name, 1}, operand->outer, op.tile);
@@ -107,15 +112,17 @@ private:
 
     void check_warpgroup_matmul(const Op &op, const Matmul &how) const {
         const int columns = op.axes[0].extent / how.warps_n;
-        if (how.m_dimension != 1 || how.warps_m % 4 != 0 || op.axes[1].extent != 16 * how.warps_m || columns > 256 ||
-            how.interleave_m * how.interleave_n * how.interleave_k != 1)
-            refuse(op.tile, "wgmma needs 64 rows and at most 256 columns for each 4 warps, and no interleave; it has ",
+        if (how.m_dimension != 1 || how.warps_m % 4 != 0 || op.axes[1].extent != 16 * how.warps_m ||
+            columns > 256 || how.interleave_m * how.interleave_n * how.interleave_k != 1)
+            refuse(op.tile,
+                   "wgmma needs 64 rows and at most 256 columns for each 4 warps, and no interleave; it has ",
                    op.axes[1].extent, " rows for ", how.warps_m, " warps, and ", columns, " columns");
         for (const Operand *operand : {&op.a, &op.b}) {
             const Tile &tile = program_.tiles.at(operand->tile);
             if (!tile.shared && operand == &op.a) continue;
             if (!tile.shared || as_tile_read(operand->value) == nullptr || tile.panel_width() != 128)
-                refuse(tile.name, "wgmma reads it unconverted from shared memory, in rows of a multiple of 128 bytes");
+                refuse(tile.name,
+                       "wgmma reads it unconverted from shared memory, in rows of a multiple of 128 bytes");
             if (operand->k_dimension != tile.inner && (operand == &op.a || columns % 64 != 0))
                 refuse(tile.name, "wgmma can transpose only its second operand, 64 columns at a time");
         }
@@ -143,14 +150,16 @@ private:
         auto along = dimensions_along(op);
         for (Axis &axis : op.axes) {
             const std::vector<Dimension> &dimensions = along[axis.name];
-            const auto first = std::find_if(dimensions.begin(), dimensions.end(),
-                                            [&](const Dimension &dimension) { return known_.count(dimension) != 0; });
+            const auto first =
+                std::find_if(dimensions.begin(), dimensions.end(),
+                             [&](const Dimension &dimension) { return known_.count(dimension) != 0; });
             if (first != dimensions.end()) {
                 axis.layout = known_.at(*first);
             } else if (!finish) {
                 continue;
             } else if (axis.extent > kLongestReplicatedAxis) {
-                refuse(op.tile, "nothing deals its ", axis.extent, " elements to threads; use spread or tile_matmul");
+                refuse(op.tile, "nothing deals its ", axis.extent,
+                       " elements to threads; use spread or tile_matmul");
             } else {
                 axis.layout.repeat(axis.extent, 1);
             }
@@ -161,7 +170,8 @@ private:
 
     static void check_independent(const Op &op) {
         const auto overlap = [](const Digit &a, const Digit &b) {
-            return a.count > 1 && b.count > 1 && a.divisor < b.divisor * b.count && b.divisor < a.divisor * a.count;
+            return a.count > 1 && b.count > 1 && a.divisor < b.divisor * b.count &&
+                   b.divisor < a.divisor * a.count;
         };
         for (size_t n = 0; n < op.axes.size(); n++)
             for (size_t earlier = 0; earlier < n; earlier++) {

@@ -30,7 +30,8 @@ Op branch_if_usually_true(const Op &map) {
     if (!choice || map.axes.empty()) refuse(map.tile, "usually_true needs a tile that is a select");
     Scope<Interval> columns;
     columns.push(map.axes[0].name, Interval(0, map.axes[0].extent - 1));
-    const Expr whole_row = substitute_in_all_lets(simplify(and_condition_over_domain(choice->condition, columns)));
+    const Expr whole_row =
+        substitute_in_all_lets(simplify(and_condition_over_domain(choice->condition, columns)));
     return branch_on_rows(map, whole_row, {with_value(map, choice->if_true)}, {map});
 }
 
@@ -38,7 +39,8 @@ Op branch_if_unscaled(const Op &map) {
     const auto *product = map.value.as<Mul>();
     if (product == nullptr || !(is_read_of(product->a, map.tile) || is_read_of(product->b, map.tile)))
         refuse(map.tile, "usually_unscaled needs a fold that multiplies itself by a factor");
-    return branch_on_rows(map, (is_read_of(product->a, map.tile) ? product->b : product->a) == 1.F, {}, {map});
+    return branch_on_rows(map, (is_read_of(product->a, map.tile) ? product->b : product->a) == 1.F, {},
+                          {map});
 }
 
 class FuseOffset : public IRMutator {

@@ -24,23 +24,27 @@ const Op *linear_fold_of(const Op &sum, const Program &program) {
     if (sum.is_max || uses.size() != 1 || !program.tiles.at(sum.tile).per_step) return nullptr;
     const Op *fold = uses[0];
     const auto *added = fold->kind == Kind::map ? fold->value.as<Add>() : nullptr;
-    if (added == nullptr || fold->axes.size() + 1 != sum.axes.size() || readers(fold->tile) != uses) return nullptr;
+    if (added == nullptr || fold->axes.size() + 1 != sum.axes.size() || readers(fold->tile) != uses)
+        return nullptr;
     const bool on_left = is_read_of(added->a, sum.tile);
     const Expr term = on_left ? added->a : added->b, rest = on_left ? added->b : added->a;
     const auto *scaled = rest.as<Mul>();
-    const bool is_linear = is_read_of(rest, fold->tile) ||
-                           (scaled != nullptr && (is_read_of(scaled->a, fold->tile) || is_read_of(scaled->b, fold->tile)));
-    const bool starts_from_zero = std::all_of(program.before.begin(), program.before.end(), [&](const Op &op) {
-        return op.tile != fold->tile || (op.kind == Kind::map && is_const_zero(op.value));
-    });
-    return is_read_of(term, sum.tile) && is_linear && starts_from_zero && count_reads(rest, fold->tile) == 1 &&
-                   count_reads(rest, sum.tile) == 0
+    const bool is_linear =
+        is_read_of(rest, fold->tile) ||
+        (scaled != nullptr && (is_read_of(scaled->a, fold->tile) || is_read_of(scaled->b, fold->tile)));
+    const bool starts_from_zero =
+        std::all_of(program.before.begin(), program.before.end(), [&](const Op &op) {
+            return op.tile != fold->tile || (op.kind == Kind::map && is_const_zero(op.value));
+        });
+    return is_read_of(term, sum.tile) && is_linear && starts_from_zero &&
+                   count_reads(rest, fold->tile) == 1 && count_reads(rest, sum.tile) == 0
                ? fold
                : nullptr;
 }
 
 // The operations that join the threads' parts of `tile`.
-std::vector<Op> combine(const Op &reduction, const std::string &tile, std::vector<Axis> axes, Program &program) {
+std::vector<Op> combine(const Op &reduction, const std::string &tile, std::vector<Axis> axes,
+                        Program &program) {
     const AxisLayout &across = reduction.axes.back().layout;
     axes.push_back(reduction.axes.back());
     std::vector<Op> ops;
@@ -74,10 +78,11 @@ void combine_reductions(Program &program) {
             rewritten.push_back(op);
             if (op.kind != Kind::reduce) continue;
             const Op *fold = section == &program.body ? linear_fold_of(op, program) : nullptr;
-            const std::vector<Op> joins = fold != nullptr
-                                              ? combine(op, fold->tile, fold->axes, program)
-                                              : combine(op, op.tile, {op.axes.begin(), op.axes.end() - 1}, program);
-            if (!joins.empty() && !op.is_max && !op.overwrite) refuse(op.tile, "a sum across threads must start from 0");
+            const std::vector<Op> joins =
+                fold != nullptr ? combine(op, fold->tile, fold->axes, program)
+                                : combine(op, op.tile, {op.axes.begin(), op.axes.end() - 1}, program);
+            if (!joins.empty() && !op.is_max && !op.overwrite)
+                refuse(op.tile, "a sum across threads must start from 0");
             std::vector<Op> &into = fold != nullptr ? after_loop : rewritten;
             into.insert(into.end(), joins.begin(), joins.end());
         }

@@ -4,9 +4,10 @@
 
 namespace halation::tile {
 
-Program compile(const Halide::Pipeline &pipeline, const Directives &directives, const std::string &architecture,
-                int reserved_shared_bytes) {
-    Program program = read_tiles(lower_to_loop_nest(pipeline, directives), directives, Architecture::named(architecture));
+Program compile(const Halide::Pipeline &pipeline, const Directives &directives,
+                const std::string &architecture, int reserved_shared_bytes) {
+    Program program =
+        read_tiles(lower_to_loop_nest(pipeline, directives), directives, Architecture::named(architecture));
     fuse_accumulators(program);
     assign_layouts(program);
     combine_reductions(program);

@@ -5,8 +5,8 @@
 namespace halation::tile {
 
 // `reserved_shared_bytes` are left for the caller, after Program::shared_bytes.
-Program compile(const Halide::Pipeline &pipeline, const Directives &directives, const std::string &architecture,
-                int reserved_shared_bytes = 0);
+Program compile(const Halide::Pipeline &pipeline, const Directives &directives,
+                const std::string &architecture, int reserved_shared_bytes = 0);
 
 // Gives the C++ expression for the input or output of a given name, in terms of `call` and `item`. A buffer
 // has `data`, `stride[]` and `extent[]`. Bulk copies of buffer B also ask for B_map and maps_ready.

@@ -7,10 +7,10 @@
 namespace halation::tile {
 namespace {
 
-constexpr std::array kKindNames{"copy",          "store",       "map",     "reduce",     "contract",     "combine_lanes",
-                                "publish",       "combine_warps", "look_up", "load_ahead", "store_loaded", "commit_copies",
-                                "wait_copies",   "barrier",     "await",   "release",    "wait_matrices", "begin_turn",
-                                "end_turn",      "branch",      "loop"};
+constexpr std::array kKindNames{
+    "copy",          "store",   "map",           "reduce",       "contract",      "combine_lanes", "publish",
+    "combine_warps", "look_up", "load_ahead",    "store_loaded", "commit_copies", "wait_copies",   "barrier",
+    "await",         "release", "wait_matrices", "begin_turn",   "end_turn",      "branch",        "loop"};
 static_assert(kKindNames.size() == static_cast<size_t>(Kind::loop) + 1);
 
 std::string show(const Expr &e) { return std::regex_replace(text(e), std::regex(R"((\(\w+\))?tile )"), ""); }
@@ -33,7 +33,8 @@ void describe_ops(std::ostream &out, const std::vector<Op> &ops, const std::stri
         out << indent << kKindNames.at(static_cast<size_t>(op.kind));
         if (!op.tile.empty()) out << " " << op.tile;
         for (const Axis &axis : op.axes) out << " " << axis.name << "<" << axis.extent;
-        if (op.kind == Kind::wait_copies || op.kind == Kind::wait_matrices) out << " until " << op.count << " left";
+        if (op.kind == Kind::wait_copies || op.kind == Kind::wait_matrices)
+            out << " until " << op.count << " left";
         if (op.kind == Kind::loop) out << " from step " << op.count;
         if (op.step.defined() && !op.tile.empty() && !Halide::Internal::equal(op.step, step_variable()))
             out << " for step " << show(op.step);

@@ -67,7 +67,8 @@ public:
     void fuse_offset(const Halide::Func &f) { of(f).fused_offset = true; }
 
     struct OfFunc {
-        bool carried = false, delayed = false, usually_true = false, usually_unscaled = false, fused_offset = false;
+        bool carried = false, delayed = false, usually_true = false, usually_unscaled = false,
+             fused_offset = false;
         std::optional<Matmul> matmul;
         std::map<int, Spread> spreads;  // by dimension
         CopyEngine engine = CopyEngine::asynchronous;

@@ -10,7 +10,8 @@ void drop_zeroing(std::vector<Op> &ops) {
     for (size_t n = 0; n + 1 < ops.size(); n++) {
         Op &next = ops[n + 1];
         const bool sums = next.kind == Kind::contract || (next.kind == Kind::reduce && !next.is_max);
-        if (!sums || ops[n].kind != Kind::map || ops[n].tile != next.tile || !is_const_zero(ops[n].value)) continue;
+        if (!sums || ops[n].kind != Kind::map || ops[n].tile != next.tile || !is_const_zero(ops[n].value))
+            continue;
         next.overwrite = true;
         ops.erase(ops.begin() + static_cast<ptrdiff_t>(n));
     }
@@ -30,8 +31,8 @@ bool fuse_one(Program &program, size_t index) {
     const Expr term = on_left ? sum->a : sum->b, rest = on_left ? sum->b : sum->a;
     const Tile &product_tile = program.tiles.at(product.tile);
     Tile &fold_tile = program.tiles.at(fold->tile);
-    if (!equal(term, read_tile(product_tile, {axis_variable("x0"), axis_variable("x1")})) || fold_tile.shared ||
-        fold_tile.extents != product_tile.extents)
+    if (!equal(term, read_tile(product_tile, {axis_variable("x0"), axis_variable("x1")})) ||
+        fold_tile.shared || fold_tile.extents != product_tile.extents)
         return false;
     fold->value = rest;
     if (fold->reads().count(product.tile) != 0) {

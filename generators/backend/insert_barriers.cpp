@@ -22,7 +22,8 @@ public:
         for (size_t n = 0; n < ops.size(); n++) {
             if (ops[n].kind == Kind::loop) {
                 rewrite_loop(ops[n], touched);
-            } else if (ops[n].kind == Kind::branch && is_scalar(ops[n].where, ops[n].axes) && ops[n].axes.empty()) {
+            } else if (ops[n].kind == Kind::branch && is_scalar(ops[n].where, ops[n].axes) &&
+                       ops[n].axes.empty()) {
                 Touched other = touched;
                 rewrite(ops[n].body, touched);
                 rewrite(ops[n].otherwise, other);
@@ -57,7 +58,8 @@ private:
         const auto unguarded = [&](const std::set<std::string> &names) {
             std::set<std::string> kept;
             for (const std::string &name : names)
-                if (program_.tiles.at(name).shared && !program_.tiles.at(name).from_producer) kept.insert(name);
+                if (program_.tiles.at(name).shared && !program_.tiles.at(name).from_producer)
+                    kept.insert(name);
             return kept;
         };
         const bool is_copy = op.kind == Kind::copy || op.kind == Kind::store_loaded;
@@ -65,10 +67,8 @@ private:
     }
 
     static bool conflicts(const Touched &earlier, const Touched &now) {
-        const auto meets = [](const std::set<std::string> &a, const std::set<std::string> &b) {
-            return std::any_of(a.begin(), a.end(), [&](const std::string &name) { return b.count(name) != 0; });
-        };
-        return meets(now.read, earlier.written) || meets(now.written, earlier.read) || meets(now.written, earlier.written);
+        return meets(now.read, earlier.written) || meets(now.written, earlier.read) ||
+               meets(now.written, earlier.written);
     }
 };
 

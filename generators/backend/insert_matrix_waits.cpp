@@ -57,7 +57,8 @@ private:
             // The hardware keeps a chain of sums into one accumulator in order.
             if (is_asynchronous(op) && op.tile == running.tile) continue;
             if (reads.count(running.tile) + writes.count(running.tile) + writes.count(running.a.tile) +
-                    writes.count(running.b.tile) > 0)
+                    writes.count(running.b.tile) >
+                0)
                 return n;
         }
         return 0;

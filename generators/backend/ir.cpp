@@ -42,7 +42,8 @@ std::set<std::string> Op::writes() const {
 }
 
 bool Program::has_producer() const {
-    return std::any_of(tiles.begin(), tiles.end(), [](const auto &entry) { return entry.second.from_producer; });
+    return std::any_of(tiles.begin(), tiles.end(),
+                       [](const auto &entry) { return entry.second.from_producer; });
 }
 
 Expr step_variable() { return axis_variable("step"); }
@@ -86,15 +87,21 @@ std::vector<const Call *> tile_reads(const Expr &e) {
 }
 
 bool is_scalar(const Expr &e, const std::vector<Axis> &axes) {
-    return tile_reads(e).empty() &&
-           std::none_of(axes.begin(), axes.end(), [&](const Axis &axis) { return expr_uses_var(e, axis.name); });
+    return tile_reads(e).empty() && std::none_of(axes.begin(), axes.end(), [&](const Axis &axis) {
+               return expr_uses_var(e, axis.name);
+           });
 }
 
 std::optional<Choice> as_choice(const Expr &e) {
-    if (const auto *select = e.as<Select>()) return Choice{select->condition, select->true_value, select->false_value};
+    if (const auto *select = e.as<Select>())
+        return Choice{select->condition, select->true_value, select->false_value};
     const Call *lazy = Call::as_intrinsic(e, {Call::if_then_else});
     if (lazy == nullptr) return std::nullopt;
     return Choice{lazy->args[0], lazy->args[1], lazy->args.size() > 2 ? lazy->args[2] : make_zero(e.type())};
+}
+
+bool meets(const std::set<std::string> &a, const std::set<std::string> &b) {
+    return std::any_of(a.begin(), a.end(), [&](const std::string &name) { return b.count(name) != 0; });
 }
 
 void for_each_op(const std::vector<Op> &ops, const std::function<void(const Op &)> &visit) {

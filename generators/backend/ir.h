@@ -54,7 +54,7 @@ struct Axis {
 // One side of a contraction.
 struct Operand {
     std::string tile;
-    Expr value;       // 16 bits; it reads one element of the tile, and may convert it
+    Expr value;           // 16 bits; it reads one element of the tile, and may convert it
     int k_dimension = 0;  // of the tile
     AxisLayout outer, k;
 };
@@ -143,6 +143,9 @@ struct Choice {
     Expr condition, if_true, if_false;
 };
 std::optional<Choice> as_choice(const Expr &e);
+
+// True if a name is in both.
+bool meets(const std::set<std::string> &a, const std::set<std::string> &b);
 
 void for_each_op(const std::vector<Op> &ops, const std::function<void(const Op &)> &visit);
 

@@ -8,7 +8,8 @@ namespace halation::tile {
 
 std::string Digit::of(const std::string &index) const {
     if (count == 1) return "0";
-    return text(index, divisor > 1 ? text(" / ", divisor) : "", " % ", count, stride != 1 ? text(" * ", stride) : "");
+    return text(index, divisor > 1 ? text(" / ", divisor) : "", " % ", count,
+                stride != 1 ? text(" * ", stride) : "");
 }
 
 bool Digit::operator==(const Digit &other) const {
@@ -59,7 +60,8 @@ std::string AxisLayout::describe() const {
 }
 
 AxisLayout Fragment::cover(int extent, int interleave, int warp_divisor, int warps) const {
-    AxisLayout layout{{lane.divisor, lane.count, lane.stride * interleave}, {warp_divisor, warps, extent / warps}, {}};
+    AxisLayout layout{
+        {lane.divisor, lane.count, lane.stride * interleave}, {warp_divisor, warps, extent / warps}, {}};
     layout.repeat(registers, register_stride * interleave);
     layout.repeat(interleave, 1);
     layout.repeat(extent / warps / (size * interleave), size * interleave);
@@ -74,9 +76,11 @@ const Architecture &Architecture::named(const std::string &name) {
     // The order of k is free if both operands agree, so the wider MFMA reads as two of the narrower.
     const Fragment sixteen_lanes{{1, 16, 1}, 1, 0, 16}, four_each{{16, 4, 4}, 4, 1, 16};
     const Instruction mfma{"mfma_16x16x16", 16, 16, 16, four_each, sixteen_lanes, sixteen_lanes, four_each};
-    const Instruction wide_mfma{"mfma_16x16x32", 16, 16, 32, four_each, sixteen_lanes, sixteen_lanes, four_each};
+    const Instruction wide_mfma{"mfma_16x16x32", 16,       16, 32, four_each, sixteen_lanes,
+                                sixteen_lanes,   four_each};
     const Fragment alternate_rows{{16, 2, 1}, 8, 2, 16}, all_sixteen{{}, 16, 1, 16};
-    const Instruction wmma{"wmma_16x16x16", 16, 16, 16, alternate_rows, sixteen_lanes, sixteen_lanes, all_sixteen};
+    const Instruction wmma{"wmma_16x16x16", 16,         16, 16, alternate_rows, sixteen_lanes,
+                           sixteen_lanes,   all_sixteen};
     static const std::vector<Architecture> all{
         // sm_80 code also serves sm_86, sm_89 and sm_120, where a block gets 99 KiB.
         {"sm_80", 32, 99 << 10, {mma}, true, false},

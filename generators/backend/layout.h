@@ -54,7 +54,7 @@ struct Architecture {
     std::string name;
     int warp_size, shared_bytes;  // the most shared memory that one block may have
     std::vector<Instruction> instructions;
-    bool loads_matrices;  // has ldmatrix
+    bool loads_matrices;   // has ldmatrix
     bool has_bulk_copies;  // and barriers in shared memory, and movable registers
 
     // Throws ScheduleError for a name that is not sm_80, sm_90a, gfx90a, gfx942, gfx950 or gfx1100.

@@ -6,15 +6,20 @@ using namespace Halide::Internal;
 
 namespace {
 
-Expr opaque(const Expr &condition) { return Call::make(condition.type(), kOpaque, {condition}, Call::PureExtern); }
+Expr opaque(const Expr &e) { return Call::make(e.type(), kOpaque, {e}, Call::PureExtern); }
 
-// Bounds inference looks through conditions, and would shrink tiles to the part where they hold.
-class HideConditions : public IRMutator {
+// Bounds inference looks through conditions, and would shrink tiles to the part where they hold. The
+// simplifier moves constant factors outwards, which would turn work on a scalar into work on a tile.
+class HideFromHalide : public IRMutator {
     using IRMutator::visit;
+    Expr visit(const FloatImm *op) override { return opaque(op); }
     Expr visit(const Select *op) override {
+        if (is_const(op->condition))
+            return mutate(is_const_one(op->condition) ? op->true_value : op->false_value);
         return Select::make(opaque(mutate(op->condition)), mutate(op->true_value), mutate(op->false_value));
     }
     Expr visit(const Call *op) override {
+        if (op->is_intrinsic(Call::if_then_else) && is_const_one(op->args[0])) return mutate(op->args[1]);
         Expr mutated = IRMutator::visit(op);
         if (!op->is_intrinsic(Call::if_then_else)) return mutated;
         std::vector<Expr> args = mutated.as<Call>()->args;
@@ -34,7 +39,8 @@ private:
     Expr visit(const Call *op) override {
         const auto *back = op->name == scan_ ? op->args.back().as<Sub>() : nullptr;
         if (back == nullptr) return IRMutator::visit(op);
-        if (!is_const_one(back->b)) refuse(plain_name(scan_), "a carried scan can be read only one step back");
+        if (!is_const_one(back->b))
+            refuse(plain_name(scan_), "a carried scan can be read only one step back");
         std::vector<Expr> args{StringImm::make(scan_)};
         args.insert(args.end(), op->args.begin(), op->args.end());
         args.back() = back->a;
@@ -62,7 +68,8 @@ LoweredFunc take_ring_directives(Function function) {
     LoweredFunc lowered{function, 1, function.schedule().async(), Expr()};
     if (const Expr depth = function.schedule().ring_buffer(); depth.defined()) {
         lowered.ring_depth = static_cast<int>(as_const_int(simplify(depth)).value_or(0));
-        if (lowered.ring_depth < 1) refuse(plain_name(function.name()), "ring_buffer needs a positive constant");
+        if (lowered.ring_depth < 1)
+            refuse(plain_name(function.name()), "ring_buffer needs a positive constant");
     }
     function.schedule().async() = false;
     function.schedule().ring_buffer() = Expr();
@@ -83,11 +90,12 @@ LoopNest lower_to_loop_nest(const Halide::Pipeline &pipeline, const Directives &
     LoopNest nest;
     for (auto &[name, function] : environment) {
         nest.funcs[name] = take_ring_directives(function);
-        if (directives.find(plain_name(name)).carried) nest.funcs[name].scan_start = carry(function, environment);
+        if (directives.find(plain_name(name)).carried)
+            nest.funcs[name].scan_start = carry(function, environment);
     }
-    HideConditions hide_conditions;
+    HideFromHalide hide;
     for (auto &[name, function] : environment) {
-        function.mutate(&hide_conditions);
+        function.mutate(&hide);
         for (int n = 0; n < static_cast<int>(function.updates().size()); n++)
             if (Expr &where = function.update(n).predicate(); !is_const_one(where)) where = opaque(where);
     }

@@ -3,7 +3,10 @@
 namespace halation::tile {
 
 OperandReader::OperandReader(Printer &out, const Operand &operand)
-    : out_(out), operand_(operand), tile_(out.program.tiles.at(operand.tile)), k_is_inner_(operand.k_dimension == tile_.inner) {
+    : out_(out),
+      operand_(operand),
+      tile_(out.program.tiles.at(operand.tile)),
+      k_is_inner_(operand.k_dimension == tile_.inner) {
     if (!tile_.shared) return;
     if (tile_.panel_width() == 0 || tile_.type.bytes() > 2)
         refuse(tile_.name, "an operand's elements must be 1 or 2 bytes, and its rows a multiple of 16 bytes");
@@ -23,24 +26,28 @@ OperandReader::OperandReader(Printer &out, const Operand &operand)
 void OperandReader::plan_matrices() {
     const AxisLayout &outer = operand_.outer, &k = operand_.k;
     const int per_half = 2 / tile_.type.bytes();
-    const bool has_fragments = outer.lane.divisor == 4 && outer.lane.count == 8 && k.lane.divisor == 1 && k.lane.count == 4;
+    const bool has_fragments =
+        outer.lane.divisor == 4 && outer.lane.count == 8 && k.lane.divisor == 1 && k.lane.count == 4;
     const int interleave = k_is_inner_ ? k.lane.stride / 2 : outer.lane.stride;
     if (!out_.program.architecture->loads_matrices || !has_fragments || interleave != per_half) return;
     (k_is_inner_ ? matrix_words_ : matrix_outer_) = per_half;
     for (const int along_outer : {2, 1, 4})
-        if (outer.registers() % (along_outer * matrix_outer_) == 0 && k.registers() / 2 % (4 / along_outer * matrix_words_) == 0) {
+        if (outer.registers() % (along_outer * matrix_outer_) == 0 &&
+            k.registers() / 2 % (4 / along_outer * matrix_words_) == 0) {
             matrices_outer_ = along_outer;
             matrices_words_ = 4 / along_outer;
             return;
         }
 }
 
-void OperandReader::read(const std::string &name, int outer, int words, const std::string &first_outer, const std::string &first_word) {
+void OperandReader::read(const std::string &name, int outer, int words, const std::string &first_outer,
+                         const std::string &first_word) {
     out_.line("uint32_t ", name, "[", outer, "][", words, "];");
     const Printer::Block block(out_);
     out_.open();
     out_.line("const uint32_t first_outer = ", first_outer, ", first_word = ", first_word, ";");
-    if (tile_.shared) return matrices_outer_ > 0 ? read_matrices(name, outer, words) : read_vectors(name, outer, words);
+    if (tile_.shared)
+        return matrices_outer_ > 0 ? read_matrices(name, outer, words) : read_vectors(name, outer, words);
     out_.unrolled("o", outer);
     out_.unrolled("w", words);
     out_.line(name, "[o][w] = ", array_name(tile_.name), "[first_outer + o][first_word + w];");
@@ -49,8 +56,9 @@ void OperandReader::read(const std::string &name, int outer, int words, const st
 void OperandReader::read_matrices(const std::string &name, int outer, int words) {
     const AxisLayout &along_outer = operand_.outer, &k = operand_.k;
     // Lane l addresses row l % 8 of matrix l / 8. Offsets add up, as all pieces start on powers of two.
-    std::string lane_outer = text(along_outer.warp.of("warp"), " + ",
-                                  along_outer.offset(text("(lane / 8 / ", matrices_words_, " * ", matrix_outer_, ")")));
+    std::string lane_outer =
+        text(along_outer.warp.of("warp"), " + ",
+             along_outer.offset(text("(lane / 8 / ", matrices_words_, " * ", matrix_outer_, ")")));
     const std::string lane_k_register = text("lane / 8 % ", matrices_words_, " * ", 2 * matrix_words_);
     std::string lane_k = k.offset("(" + lane_k_register + (k_is_inner_ ? ")" : " + lane % 2)"));
     if (k_is_inner_)
@@ -63,37 +71,45 @@ void OperandReader::read_matrices(const std::string &name, int outer, int words)
     const std::string at_outer = "lane_outer + " + along_outer.offset("(first_outer + o)");
     const std::string at_k = "lane_k + " + k.offset("(2 * (first_word + w))");
     out_.line("uint32_t matrices[4];");
-    out_.line("load_matrices<", k_is_inner_ ? "false" : "true", ">(matrices, ",
-              k_is_inner_ ? out_.shared_address(tile_, at_outer, at_k) : out_.shared_address(tile_, at_k, at_outer), ");");
+    out_.line(
+        "load_matrices<", k_is_inner_ ? "false" : "true", ">(matrices, ",
+        k_is_inner_ ? out_.shared_address(tile_, at_outer, at_k) : out_.shared_address(tile_, at_k, at_outer),
+        ");");
     out_.unrolled("m", 4);
     out_.unrolled("part", matrix_outer_ * matrix_words_);
-    out_.line(name, "[o + m / ", matrices_words_, " * ", matrix_outer_, k_is_inner_ ? "" : " + part", "][w + m % ", matrices_words_,
-              " * ", matrix_words_, k_is_inner_ ? " + part" : "", "] = ", out_.print_converted(operand_.value, "matrices[m]", "part"), ";");
+    out_.line(name, "[o + m / ", matrices_words_, " * ", matrix_outer_, k_is_inner_ ? "" : " + part",
+              "][w + m % ", matrices_words_, " * ", matrix_words_, k_is_inner_ ? " + part" : "",
+              "] = ", out_.print_converted(operand_.value, "matrices[m]", "part"), ";");
 }
 
 void OperandReader::read_vectors(const std::string &name, int outer, int words) {
-    const AxisLayout &inner = k_is_inner_ ? operand_.k : operand_.outer, &across = k_is_inner_ ? operand_.outer : operand_.k;
+    const AxisLayout &inner = k_is_inner_ ? operand_.k : operand_.outer,
+                     &across = k_is_inner_ ? operand_.outer : operand_.k;
     const int run = std::min(inner.run(), k_is_inner_ ? 2 * least_words_ : least_outer_);
     const int width = std::min(run, 16 / tile_.type.bytes());
-    const std::string bits = text("uint", tile_.type.bits(), "_t"), vector = text("Vector<", bits, ", ", width, ">");
+    const std::string bits = text("uint", tile_.type.bits(), "_t"),
+                      vector = text("Vector<", bits, ", ", width, ">");
     const std::string first_k = "2 * first_word";
     const auto coordinate = [](const AxisLayout &layout, const std::string &reg) {
-        return text(layout.warp.of("warp"), " + ", layout.lane.of("lane"), " + ", layout.offset("(" + reg + ")"));
+        return text(layout.warp.of("warp"), " + ", layout.lane.of("lane"), " + ",
+                    layout.offset("(" + reg + ")"));
     };
     out_.line(bits, " elements[", outer, "][", 2 * words, "];");
     {
         const Printer::Block loops(out_);
         out_.unrolled("row", k_is_inner_ ? outer : 2 * words);
-        out_.open("TILE_UNROLL for (int start = 0; start < ", k_is_inner_ ? 2 * words : outer, "; start += ", run, ")");
+        out_.open("TILE_UNROLL for (int start = 0; start < ", k_is_inner_ ? 2 * words : outer,
+                  "; start += ", run, ")");
         out_.line(vector, " loaded[", run / width, "];");
         const std::string row = coordinate(across, (k_is_inner_ ? "first_outer" : first_k) + " + row");
         const std::string column = coordinate(inner, (k_is_inner_ ? first_k : "first_outer") + " + start");
         out_.unrolled("v", run / width);
-        out_.line("loaded[v] = load_shared<", vector, ">(", out_.shared_address(tile_, row, text(column, " + v * ", width)), ");");
+        out_.line("loaded[v] = load_shared<", vector, ">(",
+                  out_.shared_address(tile_, row, text(column, " + v * ", width)), ");");
         out_.close();
         out_.unrolled("e", run);
-        out_.line(k_is_inner_ ? "elements[row][start + e]" : "elements[start + e][row]", " = loaded[", inner.offset("e"), " / ", width,
-                  "].at[", inner.offset("e"), " % ", width, "];");
+        out_.line(k_is_inner_ ? "elements[row][start + e]" : "elements[start + e][row]", " = loaded[",
+                  inner.offset("e"), " / ", width, "].at[", inner.offset("e"), " % ", width, "];");
     }
     out_.unrolled("o", outer);
     out_.unrolled("w", words);

@@ -13,7 +13,8 @@ public:
     int least_outer() const { return least_outer_; }
     int least_words() const { return least_words_; }
     // Declares `uint32_t name[outer][words]` and fills it from the given first register and first word.
-    void read(const std::string &name, int outer, int words, const std::string &first_outer, const std::string &first_word);
+    void read(const std::string &name, int outer, int words, const std::string &first_outer,
+              const std::string &first_word);
 
 private:
     Printer &out_;

@@ -45,18 +45,31 @@ Ops take(Ops &ops, const std::function<bool(const Op &)> &wanted) {
     return taken;
 }
 
+bool must_follow(const Op &later, const Op &earlier) {
+    return meets(earlier.writes(), later.reads()) || meets(earlier.reads(), later.writes()) ||
+           meets(earlier.writes(), later.writes());
+}
+
 class Pipeliner {
 public:
     explicit Pipeliner(Program &program) : program_(program) {
         const auto is_copy = [](const Op &op) { return op.kind == Kind::copy; };
         item_copies_ = take(program.before, is_copy);
         step_copies_ = take(program.body, is_copy);
-        for (const Op &op : take(program.after, is_copy)) refuse(op.tile, "a copy cannot come after the loop");
+        for (const Op &op : take(program.after, is_copy))
+            refuse(op.tile, "a copy cannot come after the loop");
         for (const Ops *copies : {&item_copies_, &step_copies_})
             for (const Op &copy : *copies) check(tile_of(copy));
     }
 
     void run() {
+        // Loads into registers that depend on no tile start together, at the top of the iteration.
+        std::stable_partition(program_.body.begin(), program_.body.end(), [&](const Op &op) {
+            const std::vector<const Call *> calls = calls_in(op.value);
+            return op.kind == Kind::map && tile_of(op).per_step && op.reads().empty() &&
+                   std::any_of(calls.begin(), calls.end(),
+                               [](const Call *call) { return call->call_type == Call::Image; });
+        });
         delay_stages();
         if (program_.has_producer())
             copy_in_producer();
@@ -75,17 +88,21 @@ private:
     void check(const Tile &tile) const {
         const CopyEngine engine = tile.directives.engine;
         if (tile.from_producer && !program_.architecture->has_bulk_copies)
-            refuse(tile.name, "async needs barriers in shared memory, which ", program_.architecture->name, " lacks");
+            refuse(tile.name, "async needs barriers in shared memory, which ", program_.architecture->name,
+                   " lacks");
         if (tile.from_producer && program_.directives.warps % 4 != 0)
             refuse(tile.name, "async needs the computing warps to be whole groups of 4");
-        if (tile.from_producer != program_.has_producer()) refuse(tile.name, "either every copy is async, or none is");
+        if (tile.from_producer != program_.has_producer())
+            refuse(tile.name, "either every copy is async, or none is");
         if (engine == CopyEngine::bulk && !tile.from_producer) refuse(tile.name, "a bulk copy must be async");
         if (engine == CopyEngine::registers && (tile.from_producer || tile.depth > 1 || !tile.per_step))
             refuse(tile.name, "a copy through registers must be inside the loop, with no ring and not async");
         if (tile.from_producer) return;
         const Tile &first = tile.per_step ? tile_of(step_copies_[0]) : tile;
         if (tile.depth != (tile.per_step ? first.depth : 1) || engine != first.directives.engine)
-            refuse(tile.name, "without async, the copies in the loop share one engine and depth, and others have no ring");
+            refuse(
+                tile.name,
+                "without async, the copies in the loop share one engine and depth, and others have no ring");
     }
 
     // Indices are loaded one copy early, so that no copy waits for them.
@@ -139,19 +156,34 @@ private:
         const std::string fold = *late[0].writes().begin();
         if (!program_.has_producer()) refuse(fold, "delay needs the loop's copies to be async");
         const auto is_contraction = [](const Op &op) { return op.kind == Kind::contract; };
-        const auto place = std::find_if_not(std::find_if(body.begin(), body.end(), is_contraction), body.end(), is_contraction);
+        const auto place = std::find_if_not(std::find_if(body.begin(), body.end(), is_contraction),
+                                            body.end(), is_contraction);
         for (Op &op : late) {
             op.late = true;
             for (const std::string &name : op.reads()) {
                 Tile &input = program_.tiles.at(name);
-                if (std::any_of(body.begin(), place, [&](const Op &early) { return early.writes().count(name) != 0; }))
-                    refuse(fold, "it cannot be delayed, since the next iteration has by then overwritten ", name);
+                if (std::any_of(body.begin(), place,
+                                [&](const Op &early) { return early.writes().count(name) != 0; }))
+                    refuse(fold, "it cannot be delayed, since the next iteration has by then overwritten ",
+                           name);
                 if (!input.shared) input.per_step = false;
             }
         }
         for (const Op &op : body)
             if (op.reads().count(fold) != 0) refuse(fold, "it cannot be delayed, since the loop reads it");
         body.insert(place, late.begin(), late.end());
+        // Overwriting what the late stages read must wait for them, so let all else go first.
+        for (size_t n = body.size(); n-- > 0;) {
+            const auto op = body.begin() + static_cast<ptrdiff_t>(n);
+            const auto feeds_it = [&](const Op &user) {
+                return user.kind == Kind::contract && user.reads().count(op->tile) != 0;
+            };
+            if (op->late || op->kind != Kind::map || std::none_of(late.begin(), late.end(), feeds_it))
+                continue;
+            std::rotate(op, op + 1, std::find_if(op + 1, body.end(), [&](const Op &later) {
+                            return must_follow(later, *op);
+                        }));
+        }
     }
 
     // Puts an await before the first reader of the tile, and a release after the last.
@@ -165,7 +197,9 @@ private:
         await.late = ops[readers.front()].late;
         release.late = ops[readers.back()].late;
         ops.insert(ops.begin() + static_cast<ptrdiff_t>(readers.back()) + 1, release);
-        ops.insert(ops.begin() + static_cast<ptrdiff_t>(readers.front() + (readers.front() > readers.back() ? 1 : 0)), await);
+        ops.insert(ops.begin() +
+                       static_cast<ptrdiff_t>(readers.front() + (readers.front() > readers.back() ? 1 : 0)),
+                   await);
         return true;
     }
 
@@ -183,7 +217,8 @@ private:
             const Ops &body = program_.body;
             const bool to_the_end = std::any_of(program_.after.begin(), program_.after.end(), reads) ||
                                     std::any_of(body.begin(), body.end(), reads_late);
-            if (!to_the_end && std::none_of(body.begin(), body.end(), reads) && bracket_readers(program_.before, copy.tile))
+            if (!to_the_end && std::none_of(body.begin(), body.end(), reads) &&
+                bracket_readers(program_.before, copy.tile))
                 continue;
             out.emplace_back(Kind::await, copy.tile);
             (to_the_end ? last_releases : releases).emplace_back(Kind::release, copy.tile);
@@ -194,7 +229,8 @@ private:
 
         Ops on_time = program_.body;
         const Ops late = take(on_time, [](const Op &op) { return op.late; });
-        const Op loop = counting(Kind::loop, late.empty() ? 0 : 1, for_step(with_turns(program_.body), step_variable()));
+        const Op loop =
+            counting(Kind::loop, late.empty() ? 0 : 1, for_step(with_turns(program_.body), step_variable()));
         Ops started = late.empty() ? Ops{} : for_step(on_time, 0);
         started.push_back(loop);
         append(started, releases);
@@ -206,11 +242,13 @@ private:
     // A turn lasts from the first contraction to the last that follows without other work on time.
     Ops with_turns(Ops ops) const {
         if (!program_.directives.take_turns) return ops;
-        const auto first = std::find_if(ops.begin(), ops.end(), [](const Op &op) { return op.kind == Kind::contract; });
+        const auto first =
+            std::find_if(ops.begin(), ops.end(), [](const Op &op) { return op.kind == Kind::contract; });
         if (first == ops.end() || program_.directives.warps < 8)
             throw ScheduleError("cannot schedule take_turns: it needs a tile_matmul and at least 8 warps");
         const auto end = std::find_if(first, ops.end(), [](const Op &op) {
-            return !op.late && op.kind != Kind::contract && op.kind != Kind::await && op.kind != Kind::release;
+            return !op.late && op.kind != Kind::contract && op.kind != Kind::await &&
+                   op.kind != Kind::release;
         });
         const ptrdiff_t begin = first - ops.begin();
         ops.insert(end, Op(Kind::end_turn));

@@ -15,7 +15,8 @@ void place_shared_tiles(Program &program, int reserved) {
         const int alignment = std::max(16, 8 * tile->panel_width());
         tile->offset = (end + alignment - 1) / alignment * alignment;
         end = tile->offset + tile->stage_bytes() * tile->depth;
-        if (largest == nullptr || tile->stage_bytes() * tile->depth > largest->stage_bytes() * largest->depth) largest = tile;
+        if (largest == nullptr || tile->stage_bytes() * tile->depth > largest->stage_bytes() * largest->depth)
+            largest = tile;
     }
     for (Tile *tile : shared) {
         tile->barriers = end;
@@ -23,9 +24,10 @@ void place_shared_tiles(Program &program, int reserved) {
     }
     program.shared_bytes = end;
     if (largest != nullptr && end + reserved > program.architecture->shared_bytes)
-        refuse(largest->name, "its ring of ", largest->depth, " takes ", largest->stage_bytes() * largest->depth,
-               " bytes, and all tiles need ", end + reserved, " bytes of shared memory, but ",
-               program.architecture->name, " has ", program.architecture->shared_bytes);
+        refuse(largest->name, "its ring of ", largest->depth, " takes ",
+               largest->stage_bytes() * largest->depth, " bytes, and all tiles need ", end + reserved,
+               " bytes of shared memory, but ", program.architecture->name, " has ",
+               program.architecture->shared_bytes);
 }
 
 }  // namespace halation::tile

@@ -25,10 +25,12 @@ std::string Printer::offset_in(const Halide::Parameter &buffer, const std::vecto
 }
 
 std::string Printer::data_of(const Halide::Parameter &buffer, Type type, bool writable) const {
-    return text("static_cast<", writable ? "" : "const ", type_name(type), " *>(", binding(plain_name(buffer.name())), ".data)");
+    return text("static_cast<", writable ? "" : "const ", type_name(type), " *>(",
+                binding(plain_name(buffer.name())), ".data)");
 }
 
-std::string Printer::address_in(const Halide::Parameter &buffer, const std::vector<Expr> &at, Type type, bool writable) {
+std::string Printer::address_in(const Halide::Parameter &buffer, const std::vector<Expr> &at, Type type,
+                                bool writable) {
     if (!buffer.defined()) refuse(func_, "it reads a Buffer; pass it as an ImageParam");
     return data_of(buffer, type, writable) + " + " + offset_in(buffer, at, [](const Expr &) { return true; });
 }
@@ -44,28 +46,37 @@ std::string Printer::stage_of(const Tile &tile) const {
 }
 
 std::string Printer::ring_barrier(const Tile &tile, bool empty) const {
-    return text("shared + ", tile.barriers + (empty ? 8 * tile.depth : 0), " + ", fills(tile), " % ", tile.depth, " * 8");
+    return text("shared + ", tile.barriers + (empty ? 8 * tile.depth : 0), " + ", fills(tile), " % ",
+                tile.depth, " * 8");
 }
 
-std::string Printer::shared_address(const Tile &tile, const std::string &row, const std::string &column) const {
+std::string Printer::shared_address(const Tile &tile, const std::string &row,
+                                    const std::string &column) const {
     const std::string byte = text("(", column, ") * ", tile.type.bytes());
     if (tile.panel_width() > 0)
-        return text(stage_of(tile), " + swizzled<", tile.rows(), ", ", tile.panel_width(), ">(", row, ", ", byte, ")");
-    return text(stage_of(tile), " + ", tile.rows() > 1 ? text("(", row, ") * ", tile.row_bytes(), " + ") : "", byte);
+        return text(stage_of(tile), " + swizzled<", tile.rows(), ", ", tile.panel_width(), ">(", row, ", ",
+                    byte, ")");
+    return text(stage_of(tile), " + ", tile.rows() > 1 ? text("(", row, ") * ", tile.row_bytes(), " + ") : "",
+                byte);
 }
 
 std::string Printer::shared_element(const Tile &tile, const std::vector<std::string> &coordinates) const {
     if (coordinates.empty()) return stage_of(tile);
-    return shared_address(tile, coordinates.size() > 1 ? coordinates[1 - tile.inner] : "", coordinates[tile.inner]);
+    return shared_address(tile, coordinates.size() > 1 ? coordinates[1 - tile.inner] : "",
+                          coordinates[tile.inner]);
 }
 
-bool moves_in_pieces(const Halide::Parameter &buffer, const std::vector<Expr> &at, const Expr &where, const std::string &axis) {
+bool moves_in_pieces(const Halide::Parameter &buffer, const std::vector<Expr> &at, const Expr &where,
+                     const std::string &axis) {
     const int piece = 16 / buffer.type().bytes();
     if (at.empty() || buffer.host_alignment() < 16 || !is_dense(buffer, 0)) return false;
     const Expr start = simplify(at[0] - axis_variable(axis));
     if (expr_uses_var(start, axis) || !is_const_zero(simplify(start % piece))) return false;
-    if (std::any_of(at.begin() + 1, at.end(), [&](const Expr &index) { return expr_uses_var(index, axis); })) return false;
-    const auto within = [&](int n) { return simplify(substitute(axis, axis_variable(axis) * piece + n, where)); };
+    if (std::any_of(at.begin() + 1, at.end(), [&](const Expr &index) { return expr_uses_var(index, axis); }))
+        return false;
+    const auto within = [&](int n) {
+        return simplify(substitute(axis, axis_variable(axis) * piece + n, where));
+    };
     for (int n = 1; n < piece; n++)
         if (!equal(within(n), within(0)) && !can_prove(within(n) == within(0))) return false;
     return true;
@@ -87,7 +98,8 @@ std::string is_first_holder(const Printer &out, const std::vector<Axis> &axes) {
         int distinct = 1;
         for (const Axis &axis : axes) {
             const Digit &digit = of_lane ? axis.layout.lane : axis.layout.warp;
-            if (digit.count > 1) rebuilt += " + " + Digit{digit.divisor, digit.count, digit.divisor}.of(index);
+            if (digit.count > 1)
+                rebuilt += " + " + Digit{digit.divisor, digit.count, digit.divisor}.of(index);
             distinct *= digit.count;
         }
         if (distinct < (of_lane ? out.program.architecture->warp_size : out.program.directives.warps))

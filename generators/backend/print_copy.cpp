@@ -23,13 +23,16 @@ private:
         if (op->is_intrinsic(Call::if_then_else)) {
             std::vector<Expr> args{mutate(op->args[0])};
             for (size_t n = 1; n < op->args.size(); n++) {
-                const ScopedValue<Expr> within(guard_, simplify(guard_ && (n == 1 ? op->args[0] : !op->args[0])));
+                const ScopedValue<Expr> within(guard_,
+                                               simplify(guard_ && (n == 1 ? op->args[0] : !op->args[0])));
                 args.push_back(mutate(op->args[n]));
             }
             return Call::make(op->type, Call::if_then_else, args, op->call_type);
         }
         if (op->call_type != Call::Image || op->type != Halide::Int(32)) return IRMutator::visit(op);
-        loads.push_back(is_const_one(guard_) ? Expr(op) : Call::make(op->type, Call::if_then_else, {guard_, op, 0}, Call::PureIntrinsic));
+        loads.push_back(is_const_one(guard_)
+                            ? Expr(op)
+                            : Call::make(op->type, Call::if_then_else, {guard_, op, 0}, Call::PureIntrinsic));
         return axis_variable(text("looked_up", loads.size() - 1));
     }
 };
@@ -44,7 +47,8 @@ public:
           warps_(tile_.from_producer ? kProducerWarps : out.program.directives.warps),
           element_(type_name(tile_.type)) {
         const std::optional<GuardedLoad> source = as_guarded_load(op.value);
-        if (!source || op.axes.empty()) refuse(op.tile, "a shared tile of an input must hold its elements unchanged, or 0");
+        if (!source || op.axes.empty())
+            refuse(op.tile, "a shared tile of an input must hold its elements unchanged, or 0");
         buffer_ = source->load->param;
         where_ = source->where;
         HoistLookUps hoist;
@@ -54,9 +58,11 @@ public:
     }
 
     void declare() {
-        for (size_t n = 0; n < look_ups_.size(); n++) out_.line("int32_t ", look_up_name(n), "[", line_registers(), "];");
+        for (size_t n = 0; n < look_ups_.size(); n++)
+            out_.line("int32_t ", look_up_name(n), "[", line_registers(), "];");
         if (tile_.directives.engine == CopyEngine::registers)
-            out_.line(piece_type(), " ", op_.tile, "_loaded[", is_list() ? line_registers() : passes(), "][", is_list() ? 1 : columns(), "];");
+            out_.line(piece_type(), " ", op_.tile, "_loaded[", is_list() ? line_registers() : passes(), "][",
+                      is_list() ? 1 : columns(), "];");
     }
 
     void print() {
@@ -78,9 +84,9 @@ private:
     std::vector<Expr> at_, look_ups_;
     Expr where_;
     int line_axis_ = 0;
-    int lines_ = 0;          // whose addresses a warp works out
-    int rows_ = 0;           // that a warp copies
-    int piece_ = 1;          // elements in one access
+    int lines_ = 0;  // whose addresses a warp works out
+    int rows_ = 0;   // that a warp copies
+    int piece_ = 1;  // elements in one access
     int lanes_in_row_ = 1;
     bool checked_ = false;  // only a test at run time can tell that pieces are whole and aligned
 
@@ -96,7 +102,8 @@ private:
     std::string look_up_name(size_t n) const { return text(op_.tile, "_index", n); }
 
     int share_of_a_warp(int extent) const {
-        if (extent % warps_ != 0) refuse(op_.tile, "its ", extent, " rows do not divide among ", warps_, " warps");
+        if (extent % warps_ != 0)
+            refuse(op_.tile, "its ", extent, " rows do not divide among ", warps_, " warps");
         return extent / warps_;
     }
 
@@ -108,12 +115,14 @@ private:
 
     void plan_rectangle(const std::vector<Expr> &indices) {
         const std::string &inner = op_.axes[tile_.inner].name;
-        const bool looks_up_columns =
-            std::any_of(look_ups_.begin(), look_ups_.end(), [&](const Expr &load) { return expr_uses_var(load, inner); });
+        const bool looks_up_columns = std::any_of(
+            look_ups_.begin(), look_ups_.end(), [&](const Expr &load) { return expr_uses_var(load, inner); });
         line_axis_ = looks_up_columns ? tile_.inner : 1 - tile_.inner;
         for (const Expr &index : indices)
-            if (expr_uses_var(index, "x0") && expr_uses_var(index, "x1")) refuse(op_.tile, "its index ", index, " mixes both of its dimensions");
-        if (tile_.panel_width() == 0) refuse(op_.tile, "its rows of ", tile_.row_bytes(), " bytes are not a multiple of 16");
+            if (expr_uses_var(index, "x0") && expr_uses_var(index, "x1"))
+                refuse(op_.tile, "its index ", index, " mixes both of its dimensions");
+        if (tile_.panel_width() == 0)
+            refuse(op_.tile, "its rows of ", tile_.row_bytes(), " bytes are not a multiple of 16");
         rows_ = share_of_a_warp(tile_.rows());
         lines_ = lines_are_rows() ? rows_ : line_axis().extent;
         piece_ = 16 / tile_.type.bytes();
@@ -121,7 +130,8 @@ private:
         lanes_in_row_ = std::gcd(tile_.row_bytes() / 16, std::max(8, lanes_ / std::gcd(rows_, lanes_)));
         checked_ = !moves_in_pieces(buffer_, indices, where_, inner);
         if (checked_ && (line_registers() > 1 || tile_.directives.engine != CopyEngine::asynchronous))
-            refuse(op_.tile, "its pieces may be unaligned, which needs the asynchronous engine and at most ", lanes_, " lines for each warp");
+            refuse(op_.tile, "its pieces may be unaligned, which needs the asynchronous engine and at most ",
+                   lanes_, " lines for each warp");
     }
 
     // Places the line axis at the lane's n-th line.
@@ -135,27 +145,34 @@ private:
     void print_look_ups() {
         out_.unrolled("n", look_ups_.empty() ? 0 : line_registers());
         at_own_line("n");
-        for (size_t n = 0; n < look_ups_.size(); n++) out_.line(look_up_name(n), "[n] = ", out_.print(look_ups_[n]), ";");
+        for (size_t n = 0; n < look_ups_.size(); n++)
+            out_.line(look_up_name(n), "[n] = ", out_.print(look_ups_[n]), ";");
     }
 
     bool is_of_line(const Expr &index) const { return is_list() || !expr_uses_var(index, other_axis().name); }
-    std::string offset_across() { return out_.offset_in(buffer_, at_, [&](const Expr &index) { return !is_of_line(index); }); }
+    std::string offset_across() {
+        return out_.offset_in(buffer_, at_, [&](const Expr &index) { return !is_of_line(index); });
+    }
 
     void declare_lines() {
         out_.line("const ", element_, " *lines[", line_registers(), "];");
         at_own_line("n");
-        out_.line("TILE_UNROLL for (int n = 0; n < ", line_registers(), "; n++) lines[n] = ", out_.data_of(buffer_, tile_.type), " + ",
+        out_.line("TILE_UNROLL for (int n = 0; n < ", line_registers(),
+                  "; n++) lines[n] = ", out_.data_of(buffer_, tile_.type), " + ",
                   out_.offset_in(buffer_, at_, [&](const Expr &index) { return is_of_line(index); }), ";");
     }
 
     // `slot` indexes the registers of a copy that goes through them.
-    void move_piece(const std::string &wanted, const std::string &to, const std::string &from, const std::string &slot) {
+    void move_piece(const std::string &wanted, const std::string &to, const std::string &from,
+                    const std::string &slot) {
         const std::string loaded = op_.tile + "_loaded" + slot, present = out_.print(where_);
         const std::string guard = wanted.empty() ? "" : "if (" + wanted + ") ";
         if (op_.kind == Kind::copy)
-            out_.line(guard, "copy_async<", piece_ * tile_.type.bytes(), ">(", to, ", ", from, ", ", present, ");");
+            out_.line(guard, "copy_async<", piece_ * tile_.type.bytes(), ">(", to, ", ", from, ", ", present,
+                      ");");
         else if (op_.kind == Kind::load_ahead)
-            out_.line(guard, loaded, " = ", present, " ? load_global<", piece_type(), ">(", from, ") : ", piece_type(), "{};");
+            out_.line(guard, loaded, " = ", present, " ? load_global<", piece_type(), ">(", from,
+                      ") : ", piece_type(), "{};");
         else
             out_.line(guard, "store_shared(", to, ", ", loaded, ");");
     }
@@ -165,20 +182,26 @@ private:
         out_.at_coordinate(op_.axes[1 - tile_.inner], text("warp * ", rows_, " + row"));
         out_.at_coordinate(op_.axes[tile_.inner], "column");
         if (op_.kind == Kind::store_loaded) return;
-        out_.line("const ", element_, " *const line = from_lane(lines[", line_register, "], int(", lines_are_rows() ? "row" : "column", " % ", lanes_, "));");
+        out_.line("const ", element_, " *const line = from_lane(lines[", line_register, "], int(",
+                  lines_are_rows() ? "row" : "column", " % ", lanes_, "));");
     }
-    std::string destination() const { return out_.shared_address(tile_, text("warp * ", rows_, " + row"), "column"); }
+    std::string destination() const {
+        return out_.shared_address(tile_, text("warp * ", rows_, " + row"), "column");
+    }
 
     void print_pieces() {
         const Printer::Block loops(out_);
         if (is_list()) {
             out_.unrolled("n", line_registers());
             at_own_line("n");
-            return move_piece(text("n * ", lanes_, " + lane < ", lines_), out_.shared_element(tile_, {out_.print(axis_variable("x0"))}), "lines[n]", "[n][0]");
+            return move_piece(text("n * ", lanes_, " + lane < ", lines_),
+                              out_.shared_element(tile_, {out_.print(axis_variable("x0"))}), "lines[n]",
+                              "[n][0]");
         }
         const auto each_column = [&] {
             out_.unrolled("c", columns());
-            out_.line("const uint32_t column = (c * ", lanes_in_row_, " + lane % ", lanes_in_row_, ") * ", piece_, ";");
+            out_.line("const uint32_t column = (c * ", lanes_in_row_, " + lane % ", lanes_in_row_, ") * ",
+                      piece_, ";");
         };
         const auto each_row = [&] {
             out_.unrolled("pass", passes());
@@ -187,7 +210,8 @@ private:
         lines_are_rows() ? each_row() : each_column();
         locate(lines_are_rows() ? text("pass * ", rows_at_once(), " / ", lanes_) : "0");
         lines_are_rows() ? each_column() : each_row();
-        move_piece(rows_ % rows_at_once() == 0 ? "" : text("row < ", rows_), destination(), "line + " + offset_across(), "[pass][c]");
+        move_piece(rows_ % rows_at_once() == 0 ? "" : text("row < ", rows_), destination(),
+                   "line + " + offset_across(), "[pass][c]");
     }
 
     // Sets `whole` if every piece of the warp's share is contiguous, aligned, and all there or all absent.
@@ -196,10 +220,12 @@ private:
         if (lines_are_rows()) {
             out_.line("bool whole = uint64_t(lines[0]) % 16 == 0;");
         } else {
-            out_.line("const ", element_, " *const start = from_lane(lines[0], int(lane / ", piece_, " * ", piece_, "));");
+            out_.line("const ", element_, " *const start = from_lane(lines[0], int(lane / ", piece_, " * ",
+                      piece_, "));");
             out_.line("bool whole = lines[0] == start + lane % ", piece_, " && uint64_t(start) % 16 == 0;");
         }
-        if (expr_uses_var(where_, line_axis().name)) refuse(op_.tile, "its condition may not depend on its lines");
+        if (expr_uses_var(where_, line_axis().name))
+            refuse(op_.tile, "its condition may not depend on its lines");
         const Printer::Block loop(out_);
         out_.unrolled("n", (other_axis().extent + lanes_ - 1) / lanes_);
         out_.line("const uint32_t own = (n * ", lanes_, " + lane) % ", other_axis().extent, ", first = own",
@@ -208,16 +234,18 @@ private:
         out_.line("const int64_t offset = ", offset_across(), ";");
         out_.line("const bool present = ", out_.print(where_), ";");
         out_.at_coordinate(other_axis(), "own");
-        out_.line("whole &= present == ", out_.print(where_), " && (!present || (offset * ", bytes, " % 16 == 0 && ", offset_across(), " == offset + (own - first)));");
+        out_.line("whole &= present == ", out_.print(where_), " && (!present || (offset * ", bytes,
+                  " % 16 == 0 && ", offset_across(), " == offset + (own - first)));");
     }
 
     void print_elements() {
         const int width = tile_.extents[tile_.inner], count = rows_ * width;
         out_.open("TILE_UNROLL_BY(8) for (uint32_t first = 0; first < ", count, "; first += ", lanes_, ")");
-        out_.line("const uint32_t row = (first + lane) / ", width, ", column = (first + lane) % ", width, ";");
+        out_.line("const uint32_t row = (first + lane) / ", width, ", column = (first + lane) % ", width,
+                  ";");
         locate("0");
-        out_.line("if (row < ", rows_, ") store_shared(", destination(), ", ", out_.print(where_), " ? load_global<", element_, ">(line + ",
-                  offset_across(), ") : ", element_, "{});");
+        out_.line("if (row < ", rows_, ") store_shared(", destination(), ", ", out_.print(where_),
+                  " ? load_global<", element_, ">(line + ", offset_across(), ") : ", element_, "{});");
         out_.close();
     }
 
@@ -241,23 +269,30 @@ private:
 
     // A new barrier counts as having finished a phase of odd parity, so the first round does not wait.
     void wait_until_empty() {
-        out_.line("barrier_wait(", out_.ring_barrier(tile_, true), ", (", out_.fills(tile_), " / ", tile_.depth, " + 1) % 2);");
+        out_.line("barrier_wait(", out_.ring_barrier(tile_, true), ", (", out_.fills(tile_), " / ",
+                  tile_.depth, " + 1) % 2);");
     }
 
     // The tensor map's own bounds stand in for the copy's condition.
     void print_bulk() {
         const int box = tile_.directives.box_rows, panels = tile_.row_bytes() / 128;
-        if (at_.size() != 5 || !lines_are_rows() || tile_.panel_width() != 128 || line_registers() > 1 || box < 8 || box % 8 != 0 ||
-            rows_ % box != 0 || panels > box || expr_uses_var(where_, line_axis().name))
-            refuse(op_.tile, "a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and boxes of a multiple of 8 rows that divide each warp's ",
+        if (at_.size() != 5 || !lines_are_rows() || tile_.panel_width() != 128 || line_registers() > 1 ||
+            box < 8 || box % 8 != 0 || rows_ % box != 0 || panels > box ||
+            expr_uses_var(where_, line_axis().name))
+            refuse(op_.tile,
+                   "a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and boxes of a "
+                   "multiple of 8 rows that divide each warp's ",
                    rows_, " rows, of which there are at most 32");
         at_own_line("0");
         out_.at_coordinate(other_axis(), text("lane % ", box, " * ", 128 / tile_.type.bytes()));
         std::string in_box = "true";
         for (size_t n = 0; n < at_.size(); n++) {
-            out_.line("const int32_t c", n, " = ", out_.print(at_[n]), n == 1 ? text(" - int32_t(lane % ", box, ")") : "", ";");
-            const bool varies = expr_uses_var(at_[n], line_axis().name) || (!look_ups_.empty() && expr_uses_var(at_[n], "looked_up0"));
-            if (n == 1 || varies || (n > 0 && look_ups_.size() > 1)) in_box += text(" & (c", n, " == from_lane(c", n, ", int(lane / ", box, " * ", box, ")))");
+            out_.line("const int32_t c", n, " = ", out_.print(at_[n]),
+                      n == 1 ? text(" - int32_t(lane % ", box, ")") : "", ";");
+            const bool varies = expr_uses_var(at_[n], line_axis().name) ||
+                                (!look_ups_.empty() && expr_uses_var(at_[n], "looked_up0"));
+            if (n == 1 || varies || (n > 0 && look_ups_.size() > 1))
+                in_box += text(" & (c", n, " == from_lane(c", n, ", int(lane / ", box, " * ", box, ")))");
         }
         out_.line("const bool in_boxes = all_lanes(", in_box, ") && ", out_.binding("maps_ready"), ";");
         wait_until_empty();
@@ -265,8 +300,10 @@ private:
         out_.open("if (in_boxes)");
         out_.line("if (lane == 0) barrier_arrive_expecting(", full, ", ", rows_ * tile_.row_bytes(), ");");
         out_.line("sync_warp();");
-        out_.line("if (lane < ", rows_, " && lane % ", box, " < ", panels, ") copy_box(", out_.stage_of(tile_), " + lane % ", box, " * ", tile_.rows() * 128,
-                  " + (warp * ", rows_, " + lane / ", box, " * ", box, ") * 128, &", out_.binding(plain_name(buffer_.name()) + "_map"), ", ", full, ", c0, c1, c2, c3, c4);");
+        out_.line("if (lane < ", rows_, " && lane % ", box, " < ", panels, ") copy_box(",
+                  out_.stage_of(tile_), " + lane % ", box, " * ", tile_.rows() * 128, " + (warp * ", rows_,
+                  " + lane / ", box, " * ", box, ") * 128, &",
+                  out_.binding(plain_name(buffer_.name()) + "_map"), ", ", full, ", c0, c1, c2, c3, c4);");
         out_.close(" else");
         out_.open();
         print_gather();

@@ -14,7 +14,8 @@ int register_at(const AxisLayout &layout, int n) {
 }
 
 // How many elements along the first axis one access to the buffer can move.
-int access_width(const Op &op, const Halide::Parameter &buffer, const std::vector<Expr> &at, const Expr &where) {
+int access_width(const Op &op, const Halide::Parameter &buffer, const std::vector<Expr> &at,
+                 const Expr &where) {
     if (op.axes.empty() || !moves_in_pieces(buffer, at, where, op.axes[0].name)) return 1;
     return std::min(op.axes[0].layout.run(), 16 / buffer.type().bytes());
 }
@@ -22,7 +23,8 @@ int access_width(const Op &op, const Halide::Parameter &buffer, const std::vecto
 // Opens the loops over a thread's runs of consecutive elements, each of which starts at register `start`.
 void each_run(Printer &out, const Op &op, int length) {
     out.each_register(op.axes, 1, op.axes.size());
-    out.open("TILE_UNROLL for (int start = 0; start < ", op.axes[0].layout.registers(), "; start += ", length, ")");
+    out.open("TILE_UNROLL for (int start = 0; start < ", op.axes[0].layout.registers(), "; start += ", length,
+             ")");
 }
 
 void print_packed_map(Printer &out, const Op &op) {
@@ -49,7 +51,8 @@ void print_vector_load(Printer &out, const Op &op, const GuardedLoad &source, in
     for (int first = 0; first < axis.layout.run(); first += width) {
         out.at_register(axis, text("start + ", register_at(axis.layout, first)));
         out.line("const auto loaded", first, " = ", out.print(source.where), " ? load_global<", vector, ">(",
-                 out.address_in(source.load->param, source.load->args, op.value.type(), false), ") : ", vector, "{};");
+                 out.address_in(source.load->param, source.load->args, op.value.type(), false),
+                 ") : ", vector, "{};");
         for (int n = 0; n < width; n++) {
             out.at_register(axis, text("start + ", register_at(axis.layout, first + n)));
             out.line(out.element(op.tile, op.axes), " = loaded", first, ".at[", n, "];");
@@ -65,14 +68,17 @@ std::string vector_of(Printer &out, const Op &op, int first, int count) {
     std::string list;
     for (int n = 0; n < count; n += in_pairs ? 2 : 1) {
         out.at_register(axis, reg(n));
-        list += (n > 0 ? ", " : "") + (in_pairs ? out.print_pair(op.value, axis, reg(n), reg(n + 1)) : out.print(op.value));
+        list += (n > 0 ? ", " : "") +
+                (in_pairs ? out.print_pair(op.value, axis, reg(n), reg(n + 1)) : out.print(op.value));
     }
-    return text("Vector<", in_pairs ? "uint32_t" : type_name(op.value.type()), ", ", in_pairs ? count / 2 : count, ">{{", list, "}}");
+    return text("Vector<", in_pairs ? "uint32_t" : type_name(op.value.type()), ", ",
+                in_pairs ? count / 2 : count, ">{{", list, "}}");
 }
 
 void print_shared_map(Printer &out, const Op &op) {
     const Tile &tile = out.program.tiles.at(op.tile);
-    const bool in_runs = !op.axes.empty() && tile.inner == 0 && tile.panel_width() > 0 && op.axes[0].layout.run() > 1;
+    const bool in_runs =
+        !op.axes.empty() && tile.inner == 0 && tile.panel_width() > 0 && op.axes[0].layout.run() > 1;
     const auto address = [&] {
         std::vector<std::string> coordinates;
         coordinates.reserve(op.axes.size());
@@ -98,14 +104,18 @@ void print_quad_store(Printer &out, const Op &op, const std::string &holder) {
     const Axis &axis = op.axes[0];
     each_run(out, op, 8);
     out.line("Vector<uint32_t, 4> words;");
-    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ", out.print_pair(op.value, axis, "start + 2 * w", "start + 2 * w + 1"), ";");
+    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
+             out.print_pair(op.value, axis, "start + 2 * w", "start + 2 * w + 1"), ";");
     out.line("transpose_quad(words);");
-    out.at_coordinate(axis, text(axis.layout.warp.of("warp"), " + ", axis.layout.offset("start"), " + lane % 4 * 8"));
-    out.line("if (", holder, " && ", out.print(op.where), ") store_global(", out.address_in(op.buffer, op.at, op.value.type(), true), ", words);");
+    out.at_coordinate(
+        axis, text(axis.layout.warp.of("warp"), " + ", axis.layout.offset("start"), " + lane % 4 * 8"));
+    out.line("if (", holder, " && ", out.print(op.where), ") store_global(",
+             out.address_in(op.buffer, op.at, op.value.type(), true), ", words);");
 }
 
 Expr scalar_part(const Expr &condition, const std::vector<Axis> &axes) {
-    if (const auto *both = condition.as<And>()) return scalar_part(both->a, axes) && scalar_part(both->b, axes);
+    if (const auto *both = condition.as<And>())
+        return scalar_part(both->a, axes) && scalar_part(both->b, axes);
     return is_scalar(condition, axes) ? condition : const_true();
 }
 
@@ -117,7 +127,8 @@ void print_map(Printer &out, const Op &op) {
     if (tile.shared) return print_shared_map(out, op);
     if (tile.packed) return print_packed_map(out, op);
     if (const std::optional<GuardedLoad> source = as_guarded_load(op.value))
-        if (const int width = access_width(op, source->load->param, source->load->args, source->where); width > 1)
+        if (const int width = access_width(op, source->load->param, source->load->args, source->where);
+            width > 1)
             return print_vector_load(out, op, *source, width);
     out.each_register(op.axes, 0, op.axes.size());
     out.line(out.element(op.tile, op.axes), " = ", out.print(op.value), ";");
@@ -128,7 +139,8 @@ void print_store(Printer &out, const Op &op) {
     out.open("if (", out.print(scalar_part(op.where, op.axes)), ")");
     const std::string holder = is_first_holder(out, op.axes);
     const auto store = [&](const std::string &value) {
-        out.line("if (", holder, " && ", out.print(op.where), ") store_global(", out.address_in(op.buffer, op.at, op.value.type(), true), ", ", value, ");");
+        out.line("if (", holder, " && ", out.print(op.where), ") store_global(",
+                 out.address_in(op.buffer, op.at, op.value.type(), true), ", ", value, ");");
     };
     const int width = access_width(op, op.buffer, op.at, op.where);
     if (width == 1) {
@@ -136,8 +148,8 @@ void print_store(Printer &out, const Op &op) {
         return store(out.print(op.value));
     }
     const AxisLayout &layout = op.axes[0].layout;
-    if (op.value.type().bits() == 16 && width == 2 && layout.lane == Digit{1, 4, 2} && layout.registers() % 8 == 0 &&
-        tile_reads(op.where).empty())
+    if (op.value.type().bits() == 16 && width == 2 && layout.lane == Digit{1, 4, 2} &&
+        layout.registers() % 8 == 0 && tile_reads(op.where).empty())
         return print_quad_store(out, op, holder);
     each_run(out, op, layout.run());
     for (int first = 0; first < layout.run(); first += width) {

@@ -40,9 +40,9 @@ void Printer::begin(const Op &op) {
 
 void Printer::at_register(const Axis &axis, const std::string &reg) {
     const std::string index = "(" + reg + ")";
-    places_[axis.name] = {
-        text("int32_t(", axis.layout.warp.of("warp"), " + ", axis.layout.lane.of("lane"), " + ", axis.layout.offset(index), ")"),
-        reg};
+    places_[axis.name] = {text("int32_t(", axis.layout.warp.of("warp"), " + ", axis.layout.lane.of("lane"),
+                               " + ", axis.layout.offset(index), ")"),
+                          reg};
 }
 
 void Printer::at_coordinate(const Axis &axis, const std::string &coordinate) {
@@ -58,13 +58,17 @@ void Printer::each_register(const std::vector<Axis> &axes, size_t first, size_t 
 }
 
 std::string Printer::print(const Expr &e) {
-    if (const auto *n = e.as<IntImm>()) return e.type().bits() == 32 ? text("(", n->value, ")") : text(type_name(e.type()), "(", n->value, ")");
+    if (const auto *n = e.as<IntImm>())
+        return e.type().bits() == 32 ? text("(", n->value, ")")
+                                     : text(type_name(e.type()), "(", n->value, ")");
     if (const auto *n = e.as<UIntImm>()) return text(type_name(e.type()), "(", n->value, "U)");
     if (const auto *n = e.as<FloatImm>())
-        return is_short_float(e.type()) ? text("round_to<", type_name(e.type()), ">", float_literal(n->value)) : float_literal(n->value);
+        return is_short_float(e.type()) ? text("round_to<", type_name(e.type()), ">", float_literal(n->value))
+                                        : float_literal(n->value);
     if (const auto *n = e.as<Variable>()) return print_variable(n);
     if (const auto *n = e.as<Cast>()) return print_cast(e.type(), n->value);
-    if (const auto *n = e.as<Reinterpret>()) return text("bit_cast<", type_name(e.type()), ">(", print(n->value), ")");
+    if (const auto *n = e.as<Reinterpret>())
+        return text("bit_cast<", type_name(e.type()), ">(", print(n->value), ")");
     if (const auto *n = e.as<Add>()) return print_arithmetic(e.type(), n->a, "+", n->b);
     if (const auto *n = e.as<Sub>()) return print_arithmetic(e.type(), n->a, "-", n->b);
     if (const auto *n = e.as<Mul>()) return print_arithmetic(e.type(), n->a, "*", n->b);
@@ -86,7 +90,8 @@ std::string Printer::print(const Expr &e) {
     if (const auto *n = e.as<Mod>()) return text("modulo(", print(n->a), ", ", print_divisor(n->b), ")");
     if (e.as<Let>() != nullptr) return print(substitute_in_all_lets(e));
     if (const std::optional<Choice> choice = as_choice(e))
-        return text("(", print(choice->condition), " ? ", print(choice->if_true), " : ", print(choice->if_false), ")");
+        return text("(", print(choice->condition), " ? ", print(choice->if_true), " : ",
+                    print(choice->if_false), ")");
     if (const auto *call = e.as<Call>()) return print_call(call);
     refuse(func_, "the tile back end cannot print ", e);
 }
@@ -94,7 +99,8 @@ std::string Printer::print(const Expr &e) {
 std::string Printer::print_divisor(const Expr &divisor) {
     const auto *input = divisor.as<Variable>();
     const bool declared_positive = input != nullptr && input->param.defined() && !input->param.is_buffer() &&
-                                   input->param.min_value().defined() && is_positive_const(input->param.min_value());
+                                   input->param.min_value().defined() &&
+                                   is_positive_const(input->param.min_value());
     if (divisor.type() != Halide::Int(32) || !(declared_positive || can_prove(divisor > 0)))
         refuse(func_, "a divisor must be a 32-bit integer that is known to be positive, unlike ", divisor);
     return declared_positive ? binding(input->name) : print(divisor);
@@ -102,22 +108,27 @@ std::string Printer::print_divisor(const Expr &divisor) {
 
 std::string Printer::print_variable(const Variable *variable) {
     if (variable->name == "step") return step_;
-    if (const auto place = places_.find(variable->name); place != places_.end()) return place->second.coordinate;
+    if (const auto place = places_.find(variable->name); place != places_.end())
+        return place->second.coordinate;
     std::smatch parts;
     if (std::regex_match(variable->name, parts, std::regex(R"((.*)\.(extent|stride)\.(\d))")))
         return text("int32_t(", binding(plain_name(parts[1])), ".", parts[2], "[", parts[3], "])");
-    if (!variable->param.defined() || variable->param.is_buffer()) refuse(func_, "it depends on ", variable->name, ", which is not an input");
+    if (!variable->param.defined() || variable->param.is_buffer())
+        refuse(func_, "it depends on ", variable->name, ", which is not an input");
     return text(type_name(variable->type), "(", binding(variable->name), ")");
 }
 
 std::string Printer::print_cast(Type to, const Expr &from) {
     const std::string value = is_short_float(from.type()) ? text("to_float(", print(from), ")") : print(from);
     if (is_short_float(to)) return text("round_to<", type_name(to), ">(float(", value, "))");
-    return is_short_float(from.type()) && to == Halide::Float(32) ? value : text(type_name(to), "(", value, ")");
+    return is_short_float(from.type()) && to == Halide::Float(32) ? value
+                                                                  : text(type_name(to), "(", value, ")");
 }
 
 std::string Printer::print_arithmetic(Type type, const Expr &a, const std::string &symbol, const Expr &b) {
-    const auto widened = [&](const Expr &e) { return is_short_float(e.type()) ? print_cast(Halide::Float(32), e) : print(e); };
+    const auto widened = [&](const Expr &e) {
+        return is_short_float(e.type()) ? print_cast(Halide::Float(32), e) : print(e);
+    };
     const std::string result = text("(", widened(a), " ", symbol, " ", widened(b), ")");
     if (is_short_float(type)) return text("round_to<", type_name(type), ">", result);
     return type.bits() < 32 ? type_name(type) + result : result;
@@ -127,9 +138,13 @@ std::string Printer::print_call(const Call *call) {
     const std::vector<Expr> &args = call->args;
     if (as_tile_read(call) != nullptr) return print_read(call);
     if (call->call_type == Call::Image)
-        return text("load_global<", type_name(call->type), ">(", address_in(call->param, args, call->type, false), ")");
-    static const std::map<std::string, std::string> kOperators{
-        {"bitwise_and", "&"}, {"bitwise_or", "|"}, {"bitwise_xor", "^"}, {"shift_left", "<<"}, {"shift_right", ">>"}};
+        return text("load_global<", type_name(call->type), ">(",
+                    address_in(call->param, args, call->type, false), ")");
+    static const std::map<std::string, std::string> kOperators{{"bitwise_and", "&"},
+                                                               {"bitwise_or", "|"},
+                                                               {"bitwise_xor", "^"},
+                                                               {"shift_left", "<<"},
+                                                               {"shift_right", ">>"}};
     if (const auto found = kOperators.find(call->name); found != kOperators.end())
         return print_arithmetic(call->type, args[0], found->second, args[1]);
     if (call->name == "abs" && args[0].type().is_int())
@@ -143,6 +158,8 @@ std::string Printer::print_call(const Call *call) {
         {"abs", "float_abs($0)"},
         {"round", "round_even($0)"},
         {"strict_div", "divide_exactly($0, $1)"},
+        {"strict_max", "maximum($0, $1)"},
+        {"strict_min", "minimum($0, $1)"},
         {"multiply_add", "($0 * $1 + $2)"},
         {"neg_inf_f32", "bit_cast<float>(0xFF800000U)"},
         {"inf_f32", "bit_cast<float>(0x7F800000U)"}};
@@ -150,7 +167,8 @@ std::string Printer::print_call(const Call *call) {
     if (found == kFloatFunctions.end() || call->type != Halide::Float(32))
         refuse(func_, "the tile back end has no ", call->type, " function ", call->name);
     std::string result = found->second;
-    for (size_t n = args.size(); n > 0; n--) result.replace(result.find(text("$", n - 1)), 2, print(args[n - 1]));
+    for (size_t n = args.size(); n > 0; n--)
+        result.replace(result.find(text("$", n - 1)), 2, print(args[n - 1]));
     return result;
 }
 
@@ -163,10 +181,12 @@ std::string Printer::print_read(const Call *read) {
         coordinates.push_back(place.coordinate);
         registers.push_back(place.reg);
     }
-    if (tile.shared) return text("load_shared<", type_name(tile.type), ">(", shared_element(tile, coordinates), ")");
+    if (tile.shared)
+        return text("load_shared<", type_name(tile.type), ">(", shared_element(tile, coordinates), ")");
     std::string name = array_name(tile.name);
     if (tile.packed)
-        return text("half_of<", type_name(tile.type), ">(", name, "[", registers[1], "][(", registers[0], ") / 2], (", registers[0], ") % 2)");
+        return text("half_of<", type_name(tile.type), ">(", name, "[", registers[1], "][(", registers[0],
+                    ") / 2], (", registers[0], ") % 2)");
     for (auto reg = registers.rbegin(); reg != registers.rend(); ++reg) name += "[" + *reg + "]";
     return name;
 }
@@ -178,9 +198,11 @@ std::string Printer::element(const std::string &tile, const std::vector<Axis> &a
     return print(read_tile(read, coordinates));
 }
 
-std::string Printer::print_pair(const Expr &e, const Axis &axis, const std::string &low, const std::string &high) {
+std::string Printer::print_pair(const Expr &e, const Axis &axis, const std::string &low,
+                                const std::string &high) {
     const auto *rounded = e.as<Cast>();
-    const bool rounds = rounded != nullptr && is_short_float(e.type()) && rounded->value.type() == Halide::Float(32);
+    const bool rounds =
+        rounded != nullptr && is_short_float(e.type()) && rounded->value.type() == Halide::Float(32);
     std::string pair = rounds ? text("round_pair(", type_name(e.type()), "{}, ") : "join(";
     for (const std::string *reg : {&low, &high}) {
         at_register(axis, *reg);
@@ -196,14 +218,18 @@ std::string Printer::print_converted(const Expr &e, const std::string &word, con
     if (as_tile_read(e) != nullptr) return word;
     if (const auto *same_bits = e.as<Reinterpret>()) return both(same_bits->value);
     if (const auto *product = e.as<Mul>(); product != nullptr && e.type().is_float())
-        return text("multiply_pairs(", type_name(e.type()), "{}, ", both(product->a), ", ", both(product->b), ")");
+        return text("multiply_pairs(", type_name(e.type()), "{}, ", both(product->a), ", ", both(product->b),
+                    ")");
     if (const Call *mask = Call::as_intrinsic(e, {Call::bitwise_and}))
         return text("(", both(mask->args[0]), " & ", both(mask->args[1]), ")");
-    if (const Call *shift = Call::as_intrinsic(e, {Call::shift_left}); shift != nullptr && tile_reads(shift->args[1]).empty())
-        return text("(", both(shift->args[0]), " << ", print(shift->args[1]), " & (0xFFFFU << ", print(shift->args[1]), " << 16 | 0xFFFFU))");
+    if (const Call *shift = Call::as_intrinsic(e, {Call::shift_left});
+        shift != nullptr && tile_reads(shift->args[1]).empty())
+        return text("(", both(shift->args[0]), " << ", print(shift->args[1]), " & (0xFFFFU << ",
+                    print(shift->args[1]), " << 16 | 0xFFFFU))");
     if (const auto *widened = e.as<Cast>(); widened != nullptr && !e.type().is_float()) {
         const auto *byte = widened->value.as<Cast>();
-        if (widened->value.type().bits() == 16 && !widened->value.type().is_float()) return both(widened->value);
+        if (widened->value.type().bits() == 16 && !widened->value.type().is_float())
+            return both(widened->value);
         if (byte != nullptr && byte->type == Halide::Int(8) && as_tile_read(byte->value) != nullptr)
             return text("extend_bytes(", word, ", ", first, ")");
     }
@@ -211,8 +237,9 @@ std::string Printer::print_converted(const Expr &e, const std::string &word, con
     const Type stored = reads[0]->type;
     std::string pair = "join(";
     for (const int half : {0, 1}) {
-        tile_value_ = stored.bits() == 16 ? text("half_of<", type_name(stored), ">(", word, ", ", half, ")")
-                                          : text(type_name(stored), "(", word, " >> 8 * (", first, " + ", 2 * half, "))");
+        tile_value_ = stored.bits() == 16
+                          ? text("half_of<", type_name(stored), ">(", word, ", ", half, ")")
+                          : text(type_name(stored), "(", word, " >> 8 * (", first, " + ", 2 * half, "))");
         pair += print(e) + (half == 0 ? ", " : ")");
     }
     tile_value_.clear();

@@ -28,8 +28,10 @@ void print_in_thread(Printer &out, const Op &op) {
 std::string address_of_part(Printer &out, const Op &op, const std::string &scratch, const std::string &part) {
     std::string index = "0";
     for (size_t n = op.axes.size() - 1; n > 0; n--)
-        index = text("(", index, " * ", op.axes[n - 1].extent, " + ", out.print(axis_variable(op.axes[n - 1].name)), ")");
-    return out.shared_element(out.program.tiles.at(scratch), {text(index, " * ", op.axes.back().layout.warp.count, " + ", part)});
+        index = text("(", index, " * ", op.axes[n - 1].extent, " + ",
+                     out.print(axis_variable(op.axes[n - 1].name)), ")");
+    return out.shared_element(out.program.tiles.at(scratch),
+                              {text(index, " * ", op.axes.back().layout.warp.count, " + ", part)});
 }
 
 }  // namespace
@@ -43,13 +45,16 @@ void print_reduction(Printer &out, const Op &op) {
         std::vector<Axis> writers = op.axes;
         writers.back().layout.lane = {};
         const std::string part = Digit{across.warp.divisor, across.warp.count, 1}.of("warp");
-        return out.line("if (", is_first_holder(out, writers), ") store_shared(", address_of_part(out, op, op.tile, part), ", ",
-                        out.element(op.source, op.axes), ");");
+        return out.line("if (", is_first_holder(out, writers), ") store_shared(",
+                        address_of_part(out, op, op.tile, part), ", ", out.element(op.source, op.axes), ");");
     }
     const std::string result = out.element(op.tile, op.axes);
     if (op.kind == Kind::combine_lanes) {
         for (int distance = 1; distance < across.lane.count; distance *= 2)
-            out.line(result, " = ", joined(op, result, text("from_partner(", result, ", ", distance * across.lane.divisor, ")")), ";");
+            out.line(
+                result, " = ",
+                joined(op, result, text("from_partner(", result, ", ", distance * across.lane.divisor, ")")),
+                ";");
         return;
     }
     out.unrolled("part", across.warp.count);

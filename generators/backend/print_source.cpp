@@ -12,15 +12,18 @@ constexpr int kRegisterFile = 65536;
 
 class ProgramPrinter {
 public:
-    ProgramPrinter(const Program &program, const Binding &binding) : program_(program), out_(program, binding) {
+    ProgramPrinter(const Program &program, const Binding &binding)
+        : program_(program), out_(program, binding) {
         for_each_op(program.consumer, [&](const Op &op) {
-            if (op.kind == Kind::contract && op.instruction->asynchronous) definitions_.insert(wgmma_definition(program, op));
+            if (op.kind == Kind::contract && op.instruction->asynchronous)
+                definitions_.insert(wgmma_definition(program, op));
         });
     }
 
     std::string print(const std::string &name) {
         out_.open("struct ", name);
-        out_.line("static constexpr int kWarps = ", warps(), ", kProducerWarps = ", program_.has_producer() ? kProducerWarps : 0,
+        out_.line("static constexpr int kWarps = ", warps(),
+                  ", kProducerWarps = ", program_.has_producer() ? kProducerWarps : 0,
                   ", kSharedBytes = ", program_.shared_bytes, ";");
         out_.line("struct Rings { uint32_t items, steps; };");
         print_prepare();
@@ -48,22 +51,28 @@ private:
         out_.open("if (thread_index() == 0)");
         for (const auto &[name, tile] : program_.tiles)
             for (int slot = 0; tile.from_producer && slot < tile.depth; slot++) {
-                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", ", kProducerWarps, ");");
-                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * (tile.depth + slot), ", ", warps(), ");");
+                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", ", kProducerWarps,
+                          ");");
+                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * (tile.depth + slot), ", ",
+                          warps(), ");");
             }
         out_.line("fence_async_proxy();");
         for_each_op(program_.producer, [&](const Op &op) {
-            if (op.kind != Kind::copy || program_.tiles.at(op.tile).directives.engine != CopyEngine::bulk) return;
+            if (op.kind != Kind::copy || program_.tiles.at(op.tile).directives.engine != CopyEngine::bulk)
+                return;
             if (const std::optional<GuardedLoad> source = as_guarded_load(op.value))
-                out_.line("if (", out_.binding("maps_ready"), ") prefetch_map(&", out_.binding(plain_name(source->load->param.name()) + "_map"), ");");
+                out_.line("if (", out_.binding("maps_ready"), ") prefetch_map(&",
+                          out_.binding(plain_name(source->load->param.name()) + "_map"), ");");
         });
     }
 
     // The producer needs few registers, and hands the rest to the computing warps.
     void print_role_starts() {
         const int block_warps = warps() + kProducerWarps, producer = program_.directives.producer_registers;
-        const int at_launch = kRegisterFile / program_.directives.resident_blocks / (block_warps * 32) / 8 * 8;
-        const int consumer = std::min(248, (at_launch * block_warps - producer * kProducerWarps) / warps() / 8 * 8);
+        const int at_launch =
+            kRegisterFile / program_.directives.resident_blocks / (block_warps * 32) / 8 * 8;
+        const int consumer =
+            std::min(248, (at_launch * block_warps - producer * kProducerWarps) / warps() / 8 * 8);
         const bool trades = program_.has_producer() && at_launch < 248 && producer < at_launch;
         if (trades && (producer < 24 || producer % 8 != 0))
             throw ScheduleError("cannot schedule producer_registers: it must be a multiple of 8, from 24 on");
@@ -73,15 +82,18 @@ private:
         out_.open("static TILE_DEVICE void begin_consumer()");
         if (trades) out_.line("grow_registers<", consumer, ">();");
         if (program_.directives.take_turns && program_.has_producer())
-            out_.line("if (warp_index() / 4 == ", warps() / 4 - 1, ") arrive_named(", kFirstTurnBarrier, ", 256);");
+            out_.line("if (warp_index() / 4 == ", warps() / 4 - 1, ") arrive_named(", kFirstTurnBarrier,
+                      ", 256);");
         out_.close();
     }
 
     void print_function(const char *name, const std::vector<Op> &ops, int role_warps) {
         const Printer::Block block(out_);
-        out_.open("template <class Call, class Item> static TILE_DEVICE void ", name, "(const Call &call, const Item &item, Rings &rings)");
+        out_.open("template <class Call, class Item> static TILE_DEVICE void ", name,
+                  "(const Call &call, const Item &item, Rings &rings)");
         if (ops.empty()) return;
-        out_.line("const uint32_t shared = shared_base(), lane = lane_index(), warp = ", role_warps > 1 ? text("uint32_t(warp_index()) % ", role_warps) : "0", ";");
+        out_.line("const uint32_t shared = shared_base(), lane = lane_index(), warp = ",
+                  role_warps > 1 ? text("uint32_t(warp_index()) % ", role_warps) : "0", ";");
         std::set<std::string> copied;
         for_each_op(ops, [&](const Op &op) {
             if (op.kind == Kind::look_up && copied.insert(op.tile).second) declare_copy_state(out_, op);
@@ -93,7 +105,8 @@ private:
         if (program_.steps.defined()) out_.line("rings.steps += ", out_.print(max(program_.steps, 0)), ";");
     }
 
-    // Tiles of one step are declared anew for each, so that the compiler sees that nothing flows through them.
+    // Tiles of one step are declared anew for each, so that the compiler sees that nothing flows through
+    // them.
     void declare_tiles(bool per_step) {
         for (const auto &[name, tile] : program_.tiles) {
             if (tile.shared || tile.per_step != per_step) continue;
@@ -144,7 +157,8 @@ private:
             case Kind::begin_turn:
                 return out_.line("sync_named(", kFirstTurnBarrier, " + warp / 4, 256);");
             case Kind::end_turn:
-                return out_.line("arrive_named(", kFirstTurnBarrier, " + (warp / 4 + 1) % ", warps() / 4, ", 256);");
+                return out_.line("arrive_named(", kFirstTurnBarrier, " + (warp / 4 + 1) % ", warps() / 4,
+                                 ", 256);");
             case Kind::branch:
                 return print_branch(op);
             case Kind::loop:
@@ -166,8 +180,9 @@ private:
             out_.line("sync_warp();");
             return out_.line("if (lane == 0) barrier_arrive(", out_.ring_barrier(tile, true), ");");
         }
-        out_.line("barrier_wait(", out_.ring_barrier(tile, false), ", ", out_.fills(tile), " / ", tile.depth, " % 2);");
-        if (uses_wgmma()) out_.line("fence_async_proxy();");
+        out_.line("barrier_wait(", out_.ring_barrier(tile, false), ", ", out_.fills(tile), " / ", tile.depth,
+                  " % 2);");
+        if (uses_wgmma()) out_.line("acquire_async_proxy();");
     }
 
     static bool holds_loop(const std::vector<Op> &ops) {
@@ -198,8 +213,11 @@ private:
 
     void print_loop(const Op &op) {
         const Printer::Block block(out_);
-        out_.open("TILE_UNROLL_BY(1) for (int32_t step = ", op.count, "; step < ", out_.print(program_.steps), "; step++)");
-        if (std::any_of(op.body.begin(), op.body.end(), [](const Op &inner) { return !inner.reads().empty(); })) declare_tiles(true);
+        out_.open("TILE_UNROLL_BY(1) for (int32_t step = ", op.count, "; step < ", out_.print(program_.steps),
+                  "; step++)");
+        if (std::any_of(op.body.begin(), op.body.end(),
+                        [](const Op &inner) { return !inner.reads().empty(); }))
+            declare_tiles(true);
         print_ops(op.body);
     }
 };

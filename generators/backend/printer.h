@@ -69,7 +69,8 @@ public:
     std::string offset_in(const Halide::Parameter &buffer, const std::vector<Expr> &at,
                           const std::function<bool(const Expr &)> &wanted);
     std::string data_of(const Halide::Parameter &buffer, Type type, bool writable = false) const;
-    std::string address_in(const Halide::Parameter &buffer, const std::vector<Expr> &at, Type type, bool writable);
+    std::string address_in(const Halide::Parameter &buffer, const std::vector<Expr> &at, Type type,
+                           bool writable);
 
     // ---- Shared memory, for the current operation's step ----
 

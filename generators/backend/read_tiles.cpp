@@ -30,7 +30,8 @@ Expr term_of(const Expr &value, const std::string &tile) {
 
 class Reader : public IRVisitor {
 public:
-    Reader(const LoopNest &nest, Program &program) : nest_(nest), program_(program), section_(&program.before) {}
+    Reader(const LoopNest &nest, Program &program)
+        : nest_(nest), program_(program), section_(&program.before) {}
 
 private:
     const LoopNest &nest_;
@@ -59,14 +60,17 @@ private:
                 const std::string scan = op->args[0].as<StringImm>()->value;
                 return read(scan, plain_name(scan) + "_before", {op->args.begin() + 1, op->args.end()});
             }
-            return op->call_type == Call::Halide ? read(op->name, plain_name(op->name), op->args) : IRMutator::visit(op);
+            return op->call_type == Call::Halide ? read(op->name, plain_name(op->name), op->args)
+                                                 : IRMutator::visit(op);
         }
         Expr read(const std::string &realized, const std::string &tile, const std::vector<Expr> &args) {
-            if (reader_.windows_.count(realized) == 0) refuse(func_, "it reads ", tile, ", which has no tile here");
+            if (reader_.windows_.count(realized) == 0)
+                refuse(func_, "it reads ", tile, ", which has no tile here");
             const std::vector<Expr> coordinates = reader_.coordinates(realized, args);
             for (const Expr &coordinate : coordinates)
                 if (coordinate.as<Variable>() == nullptr)
-                    refuse(func_, "it reads ", tile, " at ", coordinate, ", which is not one of its own loops");
+                    refuse(func_, "it reads ", tile, " at ", coordinate,
+                           ", which is not one of its own loops");
             return read_tile(reader_.program_.tiles.at(tile), coordinates);
         }
     };
@@ -97,7 +101,8 @@ private:
         const LoweredFunc &func = nest_.funcs.at(op->name);
         Tile tile = make_tile(op, func);
         if (!program_.tiles.emplace(tile.name, tile).second)
-            refuse(tile.name, "two tiles have this name; compute a Func in one place, and name each differently");
+            refuse(tile.name,
+                   "two tiles have this name; compute a Func in one place, and name each differently");
         if (!func.scan_start.defined()) return op->body.accept(this);
 
         if (!tile.per_step) refuse(tile.name, "a carried scan must be computed inside its consumer's loop");
@@ -107,7 +112,7 @@ private:
         program_.tiles[before.name] = before;
         Op keep(Kind::map, before.name);
         keep.axes = axes_of(tile);
-        keep.value = func.scan_start;
+        keep.value = ToTileReads(*this, tile.name).mutate(func.scan_start);
         program_.before.push_back(keep);
         op->body.accept(this);
         std::vector<Expr> everywhere;
@@ -133,12 +138,14 @@ private:
             const int extent = constant_extent(expand(op->bounds[n].extent), tile.name);
             if (extent == 1) continue;
             const int dimension = static_cast<int>(tile.extents.size());
-            if (func.function.schedule().storage_dims()[0].var == func.function.args()[n]) tile.inner = dimension;
+            if (func.function.schedule().storage_dims()[0].var == func.function.args()[n])
+                tile.inner = dimension;
             if (spreads.count(n) != 0) tile.directives.spreads[dimension] = spreads.at(n);
             window.kept.push_back(n);
             tile.extents.push_back(extent);
         }
-        if (tile.shared && tile.extents.size() > 2) refuse(tile.name, "a shared tile has at most two dimensions");
+        if (tile.shared && tile.extents.size() > 2)
+            refuse(tile.name, "a shared tile has at most two dimensions");
         if (!tile.shared && (tile.depth > 1 || tile.from_producer))
             refuse(tile.name, "ring_buffer and async need store_in(MemoryType::GPUShared)");
         return tile;
@@ -162,19 +169,21 @@ private:
     void visit(const For *op) override {
         const std::string func = plain_name(op->name.substr(0, op->name.find('.')));
         if (op->for_type != ForType::Serial)
-            refuse(func, "loop ", op->name, " is not serial; tile_matmul and spread deal out a tile's elements");
+            refuse(func, "loop ", op->name,
+                   " is not serial; tile_matmul and spread deal out a tile's elements");
         if (is_const(simplify(expand(op->extent))) && is_stage(op->body)) {
-            values_[op->name] = expand(op->min) + axis_variable(op->name + ".axis");
+            values_[op->name] = simplify(expand(op->min) + axis_variable(op->name + ".axis"));
             loops_.push_back(op);
             op->body.accept(this);
             loops_.pop_back();
             return;
         }
-        if (!loops_.empty()) refuse(func, "loop ", op->name, " must be outermost, as its extent is not constant");
+        if (!loops_.empty())
+            refuse(func, "loop ", op->name, " must be outermost, as its extent is not constant");
         if (section_ != &program_.before)
             refuse(func, "loop ", op->name, " would be a second serial loop; join loops with compute_with");
         program_.steps = simplify(expand(op->extent));
-        values_[op->name] = expand(op->min) + step_variable();
+        values_[op->name] = simplify(expand(op->min) + step_variable());
         section_ = &program_.body;
         op->body.accept(this);
         section_ = &program_.after;
@@ -183,11 +192,12 @@ private:
     void visit(const IfThenElse *op) override {
         const Expr outer = where_, condition = expand(op->condition);
         // Halide guards each of several fused stages with its own bounds, which here are the loop's.
-        const Expr in_loop = section_ == &program_.body
-                                 ? 0 <= step_variable() && step_variable() < program_.steps
-                                 : const_true();
-        if (!can_prove(!in_loop || condition)) where_ = outer.defined() ? outer && condition : condition;
-        if (op->else_case.defined()) throw ScheduleError(text("cannot schedule a specialization on ", condition));
+        Scope<Interval> steps;
+        if (section_ == &program_.body) steps.push("step", Interval(0, program_.steps - 1));
+        if (!can_prove(and_condition_over_domain(condition, steps)))
+            where_ = outer.defined() ? outer && condition : condition;
+        if (op->else_case.defined())
+            throw ScheduleError(text("cannot schedule a specialization on ", condition));
         op->then_case.accept(this);
         where_ = outer;
     }
@@ -197,7 +207,9 @@ private:
         const bool is_output = windows_.count(provide->name) == 0;
         const std::map<std::string, Expr> renamed = name_axes(provide, is_output, op);
         ToTileReads to_tile_reads(*this, op.tile);
-        const auto convert = [&](const Expr &e) { return to_tile_reads.mutate(substitute(renamed, expand(e))); };
+        const auto convert = [&](const Expr &e) {
+            return to_tile_reads.mutate(substitute(renamed, expand(e)));
+        };
         op.value = convert(provide->values[0]);
         if (is_output) {
             op.kind = Kind::store;
@@ -205,7 +217,8 @@ private:
             for (const Expr &index : provide->args) op.at.push_back(convert(index));
             op.where = where_.defined() ? convert(where_) : const_true();
         } else {
-            if (where_.defined()) refuse(op.tile, "only an output can be written under a condition: ", where_);
+            if (where_.defined())
+                refuse(op.tile, "only an output can be written under a condition: ", where_);
             classify(op);
         }
         section_->push_back(op);
@@ -221,13 +234,15 @@ private:
             const std::vector<Expr> written = coordinates(provide->name, args);
             for (size_t n = 0; n < written.size(); n++) {
                 const auto *loop = written[n].as<Variable>();
-                if (loop == nullptr) refuse(op.tile, "each dimension must be one whole loop, not ", written[n]);
+                if (loop == nullptr)
+                    refuse(op.tile, "each dimension must be one whole loop, not ", written[n]);
                 renamed[loop->name] = axis_variable(op.axes[n].name);
             }
         }
         for (auto loop = loops_.rbegin(); loop != loops_.rend(); ++loop) {
             if (renamed.count((*loop)->name + ".axis") != 0) continue;
-            op.axes.push_back({text("x", op.axes.size()), constant_extent(expand((*loop)->extent), op.tile), {}});
+            op.axes.push_back(
+                {text("x", op.axes.size()), constant_extent(expand((*loop)->extent), op.tile), {}});
             renamed[(*loop)->name + ".axis"] = axis_variable(op.axes.back().name);
         }
         return renamed;
@@ -244,7 +259,8 @@ private:
         const Expr summand = term_of<Add>(op.value, op.tile);
         op.is_max = !summand.defined();
         op.value = op.is_max ? term_of<Max>(op.value, op.tile) : summand;
-        if (op.axes.size() > tile.extents.size() + 1 || !op.value.defined() || tile.shared || tile.type != Halide::Float(32))
+        if (op.axes.size() > tile.extents.size() + 1 || !op.value.defined() || tile.shared ||
+            tile.type != Halide::Float(32))
             refuse(op.tile, "a reduction must be an f32 sum or maximum over one dimension, in registers");
         op.kind = tile.directives.matmul ? Kind::contract : Kind::reduce;
         if (op.kind == Kind::contract) read_operands(op, *tile.directives.matmul);
@@ -257,12 +273,15 @@ private:
         for (const Expr &factor : {product->a, product->b}) {
             const auto *widened = factor.as<Cast>();
             const std::vector<const Call *> reads = tile_reads(factor);
-            if (widened == nullptr || widened->value.type().bits() != 16 || !widened->value.type().is_float() ||
-                reads.size() != 1 || reads[0]->args.size() != 2)
-                refuse(op.tile, "each factor of a tile_matmul must be one tile's 16-bit element, not ", factor);
+            if (widened == nullptr || widened->value.type().bits() != 16 ||
+                !widened->value.type().is_float() || reads.size() != 1 || reads[0]->args.size() != 2)
+                refuse(op.tile, "each factor of a tile_matmul must be one tile's 16-bit element, not ",
+                       factor);
             const int k_dimension = expr_uses_var(reads[0]->args[0], op.axes[2].name) ? 0 : 1;
-            const bool is_a = expr_uses_var(reads[0]->args[1 - k_dimension], op.axes.at(matmul.m_dimension).name);
-            (is_a ? op.a : op.b) = {tile_name(reads[0]), widened->value, k_dimension, {}, {}};
+            const bool is_a =
+                expr_uses_var(reads[0]->args[1 - k_dimension], op.axes.at(matmul.m_dimension).name);
+            Operand &operand = is_a ? op.a : op.b;
+            operand = {tile_name(reads[0]), widened->value, k_dimension, {}, {}};
         }
         if (!op.a.value.defined() || !op.b.value.defined() || op.a.value.type() != op.b.value.type())
             refuse(op.tile, "a tile_matmul needs one factor along each of its dimensions, of one type");

@@ -17,7 +17,9 @@ constexpr int32_t kLoadCostInRows = 96;
 // The share of the L2 cache that the keys and values of a section of heads may fill.
 constexpr double kSectionShare = 0.6;
 
-const GpuKernelCode &code_of(const Kernel &kernel) { return *static_cast<const GpuKernelCode *>(kernel.code); }
+const GpuKernelCode &code_of(const Kernel &kernel) {
+    return *static_cast<const GpuKernelCode *>(kernel.code);
+}
 
 int cache_element_bytes(const Cache &cache) { return cache.cache_type >= HALATION_F8_E4M3FN ? 1 : 2; }
 
@@ -42,7 +44,8 @@ struct Steps {
 class GpuDevice : public Device {
 public:
     explicit GpuDevice(std::unique_ptr<GpuDriver> driver)
-        : driver_(std::move(driver)), kernels_(driver_->properties().targets, driver_->kernel_table(), kLoadCostInRows) {
+        : driver_(std::move(driver)),
+          kernels_(driver_->properties().targets, driver_->kernel_table(), kLoadCostInRows) {
         for (const Kernel *kernel : kernels_.all()) loaded_[kernel];
     }
 
@@ -50,7 +53,9 @@ public:
     std::string architecture() const override {
         const std::vector<const Kernel *> all = kernels_.all();
         for (const std::string &target : kernels_.targets)
-            if (std::any_of(all.begin(), all.end(), [&](const Kernel *kernel) { return target == kernel->target; })) return target;
+            if (std::any_of(all.begin(), all.end(),
+                            [&](const Kernel *kernel) { return target == kernel->target; }))
+                return target;
         return kernels_.targets.front();
     }
     int processors() const override { return driver_->properties().processors; }
@@ -71,22 +76,28 @@ public:
         for (const Step &step : steps_of(call, context)) {
             const bool first = explanation.kernel.empty();
             explanation.kernel += text(first ? "" : "+", step.kernel->name);
-            explanation.reason += text(first ? "" : "; ", reason_for(kernels_, *step.kernel, call, step.most_rows, context.kernel));
+            explanation.reason += text(
+                first ? "" : "; ", reason_for(kernels_, *step.kernel, call, step.most_rows, context.kernel));
         }
         return explanation.kernel.empty() ? Explanation{"none", "the call has no queries"} : explanation;
     }
 
     void run(const AttentionCall &call, const halation_context &context) override {
         const Steps steps = steps_of(call, context);
-        if (const size_t needed = steps.workspace_bytes(); needed > 0 && (context.workspace == nullptr || context.workspace_bytes < needed))
-            fail(HALATION_INVALID_ARGUMENT, "workspace has ", context.workspace == nullptr ? 0 : context.workspace_bytes,
-                 " bytes, but this call needs ", needed, "; halation_attention_workspace gives the size");
+        if (const size_t needed = steps.workspace_bytes();
+            needed > 0 && (context.workspace == nullptr || context.workspace_bytes < needed))
+            fail(HALATION_INVALID_ARGUMENT, "workspace has ",
+                 context.workspace == nullptr ? 0 : context.workspace_bytes, " bytes, but this call needs ",
+                 needed, "; halation_attention_workspace gives the size");
         AttentionLaunch launch{};
         static_cast<AttentionCall &>(launch) = call;
         default_scales(launch);
         launch.heads = Divisor::of(call.kv_heads);
-        const int64_t key_bytes = int64_t{cache_element_bytes(call)} * (call.key_dim + (call.rope_dim > 0 ? call.rope_dim : call.value_dim));
-        launch.section_keys = static_cast<int32_t>(kSectionShare * static_cast<double>(driver_->properties().l2_bytes) / static_cast<double>(key_bytes));
+        const int64_t key_bytes = int64_t{cache_element_bytes(call)} *
+                                  (call.key_dim + (call.rope_dim > 0 ? call.rope_dim : call.value_dim));
+        launch.section_keys =
+            static_cast<int32_t>(kSectionShare * static_cast<double>(driver_->properties().l2_bytes) /
+                                 static_cast<double>(key_bytes));
         auto *workspace = static_cast<char *>(context.workspace);
         for (const Step &step : steps) {
             launch.fewest_rows = step.fewest_rows;
@@ -98,14 +109,17 @@ public:
             launch.costs = code_of(*step.kernel).costs;
             lay_out_workspace(launch, step.plan, workspace);
             const int box_rows = code_of(*step.kernel).box_rows;
-            launch.maps_ready = static_cast<int32_t>(map_tensor(launch.k_map, call.k, box_rows, call) && map_tensor(launch.v_map, call.v, box_rows, call));
-            driver_->launch(*step.kernel, *step.loaded, step.plan.blocks, &launch, sizeof launch, context.stream, true);
+            launch.maps_ready = static_cast<int32_t>(map_tensor(launch.k_map, call.k, box_rows, call) &&
+                                                     map_tensor(launch.v_map, call.v, box_rows, call));
+            driver_->launch(*step.kernel, *step.loaded, step.plan.blocks, &launch, sizeof launch,
+                            context.stream, true);
             workspace += step.plan.workspace_bytes;
         }
     }
 
     void run(const MergeCall &call, const halation_context &context) override {
-        launch_rows(choose_kernel(kernels_, call, context.kernel), call, int64_t{call.tokens} * call.heads, context);
+        launch_rows(choose_kernel(kernels_, call, context.kernel), call, int64_t{call.tokens} * call.heads,
+                    context);
     }
 
     void run(const AppendCall &call, const halation_context &context) override {
@@ -117,8 +131,12 @@ public:
 
     void *allocate(size_t bytes) override { return driver_->allocate(bytes); }
     void release(void *memory) noexcept override { driver_->release(memory); }
-    void upload(void *to, const void *from, size_t bytes, void *stream) override { driver_->upload(to, from, bytes, stream); }
-    void download(void *to, const void *from, size_t bytes, void *stream) override { driver_->download(to, from, bytes, stream); }
+    void upload(void *to, const void *from, size_t bytes, void *stream) override {
+        driver_->upload(to, from, bytes, stream);
+    }
+    void download(void *to, const void *from, size_t bytes, void *stream) override {
+        driver_->download(to, from, bytes, stream);
+    }
     void synchronize(void *stream) override { driver_->synchronize(stream); }
 
 private:
@@ -169,21 +187,28 @@ private:
     Steps steps_of(const AttentionCall &call, const halation_context &context) {
         const Lengths &lengths = call.lengths;
         if (int64_t{lengths.total_tokens} * call.group * call.kv_heads > kMaxLength * int64_t{2})
-            fail(HALATION_UNSUPPORTED, "q has ", lengths.total_tokens, " tokens of ", int64_t{call.group} * call.kv_heads,
+            fail(HALATION_UNSUPPORTED, "q has ", lengths.total_tokens, " tokens of ",
+                 int64_t{call.group} * call.kv_heads,
                  " heads; a GPU call takes at most 2^30 (token, head) pairs");
         const int32_t most_rows = lengths.max_q_len * call.group;
-        const auto kernel_for = [&](int32_t rows) { return &choose_kernel(kernels_, call, rows, context.kernel); };
+        const auto kernel_for = [&](int32_t rows) {
+            return &choose_kernel(kernels_, call, rows, context.kernel);
+        };
         // Which side of the line a request falls on must not depend on its batch, and nor must its kernel.
         const bool by_class = lengths.q_indptr != nullptr || call.batch_invariant != 0;
-        const Kernel *longest = kernel_for(!by_class ? most_rows : most_rows > kMostNarrowRows ? kMaxLength : 1);
+        const Kernel *longest = kernel_for(!by_class                     ? most_rows
+                                           : most_rows > kMostNarrowRows ? kMaxLength
+                                                                         : 1);
         Steps steps;
         if (most_rows == 0 || lengths.batch == 0 || lengths.total_tokens == 0) return steps;
         const Kernel *shortest = lengths.q_indptr != nullptr && lengths.batch > 1 ? kernel_for(1) : longest;
-        if (shortest == longest && call.batch_invariant == 0 && lengths.batch == 1) longest = shortest = kernel_for(most_rows);
+        if (shortest == longest && call.batch_invariant == 0 && lengths.batch == 1)
+            longest = shortest = kernel_for(most_rows);
         const auto add = [&](const Kernel *kernel, int32_t fewest, int32_t most) {
             const LoadedKernel &loaded = load(*kernel);
             const int32_t resident = std::clamp(loaded.resident_blocks, 1, code_of(*kernel).resident_blocks);
-            steps.list.at(steps.count++) = {kernel, &loaded, fewest, most, partition(call, *kernel, resident * processors(), most)};
+            steps.list.at(steps.count++) = {kernel, &loaded, fewest, most,
+                                            partition(call, *kernel, resident * processors(), most)};
         };
         add(longest, shortest == longest ? 0 : kMostNarrowRows, most_rows);
         if (shortest != longest) add(shortest, 0, kMostNarrowRows);
@@ -194,7 +219,12 @@ private:
     bool map_tensor(TensorMap &map, const View<5> &view, int box_rows, const Cache &cache) {
         if (box_rows == 0 || view.extent[1] < box_rows) return false;
         const int64_t element = cache_element_bytes(cache);
-        TensorMapShape shape{view.data, 5, {}, {}, {static_cast<uint32_t>(128 / element), static_cast<uint32_t>(box_rows), 1, 1, 1}};
+        TensorMapShape shape{
+            view.data,
+            5,
+            {},
+            {},
+            {static_cast<uint32_t>(128 / element), static_cast<uint32_t>(box_rows), 1, 1, 1}};
         for (int n = 0; n < 5; n++) {
             const int64_t stride = n == 0 ? element : view.extent[n] > 1 ? view.stride[n] * element : 16;
             if (view.extent[n] < 1 || stride <= 0 || stride >= int64_t{1} << 40) return false;
@@ -217,6 +247,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Device> make_gpu_device(std::unique_ptr<GpuDriver> driver) { return std::make_unique<GpuDevice>(std::move(driver)); }
+std::unique_ptr<Device> make_gpu_device(std::unique_ptr<GpuDriver> driver) {
+    return std::make_unique<GpuDevice>(std::move(driver));
+}
 
 }  // namespace halation::internal

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/dispatch.h"
-
 namespace halation::internal {
 namespace {
 
@@ -30,18 +28,24 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
     const Lengths &lengths = call.lengths;
     const int64_t all_rows = int64_t{lengths.total_tokens} * call.group;
     const int64_t fewest_tiles = (all_rows + kernel.rows - 1) / kernel.rows * call.kv_heads;
-    const int64_t most_tiles = std::min(int64_t{divide_up(most_rows, kernel.rows)} * lengths.batch, all_rows / kernel.rows + lengths.batch) * call.kv_heads;
+    const int64_t most_tiles = std::min(int64_t{divide_up(most_rows, kernel.rows)} * lengths.batch,
+                                        all_rows / kernel.rows + lengths.batch) *
+                               call.kv_heads;
     const int64_t window = int64_t{call.window_left} + call.window_right + kernel.rows;
-    const int64_t most_blocks = std::min<int64_t>(divide_up(lengths.max_kv_len, kernel.key_block), window / kernel.key_block + 2);
+    const int64_t most_blocks =
+        std::min<int64_t>(divide_up(lengths.max_kv_len, kernel.key_block), window / kernel.key_block + 2);
 
     Partition plan;
-    plan.may_split = call.batch_invariant == 0 && most_blocks + costs.item > costs.least_share + costs.split &&
+    plan.may_split = call.batch_invariant == 0 &&
+                     most_blocks + costs.item > costs.least_share + costs.split &&
                      (kernel.rows <= kMostNarrowRows || fewest_tiles < kMostRoundsToSplit * capacity);
     if (plan.may_split) {
         const int32_t tiles_per_token = call.group % kernel.rows == 0 ? call.group / kernel.rows : 1;
         plan.gang = widest_gang(int64_t{call.kv_heads} * tiles_per_token, capacity);
-        const int64_t useful = most_tiles * ((most_blocks + costs.item + costs.least_share - 1) / costs.least_share);
-        plan.blocks = static_cast<int32_t>(std::min<int64_t>(capacity, useful + plan.gang - 1)) / plan.gang * plan.gang;
+        const int64_t useful =
+            most_tiles * ((most_blocks + costs.item + costs.least_share - 1) / costs.least_share);
+        plan.blocks =
+            static_cast<int32_t>(std::min<int64_t>(capacity, useful + plan.gang - 1)) / plan.gang * plan.gang;
         plan.slot_rows = std::min(kernel.rows, most_rows);
         plan.slot_channels = kernel.value_dim;
     } else {

@@ -32,6 +32,16 @@ TILE_DEVICE void barrier_wait(uint32_t barrier, uint32_t parity) {
 // Orders ordinary accesses to shared memory with those of wgmma and of bulk copies.
 TILE_DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// The reader's half of that, for writes that a barrier has seen finish. The full fence would also wait
+// for this thread's stores to global memory; this one costs no instruction.
+TILE_DEVICE void acquire_async_proxy() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+    asm volatile("fence.proxy.async::generic.acquire.sync_restrict::shared::cluster.cluster;" ::: "memory");
+#else
+    fence_async_proxy();
+#endif
+}
+
 // ---- The bulk copy engine ----
 
 // Copies one box of a 5-dimensional tensor map, and counts its bytes on the barrier.

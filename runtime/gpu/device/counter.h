@@ -25,7 +25,9 @@ public:
         return before * kUnscramble;
     }
     // These two are for a thread that has called add_first.
-    TILE_DEVICE uint64_t add(uint64_t amount) const { return atomic_add(word_, amount * kScramble) * kUnscramble; }
+    TILE_DEVICE uint64_t add(uint64_t amount) const {
+        return atomic_add(word_, amount * kScramble) * kUnscramble;
+    }
     TILE_DEVICE uint64_t read() const { return atomic_load(word_) * kUnscramble; }
     TILE_DEVICE void clear() const { atomic_store(word_, 0); }
 

@@ -20,9 +20,11 @@ template <int Rows, int KeyBlock>
 class Planner {
 public:
     TILE_DEVICE explicit Planner(const AttentionLaunch &call) : call_(call) {
-        if (call.may_split != 0 || call.lengths.q_indptr != nullptr) return survey();
-        total_ = int64_t{tiles_of(call.lengths.max_q_len)} * call.kv_heads * call.lengths.batch;
         position_ = block_index();
+        if (call.may_split != 0 || call.lengths.q_indptr != nullptr)
+            survey();
+        else
+            total_ = int64_t{tiles_of(call.lengths.max_q_len)} * call.kv_heads * call.lengths.batch;
     }
 
     // `share(ticket)` gives the ticket that lane 0 of one warp took to all the warps that plan.
@@ -30,7 +32,9 @@ public:
     TILE_DEVICE Job next(bool takes_tickets, Share share) {
         if (share_ > 0) return next_piece();
         if (started_ && total_ <= block_count()) return {};
-        if (started_) position_ = block_count() + int64_t{share(takes_tickets && lane_index() == 0 ? take_ticket() : 0)};
+        if (started_)
+            position_ =
+                block_count() + int64_t{share(takes_tickets && lane_index() == 0 ? take_ticket() : 0)};
         started_ = true;
         return position_ < total_ ? ticketed_tile(int32_t(position_)) : Job{};
     }
@@ -51,11 +55,15 @@ private:
     int32_t index_ = 0;       // a request at or before the position
     int64_t start_ = 0;       // of that request
 
-    TILE_DEVICE int32_t requests_per_lane() const { return int32_t((uint32_t(call_.lengths.batch) + kWarpSize - 1) / kWarpSize); }
+    TILE_DEVICE int32_t requests_per_lane() const {
+        return int32_t((uint32_t(call_.lengths.batch) + kWarpSize - 1) / kWarpSize);
+    }
 
     TILE_DEVICE int32_t tiles_of(int32_t q_len) const {
         const int32_t rows = q_len * call_.group;
-        return rows > call_.fewest_rows && rows <= call_.most_rows ? int32_t((uint32_t(rows) + Rows - 1) / Rows) : 0;
+        return rows > call_.fewest_rows && rows <= call_.most_rows
+                   ? int32_t((uint32_t(rows) + Rows - 1) / Rows)
+                   : 0;
     }
 
     TILE_DEVICE Load measure(int32_t index) const {
@@ -63,7 +71,9 @@ private:
         load.tiles = tiles_of(load.request.q_len);
         load.span = load.shortest = whole_tile(call_, load.request, index, 0, 0, Rows, KeyBlock).blocks;
         if (load.tiles > 1) {
-            const int32_t all = whole_tile(call_, load.request, index, 0, 0, load.request.q_len * call_.group, KeyBlock).blocks;
+            const int32_t all =
+                whole_tile(call_, load.request, index, 0, 0, load.request.q_len * call_.group, KeyBlock)
+                    .blocks;
             const uint32_t window = uint32_t(call_.window_left) + uint32_t(call_.window_right) + Rows;
             load.span = minimum(all, int32_t(window / KeyBlock) + 2);
         }
@@ -93,12 +103,14 @@ private:
         int32_t tiles = 0, longest = 0, least_span = INT32_MAX, shortest = INT32_MAX;
         float work = 0;
         const int32_t first = lane_index() * requests_per_lane();
-        for (int32_t index = first; index < minimum(first + requests_per_lane(), call_.lengths.batch); index++) {
+        for (int32_t index = first; index < minimum(first + requests_per_lane(), call_.lengths.batch);
+             index++) {
             const Load load = measure(index);
             if (load.tiles == 0) continue;
             cost += cost_of(load);
             tiles += load.tiles * call_.kv_heads;
-            work += float(load.tiles * call_.kv_heads) * (0.5F * float(load.span + load.shortest) + float(call_.costs.item));
+            work += float(load.tiles * call_.kv_heads) *
+                    (0.5F * float(load.span + load.shortest) + float(call_.costs.item));
             longest = maximum(longest, load.span);
             least_span = minimum(least_span, load.span);
             shortest = minimum(shortest, load.shortest);
@@ -115,10 +127,14 @@ private:
 
         // Tickets end with a ragged last round; shares end together, but must then merge.
         const float per_block = reciprocal(float(block_count())), item = float(call_.costs.item);
-        const int32_t idle_at_end = block_count() - 1 - int32_t(uint32_t(all_tiles + block_count() - 1) % uint32_t(block_count()));
-        const float tail = alike ? float(idle_at_end) * per_block * (float(shortest) + item) : 0.5F * (float(longest) + item);
-        const float by_tickets = maximum(float(longest) + item, all_tiles > block_count() ? work * per_block + tail : 0.F);
-        const int64_t share = maximum<int64_t>(quotient(all_cost + call_.gangs - 1, call_.gangs), call_.costs.least_share);
+        const int32_t idle_at_end =
+            block_count() - 1 - int32_t(uint32_t(all_tiles + block_count() - 1) % uint32_t(block_count()));
+        const float tail = alike ? float(idle_at_end) * per_block * (float(shortest) + item)
+                                 : 0.5F * (float(longest) + item);
+        const float by_tickets =
+            maximum(float(longest) + item, all_tiles > block_count() ? work * per_block + tail : 0.F);
+        const int64_t share =
+            maximum<int64_t>(quotient(all_cost + call_.gangs - 1, call_.gangs), call_.costs.least_share);
         if (call_.may_split != 0 && float(share + call_.costs.split) < by_tickets) {
             share_ = share;
             total_ = all_cost;
@@ -128,7 +144,6 @@ private:
         } else {
             total_ = all_tiles;
             lane_start_ = tiles;
-            position_ = block_index();
         }
     }
 
@@ -159,27 +174,35 @@ private:
     TILE_DEVICE Job ticketed_tile(int32_t ticket) {
         // A unit is one head of one request. Requests with the same number of queries make one run of units.
         const bool one_run = call_.lengths.q_indptr == nullptr;
-        internal::Request request = one_run ? internal::Request{0, call_.lengths.max_q_len, call_.lengths.max_kv_len, 0, 0} : seek().request;
-        const uint32_t units = call_.kv_heads * (one_run ? call_.lengths.batch : 1), tiles = tiles_of(request.q_len);
+        internal::Request request =
+            one_run ? internal::Request{0, call_.lengths.max_q_len, call_.lengths.max_kv_len, 0, 0}
+                    : seek().request;
+        const uint32_t units = call_.kv_heads * (one_run ? call_.lengths.batch : 1),
+                       tiles = tiles_of(request.q_len);
         uint32_t rank = ticket - (one_run ? 0 : int32_t(start_)), unit = rank, tile = 0;
         if (tiles > 1) {
             // The odd section goes first, so that the last one has enough short tiles to even out the end.
-            const uint32_t section = internal::clamped(call_.section_keys / maximum(request.kv_len, 1), 1, int32_t(units));
+            const uint32_t section =
+                internal::clamped(call_.section_keys / maximum(request.kv_len, 1), 1, int32_t(units));
             const uint32_t odd = units % section, width = rank < odd * tiles ? odd : section;
-            const uint32_t first_unit = rank < odd * tiles ? 0 : odd + (rank - odd * tiles) / (section * tiles) * section;
+            const uint32_t first_unit =
+                rank < odd * tiles ? 0 : odd + (rank - odd * tiles) / (section * tiles) * section;
             rank -= first_unit * tiles;
             unit = first_unit + rank % width;
             tile = tiles - 1 - rank / width;
         }
         const int32_t later = call_.heads.divide(int32_t(unit)), index = one_run ? later : index_;
         if (one_run) request = internal::read_request(call_, index);
-        return {whole_tile(call_, request, index, int32_t(unit) - later * call_.kv_heads, int32_t(tile) * Rows, Rows, KeyBlock), 0, 1};
+        return {whole_tile(call_, request, index, int32_t(unit) - later * call_.kv_heads,
+                           int32_t(tile) * Rows, Rows, KeyBlock),
+                0, 1};
     }
 
     TILE_DEVICE Job next_piece() {
         while (position_ < end_) {
             const Load load = seek();
-            const int32_t length = load.span + call_.costs.item, column = int32_t(quotient(position_ - start_, length));
+            const int32_t length = load.span + call_.costs.item,
+                          column = int32_t(quotient(position_ - start_, length));
             const int64_t first_block = start_ + int64_t{column} * length + call_.costs.item;
             const int32_t from = int32_t(maximum<int64_t>(position_ - first_block, 0));
             position_ = minimum(end_, first_block + load.span);
@@ -187,8 +210,11 @@ private:
             if (to <= 0) continue;
 
             const int32_t gang = call_.gang.divide(block_index());
-            const int32_t unit = (column - gang) * call_.gang + block_index(), tile = call_.heads.divide(unit);
-            Job job{whole_tile(call_, load.request, index_, unit - tile * call_.kv_heads, tile * Rows, Rows, KeyBlock), 0, 1};
+            const int32_t unit = (column - gang) * call_.gang + block_index(),
+                          tile = call_.heads.divide(unit);
+            Job job{whole_tile(call_, load.request, index_, unit - tile * call_.kv_heads, tile * Rows, Rows,
+                               KeyBlock),
+                    0, 1};
             if (from == 0 && to == load.span) return job;
             const int32_t first_gang = int32_t(quotient(first_block, share_));
             job.piece = gang - first_gang;

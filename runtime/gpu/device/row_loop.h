@@ -14,10 +14,14 @@ TILE_DEVICE void run_rows(const Call &call, int32_t heads, int32_t channel_block
     wait_for_earlier_launches();
     allow_next_launch();
     typename Program::Rings rings{};
-    const int64_t per_token = int64_t{heads} * channel_blocks, stride = int64_t{block_count()} * internal::kIndependentWarps;
-    for (int64_t n = block_index() * internal::kIndependentWarps + warp_index(); n < per_token * call.tokens; n += stride) {
+    const int64_t per_token = int64_t{heads} * channel_blocks,
+                  stride = int64_t{block_count()} * internal::kIndependentWarps;
+    for (int64_t n = block_index() * internal::kIndependentWarps + warp_index(); n < per_token * call.tokens;
+         n += stride) {
         const int64_t token = n / per_token, rest = n - token * per_token;
-        Program::run(call, RowItem{int32_t(token), int32_t(rest / channel_blocks), int32_t(rest % channel_blocks)}, rings);
+        Program::run(call,
+                     RowItem{int32_t(token), int32_t(rest / channel_blocks), int32_t(rest % channel_blocks)},
+                     rings);
     }
 }
 

@@ -32,8 +32,9 @@ public:
         before = shuffle(before, 0);
         const int slot = job.partial % 2;
         const bool is_last = before % kDeparture + 1 == party.warps;
-        states_ |= (kHeld | (is_last ? kLast : 0) | (is_last && before >= kDeparture ? kAbandoned : 0)) << (4 * slot);
-        const ParkedJob parked(job);
+        states_ |= (kHeld | (is_last ? kLast : 0) | (is_last && before >= kDeparture ? kAbandoned : 0))
+                   << (4 * slot);
+        const uint32_t parked = ParkedJob(job).word();
         first_ = slot == 0 ? parked : first_;
         second_ = slot == 1 ? parked : second_;
     }
@@ -42,7 +43,8 @@ public:
     TILE_DEVICE void merge() {
         TILE_UNROLL_BY(1)
         for (int slot = 0; slot < 2; slot++)
-            if (const uint32_t state = states_ >> (4 * slot); (state & kHeld) != 0) merge((slot == 0 ? first_ : second_).job(), state);
+            if (const uint32_t state = states_ >> (4 * slot); (state & kHeld) != 0)
+                merge(ParkedJob(slot == 0 ? first_ : second_).job(), state);
     }
 
 private:
@@ -60,7 +62,9 @@ private:
             : first_block(block_index() - job.piece * call.gang),
               counter(call.counters + (1 + first_block) * internal::kCounterStride),
               channel_blocks((call.value_dim + Shape::kMergeChannels - 1) / Shape::kMergeChannels),
-              parts(channel_blocks * internal::divide_up(minimum(job.q_len * call.group - job.first_row, int(Shape::kRows)), Shape::kMergeRows)),
+              parts(channel_blocks *
+                    internal::divide_up(minimum(job.q_len * call.group - job.first_row, int(Shape::kRows)),
+                                        Shape::kMergeRows)),
               warps(job.pieces * Warps),
               mergers(minimum(parts, warps)),
               rank((Warps > 1 ? warp_index() : 0) * job.pieces + job.piece) {}
@@ -68,7 +72,7 @@ private:
     };
 
     const AttentionLaunch &call_;
-    ParkedJob first_, second_;
+    uint32_t first_ = 0, second_ = 0;  // the two slots' jobs, parked
     uint32_t states_ = 0;
 
     TILE_DEVICE void merge(const Job &job, uint32_t state) const {
@@ -96,7 +100,8 @@ private:
         item.partial = 2 * party.first_block;
         typename Merge::Rings rings{};
         TILE_UNROLL_BY(1)
-        for (uint32_t part = merges_all ? 0 : party.rank; part < party.parts; part += merges_all ? 1 : party.warps) {
+        for (uint32_t part = merges_all ? 0 : party.rank; part < party.parts;
+             part += merges_all ? 1 : party.warps) {
             item.state_row = int32_t(part / party.channel_blocks) * Shape::kMergeRows;
             item.channel_block = int32_t(part % party.channel_blocks);
             item.first_row = job.first_row + item.state_row;

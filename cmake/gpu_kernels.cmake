@@ -1,0 +1,83 @@
+# Compiles GPU kernels: the generator prints source, the vendor's compiler makes an image of a few kernels
+# at a time, and a small C++ file embeds that image beside the kernels' table entries.
+include_guard(GLOBAL)
+
+# A compiler run has a fixed cost of about a second, and a batch is rebuilt whole.
+set(HALATION_GPU_BATCH 4 CACHE STRING "How many GPU kernels one run of the compiler builds")
+mark_as_advanced(HALATION_GPU_BATCH)
+
+# `compile` is the compiler's command up to its input and output.
+function(_halation_compile_gpu sources generator folder suffix compile)
+  cmake_path(SET root NORMALIZE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/..")
+  file(GLOB headers "${root}/generators/backend/device/*.h" "${root}/runtime/gpu/device/*.h")
+  foreach(header call.h work_item.h gpu/launch.h gpu/kernel_code.h)
+    list(APPEND headers "${root}/runtime/${header}")
+  endforeach()
+  set(waiting ${ARGN})
+  set(files "")
+  while(waiting)
+    list(SUBLIST waiting 0 ${HALATION_GPU_BATCH} batch)
+    list(REMOVE_ITEM waiting ${batch})
+    list(GET batch 0 first)
+    set(stem "${folder}/batch_${first}")
+    set(includes "")
+    set(entries "")
+    set(generated "")
+    foreach(kernel IN LISTS batch)
+      get_property(arguments GLOBAL PROPERTY halation_arguments_${kernel})
+      add_custom_command(OUTPUT "${folder}/${kernel}.${suffix}" "${folder}/${kernel}.entry" "${folder}/${kernel}.tile"
+        COMMAND ${generator} ${arguments} "folder=${folder}"
+        DEPENDS ${generator} COMMENT "Generating ${kernel}" VERBATIM)
+      string(APPEND includes "#include \"${kernel}.${suffix}\"\n")
+      string(APPEND entries "#include \"${kernel}.entry\"\n")
+      list(APPEND generated "${folder}/${kernel}.${suffix}")
+      list(APPEND files "${folder}/${kernel}.entry")
+    endforeach()
+    file(CONFIGURE OUTPUT "${stem}.${suffix}" CONTENT "${includes}")
+    list(JOIN batch ", " names)
+    add_custom_command(OUTPUT "${stem}.image"
+      COMMAND ${compile} "-I${root}" "${stem}.${suffix}" -o "${stem}.image"
+      DEPENDS "${stem}.${suffix}" ${generated} ${headers} COMMENT "Compiling ${names}" VERBATIM)
+    # Assembly, because ccache would not notice a change in a file that C++ embeds with .incbin.
+    file(CONFIGURE OUTPUT "${stem}_image.s" @ONLY CONTENT [[
+.section .rodata
+.balign 16
+.globl halation_image_@first@, halation_image_bytes_@first@
+.hidden halation_image_@first@, halation_image_bytes_@first@
+halation_image_@first@: .incbin "@stem@.image"
+1: .balign 8
+halation_image_bytes_@first@: .quad 1b - halation_image_@first@
+.section .note.GNU-stack, "", %progbits
+]])
+    set_source_files_properties("${stem}_image.s" PROPERTIES OBJECT_DEPENDS "${stem}.image")
+    string(APPEND table "extern \"C\" const unsigned char halation_image_${first}[];\n"
+      "extern \"C\" const size_t halation_image_bytes_${first};\n"
+      "#define HALATION_KERNEL_IMAGE(kernel) halation_image_${first}, halation_image_bytes_${first}, nullptr\n"
+      "${entries}#undef HALATION_KERNEL_IMAGE\n")
+    list(APPEND files "${stem}_image.s")
+  endwhile()
+  file(CONFIGURE OUTPUT "${folder}/entries.cpp" CONTENT
+    "#include \"runtime/gpu/kernel_code.h\"\n#include \"runtime/kernel_table.h\"\n${table}")
+  set(${sources} ${files} "${folder}/entries.cpp" PARENT_SCOPE)
+endfunction()
+
+function(_halation_compile_cuda sources generator target folder)
+  find_program(HALATION_NVCC nvcc HINTS /usr/local/cuda/bin REQUIRED)
+  string(REPLACE "sm_" "compute_" virtual ${target})
+  set(compile "${HALATION_NVCC}" -std=c++17 -O3 -w --fatbin -Xfatbin=-compress-all -gencode=arch=${virtual},code=${target})
+  if(target STREQUAL "sm_80")
+    # Newer cards compile this PTX when they load it.
+    list(APPEND compile -gencode=arch=${virtual},code=${virtual})
+  endif()
+  _halation_compile_gpu(files ${generator} "${folder}" cu "${compile}" ${ARGN})
+  set(${sources} ${files} PARENT_SCOPE)
+endfunction()
+
+function(_halation_compile_amdgpu sources generator target folder)
+  find_program(HALATION_AMDGPU_CLANG NAMES amdclang++ clang++-22 HINTS /opt/rocm/bin REQUIRED)
+  # ROCm before 6.2 cannot load a code object of a later version than 5.
+  set(compile "${HALATION_AMDGPU_CLANG}" -x hip -std=c++17 -O3 -w --offload-arch=${target} -mcode-object-version=5
+    --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc)
+  _halation_compile_gpu(files ${generator} "${folder}" hip "${compile}" ${ARGN})
+  set(${sources} ${files} PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,123 @@
+// The generator program of a GPU family. For kernel K it writes K.tile (the tile IR), K.cu or K.hip (the
+// source) and K.entry (the kernel's entry in the table).
+#include <set>
+
+#include "generators/backend/compile.h"
+#include "generators/command_line.h"
+#include "generators/kernel_generator.h"
+#include "runtime/gpu/launch.h"
+
+namespace halation {
+namespace {
+using tile::text;
+
+// The algorithm's inputs are fields of the call, except for these fields of the work item.
+std::string bind(const std::string &name) {
+    static const std::set<std::string> kOfItem{
+        "request",   "kv_head",   "first_row",     "first_token", "q_len",   "first_position", "kv_offset",
+        "key_begin", "key_end",   "first_key",     "blocks",      "partial", "pieces",         "first_slot",
+        "slot_step", "state_row", "channel_block", "token",       "head"};
+    static const std::map<std::string, std::string> kAliases{{"bool_mask", "mask"},
+                                                             {"f32_mask", "mask"},
+                                                             {"query_type_mask", "mask"},
+                                                             {"new_k_scale", "k_scale"},
+                                                             {"new_v_scale", "v_scale"}};
+    if (const auto alias = kAliases.find(name); alias != kAliases.end()) return "call." + alias->second;
+    return (kOfItem.count(name) != 0 ? "item." : "call.") + name;
+}
+
+struct Emitted {
+    std::string header;  // of the loop that runs it
+    std::string tiles, programs, arguments, body;
+    int warps = internal::kIndependentWarps, shared_bytes = 0, box_rows = 0;
+
+    tile::Program add(const BuiltPipeline &built, const std::string &name, int reserved_shared_bytes) {
+        tile::Program program =
+            tile::compile(built.pipeline, built.context.tiles, built.context.target, reserved_shared_bytes);
+        tiles += text("==== ", name, " ====\n", describe(program));
+        programs += print_source(program, name, bind);
+        return program;
+    }
+
+    void add_single_warp(const BuiltPipeline &built, const std::string &name) {
+        const tile::Program program = add(built, name, 0);
+        if (program.directives.warps != 1 || program.shared_bytes != 0)
+            throw tile::ScheduleError(
+                "a merge or an append must be scheduled for one warp, with no shared memory");
+    }
+};
+
+Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attention) {
+    const std::string &name = request.name;
+    const ScheduleContext &context = attention.context;
+    std::map<std::string, std::string> settings = request.settings;
+    settings["schedule"] = context.dealing.merge_schedule;
+    settings["parameters"] = context.dealing.merge_parameters;
+    const BuiltPipeline merge = build_pipeline("merge_splits", settings);
+
+    Emitted emitted;
+    const tile::Program program = emitted.add(attention, name + "_program", internal::kLoopSharedBytes);
+    emitted.add_single_warp(merge, name + "_merge");
+    emitted.programs +=
+        text("struct ", name, "_shape {\n  static constexpr int kRows = ", context.tiling.rows,
+             ", kKeyBlock = ", context.tiling.key_block, ", kMergeRows = ", merge.context.tiling.rows,
+             ", kMergeChannels = ", merge.context.channels, ";\n};\n");
+    const bool has_producer = program.has_producer();
+    emitted.header = has_producer ? "producer_loop.h" : "attention_loop.h";
+    emitted.arguments = "AttentionLaunch";
+    emitted.body = text(has_producer ? "run_attention_with_producer<" : "run_attention<", name, "_shape, ",
+                        name, "_program, ", name, "_merge>");
+    emitted.warps = program.directives.warps + (has_producer ? tile::kProducerWarps : 0);
+    emitted.shared_bytes = program.shared_bytes + (emitted.warps > 1 ? internal::kLoopSharedBytes : 0);
+    for (const auto &[func, shared] : program.tiles) {
+        if (shared.directives.engine != tile::CopyEngine::bulk) continue;
+        if (emitted.box_rows != 0 && emitted.box_rows != shared.directives.box_rows)
+            tile::refuse(func, "all of a kernel's bulk copies must have boxes of one size");
+        emitted.box_rows = shared.directives.box_rows;
+    }
+    return emitted;
+}
+
+Emitted emit_rows(const KernelRequest &request, const BuiltPipeline &built) {
+    Emitted emitted;
+    emitted.add_single_warp(built, request.name + "_program");
+    const bool merges = request.generator == "merge_states";
+    emitted.header = "row_loop.h";
+    emitted.arguments = merges ? "MergeCall" : "AppendCall";
+    emitted.body = merges ? text("run_merge_states<", request.name, "_program, ", built.context.channels, ">")
+                          : text("run_append<", request.name, "_program>");
+    return emitted;
+}
+
+void emit(const KernelRequest &request) {
+    const BuiltPipeline built = build_pipeline(request.generator, request.settings);
+    const ScheduleContext &context = built.context;
+    if (context.stepwise) throw tile::ScheduleError("its schedule is for a CPU");
+    const bool attends = request.generator != "merge_states" && request.generator != "append_kv";
+    const Emitted emitted = attends ? emit_attention(request, built) : emit_rows(request, built);
+    const std::string &name = request.name;
+    const int threads = emitted.warps * tile::Architecture::named(context.target).warp_size;
+    const int resident = context.tiles.resident_blocks;
+    const WorkDealing &dealing = context.dealing;
+    if (resident < 1 || dealing.item_cost < 0 || dealing.split_cost < 0 || dealing.least_share < 1)
+        throw tile::ScheduleError(
+            "resident blocks and the least share must be positive, and costs not negative");
+
+    write_if_changed(request.folder / (name + ".tile"), emitted.tiles);
+    write_if_changed(request.folder / (name + (context.target.rfind("gfx", 0) == 0 ? ".hip" : ".cu")),
+                     text("// Generated from the Halide algorithm.\n#include \"runtime/gpu/device/",
+                          emitted.header, "\"\n\n", emitted.programs, "\nTILE_KERNEL(", name,
+                          ", halation::internal::", emitted.arguments, ", ", threads, ", ", resident,
+                          ") {\n  using namespace halation::tile;\n  ", emitted.body, "(arguments);\n}\n"));
+    write_if_changed(
+        request.folder / (name + ".entry"),
+        text("namespace halation::internal {\nstatic const GpuKernelCode ", name,
+             "_code{HALATION_KERNEL_IMAGE(", name, "), ", threads, ", ", emitted.shared_bytes, ", ", resident,
+             ", ", emitted.box_rows, ", {", dealing.item_cost, ", ", dealing.split_cost, ", ",
+             dealing.least_share, "}};\n", table_entry(request, context, "&" + name + "_code"), "}\n"));
+}
+
+}  // namespace
+}  // namespace halation
+
+int main(int argc, char **argv) { return halation::generator_main(argc, argv, halation::emit); }

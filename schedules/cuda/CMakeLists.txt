@@ -1,0 +1,1 @@
+_halation_gpu_generator(cuda mma.cpp wgmma.cpp)

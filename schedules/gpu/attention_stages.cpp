@@ -1,0 +1,73 @@
+#include "schedules/gpu/attention_stages.h"
+
+#include "generators/backend/error.h"
+#include "runtime/kernel_table.h"
+
+namespace halation::gpu {
+using namespace algorithm;
+using Halide::MemoryType;
+
+void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int resident) {
+    Parameters &parameters = context.parameters;
+    if (rows < 1 || keys < 1 || warps < 1) throw tile::ScheduleError("rows, keys and warps must be positive");
+    // With 8, weights reach 256, which f16 holds, and the running sums are hardly ever rescaled.
+    context.tiling = {rows, keys, context.spec.type, tile::exp2,
+                      static_cast<float>(parameters.integer("slack", 8))};
+    context.tiles.warps = warps;
+    context.tiles.resident_blocks = parameters.integer("resident", resident);
+
+    const bool narrow = rows <= internal::kMostNarrowRows;
+    const auto in_blocks = [&](const char *name, int otherwise) {
+        return (parameters.integer(name, otherwise) + keys - 1) / keys;
+    };
+    context.dealing.item_cost = in_blocks("item_cost", narrow ? 32 : 128);
+    context.dealing.split_cost = in_blocks("split_cost", narrow ? 64 : 768);
+    context.dealing.least_share = in_blocks("least_share", narrow ? 32 : 256);
+    // A narrow tile is cut into many pieces, and a wide one into few.
+    context.dealing.merge_parameters =
+        tile::text("rows=", parameters.integer("merge_rows", narrow ? 1 : 8),
+                   ",channels=", parameters.integer("merge_channels", narrow ? 32 : 64),
+                   ",pieces=", parameters.integer("merge_pieces", narrow ? 32 : 4));
+}
+
+void place_softmax(OnlineSoftmax &s, Normalized &normalized, ScheduleContext &context) {
+    s.mix.compute_root().update().reorder(d, i, s.rb);
+    for (Func fold : {s.total, s.last_peak, s.last_unit})
+        if (fold.defined()) fold.compute_root().update().reorder(i, s.rb).compute_with(s.mix.update(), s.rb);
+    for (Func stage :
+         {s.block_peak, s.peak, s.decay, s.weight, s.block_unit, s.unit, s.share, s.block_sum, s.block_mix})
+        if (stage.defined()) stage.compute_at(s.mix, s.rb);
+    for (const Func &scan : {s.peak, s.unit})
+        if (scan.defined()) context.tiles.carry(scan);
+    normalized.log_total.compute_root();
+    normalized.factor.compute_root();
+}
+
+Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
+    OnlineSoftmax &softmax = p.softmax;
+    Operands &x = p.operands;
+    place_softmax(softmax, p.normalized.value(), context);
+    p.score.compute_at(softmax.mix, softmax.rb);
+    for (Func &step : p.logits.steps) step.compute_at(softmax.mix, softmax.rb);
+    p.logits.first_visible.compute_root();
+    p.logits.last_visible.compute_root();
+    context.tiles.usually_true(p.logits.logit());
+    if (context.tiling.peak_slack > 0) context.tiles.usually_unscaled(softmax.mix);
+
+    Copies copies{{x.queries.stored}, {x.keys.stored}};
+    if (context.spec.rope_dim > 0) copies.queries.push_back(x.rope_queries.stored);
+    copies.cache.push_back(context.spec.rope_dim > 0 ? x.rope_keys.stored : x.values.stored);
+    if (context.spec.fp8) copies.cache.insert(copies.cache.end(), {x.key_scale, x.value_scale});
+    for (Func &copy : copies.queries) copy.compute_root().store_in(MemoryType::GPUShared);
+    for (Func &copy : copies.cache) copy.compute_at(softmax.mix, softmax.rb).store_in(MemoryType::GPUShared);
+    // In the blocked layout it is a channel's keys that lie together.
+    if (context.spec.general && context.spec.rope_dim == 0) x.values.stored.reorder_storage(j, d, b);
+    return copies;
+}
+
+void hold_queries(AttentionPipeline &p) {
+    for (Func held : {p.operands.queries.converted, p.operands.rope_queries.converted})
+        if (held.defined()) held.compute_root();
+}
+
+}  // namespace halation::gpu

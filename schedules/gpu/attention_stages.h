@@ -1,0 +1,31 @@
+// What the attention schedules of all GPUs share: which stages become tiles, and where.
+#pragma once
+#include "generators/schedule.h"
+
+namespace halation::gpu {
+
+// Sets the tiling for matrix instructions, and how split tiles are merged. Reads these parameters:
+//   resident                              blocks on one processor
+//   item_cost, split_cost, least_share    in keys; see WorkCosts
+//   merge_rows, merge_channels, merge_pieces   the merge's tile
+//   slack                                 see Tiling::peak_slack
+void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int resident);
+
+// The Funcs that are copied from memory into shared tiles, each one once.
+struct Copies {
+    std::vector<Halide::Func> queries;
+    std::vector<Halide::Func> cache;  // for each block: keys, values and any scales
+};
+
+// Makes one loop over the key blocks, with every stage a tile inside it or around it. The operands are
+// in shared memory and all else is in registers. The caller adds the two tile_matmuls.
+Copies place_stages(AttentionPipeline &p, ScheduleContext &context);
+
+// Keeps the queries in registers for the whole loop, rather than reading them again for each block.
+void hold_queries(AttentionPipeline &p);
+
+// Puts the softmax's folds into one loop over the blocks, with its other stages inside.
+void place_softmax(algorithm::OnlineSoftmax &softmax, algorithm::Normalized &normalized,
+                   ScheduleContext &context);
+
+}  // namespace halation::gpu

@@ -1,0 +1,60 @@
+// The operations that only move data, for every GPU. One warp computes a work item.
+#include "generators/backend/layout.h"
+#include "schedules/gpu/attention_stages.h"
+
+namespace halation::gpu {
+namespace {
+using namespace algorithm;
+
+int warp_size(const ScheduleContext &context) { return tile::Architecture::named(context.target).warp_size; }
+
+void choose_merge(ScheduleContext &context, int rows, int channels, int states) {
+    context.tiling = {rows, states, Halide::Float(32), tile::exp2};
+    context.channels = channels;
+}
+
+// Each lane loads four channels at a time; lanes that are left over take rows, or else states.
+template <class Merge>
+void apply_merge(Merge &merge, ScheduleContext &context) {
+    OnlineSoftmax &softmax = merge.softmax;
+    place_softmax(softmax, merge.normalized, context);
+    merge.logit.compute_at(softmax.mix, softmax.rb);
+    merge.value.compute_at(softmax.mix, softmax.rb);
+    const int channel_lanes = std::clamp(context.channels / 4, 1, warp_size(context));
+    const int row_lanes = std::min(warp_size(context) / channel_lanes, context.tiling.rows);
+    context.tiles.spread(merge.value, d, {channel_lanes, 4});
+    context.tiles.spread(merge.value, i, {row_lanes, 1, channel_lanes});
+    context.tiles.spread(merge.value, j,
+                         {warp_size(context) / channel_lanes / row_lanes, 1, channel_lanes * row_lanes});
+}
+
+const Registered<MergeSplitsSchedule> merge_splits("gpu_merge",
+                                                   {[](ScheduleContext &context) {
+                                                        Parameters &given = context.parameters;
+                                                        choose_merge(context, given.integer("rows", 1),
+                                                                     given.integer("channels", 32),
+                                                                     given.integer("pieces", 32));
+                                                    },
+                                                    [](MergeSplits &merge, ScheduleContext &context) {
+                                                        apply_merge(merge, context);
+                                                        merge.mass.compute_at(merge.softmax.mix,
+                                                                              merge.softmax.rb);
+                                                    }});
+
+const Registered<MergeStatesSchedule> merge_states("gpu_merge", {[](ScheduleContext &context) {
+                                                                     choose_merge(context, 1, 128, 4);
+                                                                 },
+                                                                 apply_merge<MergeStates>});
+
+const Registered<AppendSchedule> append(
+    "gpu_append",
+    {[](ScheduleContext & /*context*/) {},
+     [](AppendKv &append, ScheduleContext &context) {
+         for (Func row : {append.key, append.value})
+             context.tiles.spread(row.compute_root(), d, {warp_size(context)});
+         for (Func number : {append.key_reach, append.value_reach, append.key_scale, append.value_scale})
+             if (number.defined()) number.compute_root();
+     }});
+
+}  // namespace
+}  // namespace halation::gpu
