@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+import cpu_peers
 import gpu_peers
 from halation_abi import DEFAULT_LIBRARY, Attention, Halation, HalationError
 from problem import Contender, Peer, Problem, Sample
@@ -16,7 +17,7 @@ from results import HALATION, PURE_READ, Outcome, Timing
 from timing import Loop, median_seconds
 from workloads import Workload
 
-PEERS: dict[str, dict[str, Peer]] = {"cuda": gpu_peers.PEERS, "cpu": {}}
+PEERS: dict[str, dict[str, Peer]] = {"cuda": gpu_peers.PEERS, "cpu": cpu_peers.PEERS}
 # Halation's promise, in relative L2. A peer is timed if it computes the same thing at all.
 ERROR_BOUNDS = {torch.bfloat16: 5e-3, torch.float16: 7e-4, torch.float32: 1e-5}
 PEER_ERROR_BOUND = 0.1

@@ -156,6 +156,62 @@ class UseWordsForPairs : public IRMutator {
     }
 };
 
+class ReduceInTrees : public IRMutator {
+public:
+    explicit ReduceInTrees(int lanes) : lanes_(lanes) {}
+
+private:
+    using IRMutator::visit;
+    static constexpr int kQuad = 4;
+
+    // From two vectors, the even or the odd runs of `run` lanes within each `span` lanes.
+    Expr alternate(const Expr &first, const Expr &second, int run, int span, int parity) const {
+        std::vector<int> indices;
+        for (int start = 0; start < lanes_; start += span)
+            for (const int source : {0, lanes_})
+                for (int lane = 0; lane < span; lane++)
+                    if (lane / run % 2 == parity) indices.push_back(source + start + lane);
+        return Shuffle::make({first, second}, indices);
+    }
+
+    Expr visit(const VectorReduce *reduce) override {
+        const int sums = reduce->type.lanes(), terms = reduce->value.type().lanes() / sums;
+        const bool adds = reduce->op == VectorReduce::Add;
+        if (reduce->type.element_of() != Float(32) || (!adds && reduce->op != VectorReduce::Max) ||
+            terms % lanes_ != 0 || sums > lanes_)
+            return IRMutator::visit(reduce);
+        std::vector<std::pair<std::string, Expr>> lets;
+        const auto named = [&](const Expr &value) {
+            return Variable::make(value.type(), lets.emplace_back(unique_name('t'), value).first);
+        };
+        const auto join = [&](const Expr &a, const Expr &b) {
+            return named(adds ? Add::make(a, b) : Max::make(a, b));
+        };
+        const Expr all = named(mutate(reduce->value));
+        std::vector<Expr> level(sums);
+        for (int at = 0; at < sums * terms; at += lanes_) {
+            const Expr vector = Shuffle::make_slice(all, at, 1, lanes_);
+            level[at / terms] = at % terms == 0 ? named(vector) : join(level[at / terms], vector);
+        }
+        for (int joined = 1; joined < lanes_; joined *= 2) {
+            const int run = joined < kQuad ? 1 : kQuad, span = joined < kQuad ? kQuad : lanes_;
+            std::vector<Expr> next;
+            for (size_t n = 0; n < level.size(); n += 2) {
+                const Expr &first = level[n], &second = level[std::min(n + 1, level.size() - 1)];
+                next.push_back(
+                    join(alternate(first, second, run, span, 0), alternate(first, second, run, span, 1)));
+            }
+            level = next;
+        }
+        Expr result = Shuffle::make_slice(level.front(), 0, 1, sums);
+        for (auto let = lets.rbegin(); let != lets.rend(); ++let)
+            result = Let::make(let->first, let->second, result);
+        return result;
+    }
+
+    int lanes_;
+};
+
 class InsertPrefetches : public IRMutator {
     using IRMutator::visit;
 
@@ -222,6 +278,8 @@ Stmt unwrap_arguments(const Stmt &body, const std::vector<LoweredArgument> &argu
 Stmt branch_on_whole_vectors(const Stmt &body) { return BranchOnWholeVectors().mutate(body); }
 
 Stmt use_words_for_pairs(const Stmt &body) { return UseWordsForPairs().mutate(body); }
+
+Stmt reduce_in_trees(const Stmt &body, int lanes) { return ReduceInTrees(lanes).mutate(body); }
 
 Stmt insert_prefetches(const Stmt &body) { return InsertPrefetches().mutate(body); }
 

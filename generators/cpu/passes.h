@@ -29,6 +29,10 @@ Stmt branch_on_whole_vectors(const Stmt &body);
 // with ties going away from zero.
 Stmt use_words_for_pairs(const Stmt &body);
 
+// LLVM adds a vector's lanes one after another. This adds them in a tree that shares each shuffle among the
+// sums, and that crosses 128-bit boundaries only at its end. Likewise for maxima.
+Stmt reduce_in_trees(const Stmt &body, int lanes);
+
 // Honours with_prefetch.
 Stmt insert_prefetches(const Stmt &body);
 

@@ -67,7 +67,7 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     }
     s.weight.compute_root().vectorize(j, lanes);
     for (Func f : {s.block_peak, s.block_sum})
-        f.compute_root().unroll(i).update().atomic().vectorize(s.rj).unroll(i);
+        f.compute_root().vectorize(i).update().reorder(s.rj, i).atomic().vectorize(s.rj).vectorize(i);
     for (Func f : {s.peak, s.decay, p.outputs[1].output, p.outputs[2].output}) f.compute_root().vectorize(i);
     s.peak.update().vectorize(i);
     for (Func f : {s.last_peak, s.total}) f.compute_root().vectorize(i).update().vectorize(i);
