@@ -47,4 +47,52 @@ list(APPEND HALATION_KERNEL_LIST
 
 # ---- CUDA ----
 
+# Adds GPU kernels for both 16-bit types.
+macro(_halation_gpu_tile name targets dims schedule options)
+  set(generator paged_attention)
+  if("${dims}" MATCHES "[+]")
+    set(generator mla_decode)
+  endif()
+  list(APPEND HALATION_KERNEL_LIST KERNEL ${name} GENERATOR ${generator} TARGETS ${targets} TYPES bf16 f16
+    DIMS ${dims} SCHEDULE ${schedule} OPTIONS ${options} PARAMETERS ${ARGN})
+endmacro()
+
+set(cuda sm_80 sm_90a)
+# Decode waits on memory, so its kernels carry every option behind a branch.
+set(every also_contiguous softcap biases)
+set(every_fp8 fp8 softcap biases)
+_halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" keys=32 stages=3 resident=8 hold_queries=1)
+_halation_gpu_tile(decode "${cuda}" 128 cuda_mma "${every}" keys=32 stages=2 resident=6 hold_queries=1)
+_halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" keys=16 stages=2 resident=5)
+_halation_gpu_tile(decode_fp8 "${cuda}" "64;128" cuda_mma "${every_fp8}" keys=32 stages=2 resident=8 hold_queries=1)
+_halation_gpu_tile(decode_fp8 "${cuda}" 256 cuda_mma "${every_fp8}" keys=16 stages=2 resident=8)
+_halation_gpu_tile(mla "${cuda}" 512+64 cuda_mma "softcap;biases" keys=32 column_warps=4 stages=2 resident=2)
+_halation_gpu_tile(mla_fp8 "${cuda}" 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 stages=3 resident=2)
+# The blocked layout, and whatever is too rare for a kernel of its own.
+_halation_gpu_tile(general "${cuda}" 128 cuda_mma "general;${every}" keys=32 stages=2 resident=6)
+_halation_gpu_tile(general "${cuda}" 512 cuda_mma "general;${every}" keys=32 column_warps=2 stages=1 resident=2)
+_halation_gpu_tile(general_fp8 "${cuda}" 128 cuda_mma "general;${every_fp8}" keys=32 stages=2 resident=8
+  hold_queries=1)
+_halation_gpu_tile(general_fp8 "${cuda}" 512 cuda_mma "general;${every_fp8}" keys=32 column_warps=2 stages=2
+  resident=2)
+
+_halation_gpu_tile(prefill sm_80 "64;128" cuda_mma also_contiguous rows=128 keys=64 row_warps=4 resident=2)
+_halation_gpu_tile(prefill sm_80 "192/128;256" cuda_mma also_contiguous rows=64 keys=32 row_warps=4 resident=2)
+_halation_gpu_tile(prefill_options sm_80 "64;128;256" cuda_mma "${every}" rows=64 keys=32 row_warps=4 resident=2)
+_halation_gpu_tile(prefill_fp8 "${cuda}" "128;256" cuda_mma "${every_fp8}" rows=64 keys=32 row_warps=4 resident=2)
+
+_halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 query_stages=2)
+_halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous rows=128 keys=128 query_stages=2)
+_halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 keys=128)
+_halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=64)
+_halation_gpu_tile(prefill_options sm_90a "64;128;256" cuda_wgmma "${every}" rows=128 keys=64)
+_halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" rows=64 keys=64 column_groups=2 turns=0 overlap=0)
+
+set(gpus ${cuda})
+list(APPEND HALATION_KERNEL_LIST
+  KERNEL merge GENERATOR merge_states TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_merge
+  KERNEL append GENERATOR append_kv TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_append OPTIONS general
+  KERNEL append_fp8 GENERATOR append_kv TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_append
+    OPTIONS general fp8)
+
 # ---- AMDGPU ----

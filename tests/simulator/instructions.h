@@ -77,6 +77,7 @@ void barrier_arrive_expecting(uint32_t barrier, uint32_t bytes);
 void barrier_track_copies(uint32_t barrier);
 void barrier_wait(uint32_t barrier, uint32_t parity);
 void fence_async_proxy();
+inline void acquire_async_proxy() { fence_async_proxy(); }
 void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3, int c4);
 void prefetch_map(const void *map);
 void wgmma_fence();

@@ -163,6 +163,14 @@ private:
         }
     }
 
+    TILE_DEVICE Job job_for(const internal::Request &request, int32_t index, int32_t kv_head, int32_t tile) const {
+        Job job{whole_tile(call_, request, index, kv_head, tile * Rows, Rows, KeyBlock), 0, 1};
+        // Any key that the request owns may be loaded, and blocks that are not clamped go in bulk.
+        job.key_begin = maximum(0, request.first_position - call_.window_left);
+        job.key_end = request.kv_len;
+        return job;
+    }
+
     TILE_DEVICE uint32_t take_ticket() const {
         const Counter tickets(call_.counters);
         const uint64_t taken = tickets.add_first(1, [&](uint64_t count) { return count < uint64_t(total_); });
@@ -193,9 +201,7 @@ private:
         }
         const int32_t later = call_.heads.divide(int32_t(unit)), index = one_run ? later : index_;
         if (one_run) request = internal::read_request(call_, index);
-        return {whole_tile(call_, request, index, int32_t(unit) - later * call_.kv_heads,
-                           int32_t(tile) * Rows, Rows, KeyBlock),
-                0, 1};
+        return job_for(request, index, int32_t(unit) - later * call_.kv_heads, int32_t(tile));
     }
 
     TILE_DEVICE Job next_piece() {
@@ -212,9 +218,7 @@ private:
             const int32_t gang = call_.gang.divide(block_index());
             const int32_t unit = (column - gang) * call_.gang + block_index(),
                           tile = call_.heads.divide(unit);
-            Job job{whole_tile(call_, load.request, index_, unit - tile * call_.kv_heads, tile * Rows, Rows,
-                               KeyBlock),
-                    0, 1};
+            Job job = job_for(load.request, index_, unit - tile * call_.kv_heads, tile);
             if (from == 0 && to == load.span) return job;
             const int32_t first_gang = int32_t(quotient(first_block, share_));
             job.piece = gang - first_gang;
