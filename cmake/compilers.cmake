@@ -1,5 +1,10 @@
-# Finds the GPU compilers, HALATION_NVCC and HALATION_AMDGPU_CLANG, and says which targets they build.
+# Names the targets, finds the GPU compilers (HALATION_NVCC and HALATION_AMDGPU_CLANG), and says which
+# targets those build.
 include_guard(GLOBAL)
+
+# Within a kind of processor, each is better than those before it.
+set(HALATION_KNOWN_TARGETS x86_64 avx2 avx512 avx512_bf16 amx neon sm_80 sm_90a gfx90a gfx942 gfx950 gfx1100
+  CACHE INTERNAL "")
 
 find_program(HALATION_NVCC nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
   PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin DOC "The compiler for CUDA kernels")

@@ -38,7 +38,8 @@ function(_halation_read_group kernels name)
     foreach(type IN LISTS group_TYPES)
       foreach(dims IN LISTS group_DIMS)
         string(MAKE_C_IDENTIFIER "${target}_${name}_${type}_d${dims}" kernel)
-        if(kernel IN_LIST found)
+        get_property(taken GLOBAL PROPERTY halation_target_${kernel} SET)
+        if(taken)
           message(FATAL_ERROR "Two kernels are named ${kernel}")
         endif()
         set(arguments name=${kernel} generator=${generator} architecture=${target} type=${type} dims=${dims}
@@ -88,14 +89,14 @@ function(_halation_choose chosen for_target)
   set(${chosen} ${kept} PARENT_SCOPE)
 endfunction()
 
-# Adds the static library `library`, with the given kernels of one target.
-function(_halation_kernel_library library generator target)
+# Adds the static library `library`, with the given kernels of one target. Generated files go in `folder`.
+function(_halation_kernel_library library generator target folder)
   _halation_family(family ${target})
-  cmake_language(CALL _halation_compile_${family} sources ${generator} ${target}
-    "${CMAKE_CURRENT_BINARY_DIR}/${target}" ${ARGN})
+  cmake_language(CALL _halation_compile_${family} sources ${generator} ${target} "${folder}" ${ARGN})
   add_library(${library} STATIC ${sources})
-  set_target_properties(${library} PROPERTIES LINKER_LANGUAGE CXX CXX_VISIBILITY_PRESET hidden)
-  target_link_libraries(${library} PRIVATE halation_runtime_headers)
+  set_target_properties(${library} PROPERTIES LINKER_LANGUAGE CXX CXX_VISIBILITY_PRESET hidden
+    POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:halation_runtime_headers>)
 endfunction()
 
 # Writes a source file in which `function` returns the table of the given kernels.

@@ -2,14 +2,16 @@
 # HALATION_TARGETS is the plain list; the cache keeps what the user wrote.
 include("${CMAKE_CURRENT_LIST_DIR}/compilers.cmake")
 
+set(halation_gpu_targets ${HALATION_KNOWN_TARGETS})
+list(FILTER halation_gpu_targets INCLUDE REGEX "^(sm_|gfx)")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   set(halation_cpu_targets neon)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set(halation_cpu_targets x86_64 avx2 avx512 avx512_bf16 amx)
+  set(halation_cpu_targets ${HALATION_KNOWN_TARGETS})
+  list(REMOVE_ITEM halation_cpu_targets neon ${halation_gpu_targets})
 else()
   message(FATAL_ERROR "The processor is ${CMAKE_SYSTEM_PROCESSOR}; Halation builds for x86-64 and AArch64.")
 endif()
-set(halation_gpu_targets sm_80 sm_90a gfx90a gfx942 gfx950 gfx1100)
 
 # The best complete set of kernels for this CPU, and the sets that add to it.
 function(_halation_native_cpu targets)
@@ -118,6 +120,5 @@ foreach(type IN LISTS HALATION_TYPES)
   endif()
 endforeach()
 _halation_resolve_targets(HALATION_TARGETS)
-set(HALATION_RESOLVED_TARGETS ${HALATION_TARGETS})
 list(JOIN HALATION_TARGETS " " words)
 message(STATUS "Halation's kernel targets: ${words}")

@@ -20,6 +20,12 @@ foreach(library halation halation_shared)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME halation LINKER_LANGUAGE CXX)
 endforeach()
 
+# A project that has enabled only C links with the C compiler, which would leave these out.
+set(cxx_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER cxx_libraries INCLUDE REGEX [[^(stdc\+\+|c\+\+|m)$]])
+target_link_libraries(halation PRIVATE ${cxx_libraries})
+set_target_properties(halation PROPERTIES HALATION_CXX_LIBRARIES "${cxx_libraries}")
+
 # The soname never changes, because no release breaks a program built against an earlier one.
 set_target_properties(halation_shared PROPERTIES EXPORT_NAME shared VERSION ${PROJECT_VERSION} SOVERSION 0
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

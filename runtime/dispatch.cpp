@@ -18,6 +18,7 @@ struct Demand {
     int64_t rows = 1;
     const char *variant = nullptr;
     const int32_t *variant_types = nullptr;
+    int32_t group = 0;
 };
 
 constexpr std::array<std::pair<Ability, const char *>, 8> kAbilityNames{{
@@ -41,8 +42,8 @@ bool is_aligned(const View<Rank> &view, int64_t element_bytes) {
 }
 
 Demand demand_of(const AttentionCall &call, int64_t rows) {
-    return {KernelKind::attention,  call.type, call.key_dim, call.value_dim,    call.rope_dim,
-            needed_abilities(call), rows,      call.variant, call.variant_types};
+    return {KernelKind::attention,  call.type, call.key_dim, call.value_dim,     call.rope_dim,
+            needed_abilities(call), rows,      call.variant, call.variant_types, call.group};
 }
 
 std::string describe(const Demand &demand) {
@@ -95,9 +96,23 @@ const Kernel *cheapest(const std::vector<const Kernel *> &kernels, const KernelS
     return best;
 }
 
+// The profile's kernel for the calls that `usual` would run, or else `usual`.
+const Kernel *after_tuning(const KernelSet &set, const Kernel *usual, const Demand &demand) {
+    if (usual == nullptr) return nullptr;
+    const Kernel *best = nullptr;
+    for (const auto &[kernel, key_dim, group, prefill, automatic, line] : set.tuned)
+        if (automatic && key_dim == demand.key_dim && group == demand.group &&
+            prefill == (demand.rows > kMostNarrowRows) && std::strcmp(kernel->target, usual->target) == 0 &&
+            ((kernel->abilities ^ usual->abilities) & kUnaligned) == 0 &&
+            obstacle(*kernel, demand) == nullptr &&
+            (best == nullptr || __builtin_popcount(kernel->abilities) < __builtin_popcount(best->abilities)))
+            best = kernel;
+    return best != nullptr ? best : usual;
+}
+
 // A program's own kernel takes over from a built-in one of its kind of tile and no smaller dimensions.
 const Kernel *best_for(const KernelSet &set, const Demand &demand) {
-    const Kernel *built_in = cheapest(set.built_in, set, demand);
+    const Kernel *built_in = after_tuning(set, cheapest(set.built_in, set, demand), demand);
     if (set.registered.empty()) return built_in;
     std::vector<const Kernel *> rivals;
     for (const Kernel *own : set.registered)
@@ -150,11 +165,17 @@ KernelSet::KernelSet(std::vector<std::string> targets, KernelTable table, int32_
     };
     built_in = runnable(table);
     registered = runnable(registered_kernels());
+    // A simulator brings its own table, and cannot run the profile's code.
+    if (table.kernels != built_in_kernels().kernels) return;
+    for (const TunedKernel &one : tuned_kernels())
+        if (!runnable({&one.kernel, 1}).empty()) tuned.push_back(one);
 }
 
 std::vector<const Kernel *> KernelSet::all() const {
     std::vector<const Kernel *> kernels = registered;
     kernels.insert(kernels.end(), built_in.begin(), built_in.end());
+    for (const TunedKernel &one : tuned)
+        if (std::count(kernels.begin(), kernels.end(), one.kernel) == 0) kernels.push_back(one.kernel);
     return kernels;
 }
 
@@ -192,9 +213,12 @@ std::string reason_for(const KernelSet &set, const Kernel &kernel, const Attenti
                        const char *forced) {
     if (forced != nullptr) return "the caller named it";
     const bool own = std::count(set.registered.begin(), set.registered.end(), &kernel) != 0;
-    return text(own ? "the program's own kernel" : "the least work", " for ", rows,
-                " query rows on each KV head (tiles of ", kernel.rows, " rows by ", kernel.key_block,
-                " keys) with ", describe(demand_of(call, rows)));
+    const bool usual = std::count(set.built_in.begin(), set.built_in.end(), &kernel) != 0;
+    return text(own     ? "the program's own kernel"
+                : usual ? "the least work"
+                        : "the tuning profile's choice",
+                " for ", rows, " query rows on each KV head (tiles of ", kernel.rows, " rows by ",
+                kernel.key_block, " keys) with ", describe(demand_of(call, rows)));
 }
 
 }  // namespace halation::internal

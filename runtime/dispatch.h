@@ -11,6 +11,7 @@ namespace halation::internal {
 struct KernelSet {
     std::vector<std::string> targets;  // best first
     std::vector<const Kernel *> built_in, registered;
+    std::vector<TunedKernel> tuned;
     // What loading a block of keys costs, in rows of arithmetic. The higher, the taller the tiles.
     int32_t load_cost = 0;
 

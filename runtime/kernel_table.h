@@ -54,6 +54,16 @@ struct OmittedKernel {
 };
 std::vector<OmittedKernel> omitted_kernels();
 
+// A line of a tuning profile: a kernel, and the calls that it takes over.
+struct TunedKernel {
+    const Kernel *kernel;
+    int32_t key_dim, group;
+    bool prefill;    // for requests of more than kMostNarrowRows rows, or else for the others
+    bool automatic;  // false for the tuner's candidates, which run only when they are named
+    const char *line;
+};
+std::vector<TunedKernel> tuned_kernels();
+
 // Kernels that a program built for itself. Call it before main; they win over the built-in ones.
 HALATION_API void register_kernels(KernelTable table);
 KernelTable registered_kernels();

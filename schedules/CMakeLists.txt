@@ -3,6 +3,7 @@
 add_library(halation_runtime_headers INTERFACE)
 target_include_directories(halation_runtime_headers INTERFACE "${PROJECT_SOURCE_DIR}"
   "${PROJECT_SOURCE_DIR}/runtime/include")
+target_compile_features(halation_runtime_headers INTERFACE cxx_std_17)
 
 foreach(family cpu gpu cuda amdgpu)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${family}/CMakeLists.txt")
@@ -18,18 +19,26 @@ set_property(DIRECTORY PROPERTY halation_listed_kernels ${listed})
 add_library(halation_kernels STATIC "${CMAKE_CURRENT_BINARY_DIR}/kernel_table.cpp"
   "${CMAKE_CURRENT_BINARY_DIR}/omitted_kernels.cpp")
 set_target_properties(halation_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)
-target_link_libraries(halation_kernels PRIVATE halation_runtime_headers)
+target_link_libraries(halation_kernels PRIVATE $<BUILD_INTERFACE:halation_runtime_headers>)
 set(built "")
 foreach(target IN LISTS HALATION_TARGETS)
   _halation_choose(chosen ${target} ${listed})
   if(chosen)
     _halation_family(family ${target})
-    _halation_kernel_library(halation_kernels_${target} halation_generate_${family} ${target} ${chosen})
+    _halation_kernel_library(halation_kernels_${target} halation_generate_${family} ${target}
+      "${CMAKE_CURRENT_BINARY_DIR}/${target}" ${chosen})
     target_link_libraries(halation_kernels PUBLIC halation_kernels_${target})
     list(APPEND built ${chosen})
   endif()
 endforeach()
 _halation_write_table("${CMAKE_CURRENT_BINARY_DIR}/kernel_table.cpp" built_in_kernels ${built})
+
+set_property(GLOBAL PROPERTY halation_built_kernels ${built})
+
+include("${PROJECT_SOURCE_DIR}/cmake/profile.cmake")
+_halation_profile_in_use(profile)
+_halation_read_profile(rules "${profile}")
+_halation_add_tuned_kernels(halation_kernels "${CMAKE_CURRENT_BINARY_DIR}/tuned" true ${rules})
 
 list(REMOVE_ITEM listed "" ${built})
 _halation_write_omitted("${CMAKE_CURRENT_BINARY_DIR}/omitted_kernels.cpp" ${listed})

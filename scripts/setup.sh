@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Sourced by ./dev: installs what a command needs on Debian or Ubuntu. Without root or sudo, packages are
-# unpacked under .deps/root. HALATION_INSTALL=local asks for that, and HALATION_INSTALL=no installs nothing.
+# unpacked under .deps/root. HALATION_SETUP=local asks for that, and HALATION_SETUP=no installs nothing.
 
 deps=$PWD/.deps
 local_root=$deps/root
@@ -46,7 +46,7 @@ update_lists() {
 
 choose_mode() {
     as_root=()
-    mode=${HALATION_INSTALL:-}
+    mode=${HALATION_SETUP:-}
     has apt-get || mode=no
     [[ -z $mode ]] || return 0
     mode=system
@@ -103,9 +103,18 @@ install_packages() {
     use_deps
 }
 
+# For a package that only some releases have. The stamp saves asking again on every run.
+install_if_available() {
+    ! is_installed "$1" && [[ ! -e $deps/unavailable.$1 ]] || return 0
+    [[ -n ${mode:-} ]] || choose_mode
+    [[ $mode != no ]] || return 0
+    update_lists
+    if is_available "$1"; then install_packages "$1"; else touch "$deps/unavailable.$1"; fi
+}
+
 # Programs that the distribution lacks or has too old come from their makers' wheels.
 install_wheels() {
-    [[ ${HALATION_INSTALL:-} != no ]] || return 0
+    [[ ${HALATION_SETUP:-} != no ]] || return 0
     step "Installing $* into .deps/python"
     pip3 install --quiet --upgrade --only-binary :all: --target "$deps/python" "$@"
     use_deps
@@ -147,7 +156,7 @@ build_static_benchmark() {
 install_benchmark() {
     [[ ! -d $deps/benchmark && $(c++ -print-file-name=libbenchmark.a) != /* && ! -e /usr/local/lib/libbenchmark.a ]] ||
         return 0
-    [[ ${HALATION_INSTALL:-} != no ]] && has apt-get || return 0
+    [[ ${HALATION_SETUP:-} != no ]] && has apt-get || return 0
     step "Building Google Benchmark as a static library"
     if ! build_static_benchmark >"$deps/benchmark.log" 2>&1; then
         echo "That failed (see .deps/benchmark.log), so halation_bench will need the libbenchmark.so beside it."
@@ -159,10 +168,11 @@ install_benchmark() {
 set_up() {
     mkdir -p "$deps"
     use_deps
+    [[ $1 != show ]] || return 0
     install_packages c++:g++ cmake:cmake ninja:ninja-build pip3:python3-pip libcli11-dev nlohmann-json3-dev
     printf '3.25\n%s\n' "$(cmake --version | grep -Eo '[0-9]+\.[0-9]+')" | sort -CV || install_wheels 'cmake==3.31.*'
     install_benchmark
-    if [[ $1 == bench ]]; then
+    if [[ $1 == bench || $1 == tune ]]; then
         [[ ! -e /dev/kfd ]] || install_amdgpu_compiler
         return
     fi
@@ -170,6 +180,7 @@ set_up() {
     install_packages git:git pkg-config:pkg-config libgtest-dev libgmock-dev libdlpack-dev mpicxx:libopenmpi-dev \
         mpiexec:openmpi-bin
     install_amdgpu_compiler
+    install_if_available libamdhip64-5
     [[ $(uname -m) != x86_64 ]] || install_packages aarch64-linux-gnu-g++:g++-aarch64-linux-gnu qemu-aarch64:qemu-user
     [[ $1 == lint ]] || return 0
 

@@ -12,9 +12,11 @@ const char *halation::benchmarks::workload_list() { return R"list(@workloads@)li
 add_library(halation_workloads STATIC workload.cpp "${CMAKE_CURRENT_BINARY_DIR}/workload_list.cpp")
 target_link_libraries(halation_workloads PUBLIC halation_runtime_headers)
 
-add_executable(halation_bench arena.cpp main.cpp problem.cpp restart.cpp session.cpp stopwatch.cpp table.cpp)
-target_link_libraries(halation_bench PRIVATE
-  halation_ceilings halation_reference halation_support halation_workloads benchmark::benchmark CLI11::CLI11)
+add_library(halation_measuring STATIC arena.cpp problem.cpp session.cpp stopwatch.cpp)
+target_link_libraries(halation_measuring PUBLIC halation_ceilings halation_reference halation_support halation_workloads)
+
+add_executable(halation_bench main.cpp restart.cpp table.cpp)
+target_link_libraries(halation_bench PRIVATE halation_measuring benchmark::benchmark CLI11::CLI11)
 # Nothing here is hot, and CLI11 and <regex> take twice as long with the optimizer.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -58,6 +58,7 @@ void Session::run(const Row &row, Measurement &result) {
     const double budget = settings_.seconds.value_or(row.target.is_gpu() ? 0.1 : 1.0);
     result.seconds = stopwatch_->seconds(call, problem_->copies(), budget);
     problem_->check_results();  // calls that follow each other closely must be right too
+    if (!settings_.ceilings) return;
     result.host_seconds = stopwatch_->host_seconds(call, problem_->copies());
     result.read_seconds = stopwatch_->read_seconds(*problem_);
     result.peak_flops = stopwatch_->peak_flops();

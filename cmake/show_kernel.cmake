@@ -1,0 +1,32 @@
+# Prints what kernels became: a GPU kernel's tile IR and source, or a CPU kernel's lowered statements.
+#   cmake -DFOLDER=build/schedules -DKERNEL=REGEX -P show_kernel.cmake
+cmake_minimum_required(VERSION 3.25)
+
+set(files "")
+foreach(extension tile stmt cu hip)
+  file(GLOB_RECURSE found "${FOLDER}/*.${extension}")
+  list(FILTER found EXCLUDE REGEX "/(parts/|batch_)[^/]*$")
+  list(APPEND files ${found})
+endforeach()
+
+set(kernels "")
+foreach(file IN LISTS files)
+  get_filename_component(kernel "${file}" NAME_WE)
+  if(kernel MATCHES "${KERNEL}")
+    list(APPEND kernels ${kernel})
+    list(APPEND files_of_${kernel} "${file}")
+  endif()
+endforeach()
+if(NOT kernels)
+  message(FATAL_ERROR "No kernel that was built in ${FOLDER} matches '${KERNEL}'. `halation info --kernels` lists names.")
+elseif(KERNEL IN_LIST kernels)
+  set(kernels ${KERNEL})
+endif()
+
+list(REMOVE_DUPLICATES kernels)
+foreach(kernel IN LISTS kernels)
+  foreach(file IN LISTS files_of_${kernel})
+    execute_process(COMMAND "${CMAKE_COMMAND}" -E echo "==== ${file}")
+    execute_process(COMMAND "${CMAKE_COMMAND}" -E cat "${file}")
+  endforeach()
+endforeach()

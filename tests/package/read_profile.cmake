@@ -1,0 +1,10 @@
+# Prints the lines of a profile as the build understands them: cmake -DPROFILE=FILE -P read_profile.cmake
+cmake_minimum_required(VERSION 3.25)
+foreach(script compilers profile)
+  include("${CMAKE_CURRENT_LIST_DIR}/../../cmake/${script}.cmake")
+endforeach()
+_halation_read_profile(rules "${PROFILE}")
+foreach(rule IN LISTS rules)
+  get_property(line GLOBAL PROPERTY halation_rule_line_${rule})
+  message(STATUS "${line}")
+endforeach()
