@@ -138,36 +138,36 @@ Stmt multiply_tiles(const For *sum) {
     const auto operand_name = [](const Access &from, int n) {
         return from.buffer + ".tile" + std::to_string(n);
     };
-    const int ms = nest.extent(3) / kTileRows, ns = nest.extent(2) / kTileRows;
+    const int ns = nest.extent(2) / kTileRows;
     std::vector<std::string> accumulators;
     std::vector<Stmt> before, after;
     Stmt step = Evaluate::make(0);
-    // Built from the inside out, so that each operand is loaded just before its first use.
-    for (int m = ms - 1; m >= 0; m--) {
+    // Built from the inside out. Tile registers are not renamed, so a load into one waits for its readers:
+    // the second tile of `a` is loaded while the first is live, which gives it a register of its own.
+    const auto load = [&](const Access &from, int number, const std::vector<Expr> &tile) {
+        step = LetStmt::make(operand_name(from, number), intrinsic(halves, "tile_load", tile), step);
+    };
+    for (int m = 1; m >= 0; m--) {
         for (int n = ns - 1; n >= 0; n--) {
             const std::string name = accumulators.emplace_back(operand_name(c, m * ns + n));
             const Expr held = Load::make(floats, name, whole, {}, {}, always, {});
             const auto assign = [&](const Expr &value) {
                 return Store::make(name, value, whole, {}, always, {});
             };
-            before.push_back(
-                assign(intrinsic(floats, "tile_zero", {short_number(kTileRows), short_number(kRowBytes)})));
+            const Expr rows = short_number(kTileRows), bytes = short_number(kRowBytes);
+            const Expr left = Variable::make(halves, operand_name(a, m)),
+                       right = Variable::make(halves, operand_name(b, n));
+            before.insert(before.begin(), assign(intrinsic(floats, "tile_zero", {rows, bytes})));
             step = Block::make(
-                assign(intrinsic(floats, "tile_matmul",
-                                 {short_number(kTileRows), short_number(kRowBytes), short_number(kRowBytes),
-                                  held, Variable::make(halves, operand_name(a, m)),
-                                  Variable::make(halves, operand_name(b, n))})),
-                step);
-            if (m == 0)
-                step = LetStmt::make(operand_name(b, n),
-                                     intrinsic(halves, "tile_load", tile_of(b, 2, 1, 0, n)), step);
+                assign(intrinsic(floats, "tile_matmul", {rows, bytes, bytes, held, left, right})), step);
+            if (m == 0 && n == ns - 1) load(a, 1, tile_of(a, 2, 3, 1, 0));
+            if (m == 0) load(b, n, tile_of(b, 2, 1, 0, n));
             std::vector<Expr> stored = tile_of(c, 4, 3, m, n);
             stored.push_back(held);
             after.insert(after.begin(), Evaluate::make(intrinsic(Int(32), "tile_store", stored)));
         }
-        step =
-            LetStmt::make(operand_name(a, m), intrinsic(halves, "tile_load", tile_of(a, 2, 3, m, 0)), step);
     }
+    load(a, 0, tile_of(a, 2, 3, 0, 0));
     Stmt all = Block::make({Block::make(before),
                             For::make(sum->name, sum->min, sum->extent, ForType::Serial, Partition::Never,
                                       sum->device_api, step),

@@ -1,5 +1,7 @@
 #include "generators/cpu/directives.h"
 
+#include "runtime/cpu/kernel_code.h"
+
 namespace halation::cpu {
 using namespace Halide;
 using Internal::Call;
@@ -98,6 +100,12 @@ void fold_all_terms(OnlineSoftmax &softmax, const Expr &count, int lanes) {
     for (Func f : {softmax.block_mix, softmax.mix}) f.compute_root().vectorize(d, lanes);
     softmax.mix.update().vectorize(d, lanes);
     softmax.block_mix.update().reorder(d, softmax.rj).vectorize(d, lanes);
+}
+
+void prefetch_next_block(Stage stage, const VarOrRVar &loop, int lines) {
+    stage.rename(loop,
+                 VarOrRVar(kPrefetchingLoop + std::to_string(std::clamp(lines, 1, internal::kMostPrefetches)),
+                           loop.is_rvar));
 }
 
 Expr with_prefetch(const Expr &value, const Expr &next, const Expr &starts_line) {

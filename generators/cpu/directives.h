@@ -41,4 +41,9 @@ void fold_all_terms(OnlineSoftmax &softmax, const Expr &count, int lanes);
 Expr with_prefetch(const Expr &value, const Expr &next, const Expr &starts_line);
 constexpr const char *kPrefetchMarker = "with_prefetch";
 
+// For a kernel that packs. Each turn of the loop prefetches up to `lines` more cache lines of the next block,
+// from a list that the launcher makes. This renames the loop, so say it last.
+void prefetch_next_block(Halide::Stage stage, const Halide::VarOrRVar &loop, int lines);
+constexpr const char *kPrefetchingLoop = "prefetching_";
+
 }  // namespace halation::cpu

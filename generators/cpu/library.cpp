@@ -53,14 +53,15 @@ Module lower_part(const Part &part, const Isa &isa, const std::string &symbol, B
     const Module stock =
         pipeline.compile_to_module(pipeline.infer_arguments(), symbol, isa.target, LinkageType::External);
     const Internal::LoweredFunc &lowered = stock.functions().back();
+    std::vector<Internal::LoweredArgument> inputs = lowered.args;
     Stmt body = lowered.body;
     body = use_amx_tiles(body, isa);
     body = keep_on_stack(body);
     body = branch_on_whole_vectors(body);
     body = use_words_for_pairs(body);
     body = reduce_in_trees(body, isa.lanes);
-    body = insert_prefetches(body);
-    body = unwrap_arguments(body, lowered.args, bindings);
+    body = insert_prefetches(body, inputs);
+    body = unwrap_arguments(body, inputs, bindings);
 
     std::vector<Argument> arguments;
     for (const auto &[name, binding] : bindings)

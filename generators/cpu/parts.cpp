@@ -88,7 +88,7 @@ Part Parts::gather(bool keys) const {
                     for (const int run : {piece, internal::kNoWindow})
                         to.specialize(in.key_run == run).vectorize(d, piece);
                 } else {
-                    to.specialize(in.v.dim(0).stride() == 1).vectorize(d, piece);
+                    to.vectorize(d, piece).specialize(in.v.dim(0).stride() == 1);
                 }
                 return Pipeline(to);
             }};

@@ -33,8 +33,8 @@ Stmt use_words_for_pairs(const Stmt &body);
 // sums, and that crosses 128-bit boundaries only at its end. Likewise for maxima.
 Stmt reduce_in_trees(const Stmt &body, int lanes);
 
-// Honours with_prefetch.
-Stmt insert_prefetches(const Stmt &body);
+// Honours with_prefetch and prefetch_next_block, and adds the arguments that they need.
+Stmt insert_prefetches(const Stmt &body, std::vector<Halide::Internal::LoweredArgument> &arguments);
 
 // Puts every buffer on the stack, so that no part needs Halide's runtime. Refuses, by name, a Func that is
 // too large or of no fixed size, and a loop that is parallel.

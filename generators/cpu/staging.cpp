@@ -57,7 +57,7 @@ Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int 
     const bool narrow = layout == Layout::pairs || layout == Layout::tiles;
     if (narrow && context.spec.type != BFloat(16))
         throw std::invalid_argument("score: dot product instructions multiply bf16 only");
-    context.tiling = {rows, key_block, narrow ? BFloat(16) : Float(32), polynomial_exp2(narrow ? 3 : 5)};
+    context.tiling = {rows, key_block, narrow ? BFloat(16) : Float(32), polynomial_exp2(narrow ? 3 : 4)};
     // The launcher copies whatever a pipeline cannot read where it lies.
     context.spec.general = true;
     context.stepwise = std::make_shared<Staging>(layout, context.spec, context.tiling);
@@ -158,7 +158,8 @@ std::vector<Scatter> Staging::store(const State &end) {
     return {Scatter(mix), Scatter(peak), Scatter(total)};
 }
 
-Expr Staging::prepare(AttentionPipeline &pipeline) const {
+Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
+    require_multiple("score", "keys", tiling_.key_block, key_unit);
     const AttentionInputs &in = *inputs_;
     take_one_block(pipeline.softmax);
     shorten(pipeline.score, key_chunks * kChunk);
@@ -175,15 +176,25 @@ Expr Staging::prepare(AttentionPipeline &pipeline) const {
 
     // Windows move with the row, so the tile's first and last rows bound them.
     const Logits &logits = pipeline.logits;
+    const OnlineSoftmax &softmax = pipeline.softmax;
     const auto of_row = [](const Func &f, int row) { return Internal::substitute(i.name(), row, f.value()); };
-    const Expr sees_all = of_row(logits.first_visible, tiling_.rows - 1) <= in.first_key &&
-                          in.first_key + tiling_.key_block - 1 <= of_row(logits.last_visible, 0);
+    const int last_row = tiling_.rows - 1;
+    const Expr last_key = of_row(logits.last_visible, last_row) - in.first_key;
+    const Expr keys =
+        Internal::simplify(clamp(last_key / key_unit + 1, 1, tiling_.key_block / key_unit) * key_unit);
+    for (const Func &f : {softmax.block_peak, softmax.block_sum, softmax.block_mix}) shorten(f, keys);
     if (spec_.variant != nullptr) return {};
-    Expr plain = sees_all && !scales_first(in, spec_);
-    Expr score = pipeline.score(j, i, b);
-    if (spec_.fp8) score *= pipeline.operands.key_scale(j, b);
-    Expr &logit = logits.logit().function().definition().values().front();
-    logit = select(plain, score, logit);
+
+    Expr plain = of_row(logits.first_visible, last_row) <= in.first_key &&
+                 in.first_key + keys - 1 <= of_row(logits.last_visible, 0) && !scales_first(in, spec_);
+    for (const Func &f : {softmax.block_peak, softmax.weight})
+        redirect(f, logits.logit().name(), [&](const std::vector<Expr> &at) {
+            const Expr score = pipeline.score(at);
+            // Strict, or a weight would come from the unrounded product and the peak from the rounded one.
+            return select(plain,
+                          spec_.fp8 ? strict_float(score * pipeline.operands.key_scale(at[0], at[2])) : score,
+                          logits.logit()(at));
+        });
     return plain;
 }
 

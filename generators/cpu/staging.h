@@ -45,10 +45,10 @@ public:
     // In place, prefetches the rows that the launcher will pass next.
     void prefetch_next_rows() { prefetch_ = true; }
 
-    // Adapts the algorithm to this staging: the first thing that a CPU schedule's `apply` does. Returns the
-    // condition under which every logit of the step is just its score, to specialize on.
-    Expr prepare(AttentionPipeline &pipeline) const;
-    const AttentionInputs &inputs() const { return *inputs_; }
+    // Adapts the algorithm to this staging: the first thing that a CPU schedule's `apply` does. The block
+    // is cut short, to a multiple of key_unit, after the last key that the tile sees. Returns the condition,
+    // if there can be one, under which each logit is just its score: specialize block_peak and weight on it.
+    Expr prepare(AttentionPipeline &pipeline, int key_unit) const;
 
     Operands operands(const AttentionInputs &in) override;
     State start() override;

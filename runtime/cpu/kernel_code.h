@@ -12,6 +12,8 @@ constexpr int32_t kChannelChunk = 32;
 // One run of `finish` writes up to this many rows.
 constexpr int32_t kFinishRows = 16;
 constexpr int32_t kMostBlockKeys = 512;
+// A list of lines to prefetch is read in steps, so it has this many spare entries.
+constexpr int32_t kMostPrefetches = 16;
 // The peak of a state that holds no key.
 constexpr float kEmptyPeak = -3.4028234e38F / 2;
 
@@ -27,6 +29,9 @@ struct AttentionFrame : AttentionCall, WorkItem {
     Memory key_rows, key_offsets, value_rows, value_offsets;
     // The same for the rows that will be wanted next.
     Memory next_key_rows, next_key_offsets, next_value_rows, next_value_offsets;
+    // For a kernel that packs, the addresses of some cache lines of the next block.
+    void *next_lines;
+    int32_t next_line_count;
     Memory key_pages, key_slots;
     Memory tile_queries, block_keys, block_values;
     Memory state_peak, state_total, state_mix;

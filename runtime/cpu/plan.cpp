@@ -15,7 +15,7 @@ constexpr int32_t kLoadRows = 4, kSetUpKeys = 32;
 constexpr int32_t kTasksPerThread = 4;
 // A task's queries and state stay in the second-level cache.
 constexpr int32_t kTaskBytes = 384 * 1024;
-constexpr int32_t kLeastBandRows = 64, kLeastPieceKeys = 128, kMostPieces = 256;
+constexpr int32_t kLeastBandRows = 64, kLeastPieceKeys = 128, kSpareKeysPerRow = 32, kMostPieces = 256;
 // With batch_invariant, only requests of this few rows are split, and by their own length alone.
 constexpr int32_t kInvariantRows = 128, kInvariantPieceKeys = 1024, kInvariantPieces = 32;
 
@@ -63,12 +63,17 @@ void cut_coarsely(const AttentionCall &call, RequestPlan &plan) {
 void cut_finely(const AttentionCall &call, RequestPlan &plan, double target) {
     const int32_t keys = keys_of(call, plan);
     const auto excess = [&] { return plan.cost / plan.pieces / target; };
+    const auto at_most = [&](double pieces) {
+        return static_cast<int32_t>(
+            std::clamp<double>(pieces, 1, std::clamp(keys / kLeastPieceKeys, 1, kMostPieces)));
+    };
     if (call.batch_invariant != 0) {
         if (rows_of(call, plan) <= kInvariantRows)
             plan.pieces = std::clamp(keys / kInvariantPieceKeys, 1, kInvariantPieces);
     } else if (plan.bands == 1 && plan.band_rows <= kLeastBandRows) {
-        plan.pieces = static_cast<int32_t>(
-            std::clamp<double>(std::ceil(excess()), 1, std::clamp(keys / kLeastPieceKeys, 1, kMostPieces)));
+        // Each piece's state is written and joined, so spare pieces are made only if they dwarf that.
+        const double spare = std::min<double>(excess(), keys / (kSpareKeysPerRow * plan.band_rows));
+        plan.pieces = at_most(std::ceil(std::max(excess() / kTasksPerThread, spare)));
     }
     if (excess() > 2 && plan.run_heads > 1) {
         set_runs(call, plan, static_cast<int32_t>(std::ceil(plan.run_heads / excess())));
@@ -79,9 +84,7 @@ void cut_finely(const AttentionCall &call, RequestPlan &plan, double target) {
         set_bands(call, plan, std::max(static_cast<int32_t>(plan.band_rows / excess()), kLeastBandRows));
         plan.cost = cost_of(call, plan);
     }
-    if (excess() > 2 && plan.pieces == 1 && call.batch_invariant == 0)
-        plan.pieces = static_cast<int32_t>(
-            std::min<double>(excess(), std::clamp(keys / kLeastPieceKeys, 1, kMostPieces)));
+    if (excess() > 2 && plan.pieces == 1 && call.batch_invariant == 0) plan.pieces = at_most(excess());
     plan.cost /= plan.pieces;
 }
 

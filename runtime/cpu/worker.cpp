@@ -6,6 +6,8 @@
 namespace halation::internal {
 namespace {
 
+constexpr int32_t kLineBytes = 64;
+
 int32_t cache_bytes(const AttentionCall &call) {
     if (call.cache_type == HALATION_F32) return 4;
     return call.cache_type == HALATION_BF16 || call.cache_type == HALATION_F16 ? 2 : 1;
@@ -68,6 +70,9 @@ size_t Worker::lay_out(const AttentionCall &call, const RequestPlan &plan, std::
     if (!reads_in_place(*plan.kernel)) {
         carver.take(to.packed_keys, keys * key_channels * code.packed_bytes);
         carver.take(to.packed_values, keys * value_channels * code.packed_bytes);
+        carver.take(
+            to.next_lines,
+            keys * ((key_channels + value_channels) * cache_bytes(call) / kLineBytes + 4) + kMostPrefetches);
         carver.take(to.untransposed, plan.kernel->rows * std::max(key_channels, value_channels));
     }
     if (must_gather(call)) {
@@ -217,15 +222,34 @@ void Worker::fold_blocks(int32_t first_key, int32_t blocks) {
             frame_.next_key_offsets = {next_keys.offsets};
             frame_.next_value_rows = {next_values.first};
             frame_.next_value_offsets = {next_values.offsets};
-            if (!reads_in_place(*plan_->kernel)) pack(key_rows, value_rows);
-            fold_tiles(head);
+            const bool packs = !reads_in_place(*plan_->kernel), more = !last || head + 1 < heads_;
+            if (packs) pack(key_rows, value_rows);
+            fold_tiles(head, packs && more && call_.blocked == 0 ? list_lines(next_keys, next_values) : 0);
         }
     }
 }
 
-void Worker::fold_tiles(int32_t head) {
+int32_t Worker::list_lines(const Rows &keys, const Rows &values) {
+    uintptr_t *end = buffers_.next_lines;
+    const auto list = [&, bytes = cache_bytes_, count = plan_->kernel->key_block](const Rows &rows,
+                                                                                  int32_t channels) {
+        for (int32_t key = 0; key < count; key++) {
+            const auto first = reinterpret_cast<uintptr_t>(rows.first + rows.offsets[key] * bytes);
+            const uintptr_t stop = first + int64_t{channels} * bytes;
+            for (uintptr_t line = first / kLineBytes * kLineBytes; line < stop; line += kLineBytes)
+                *end++ = line;
+        }
+    };
+    list(keys, call_.key_dim);
+    list(values, call_.rope_dim > 0 ? call_.rope_dim : call_.value_dim);
+    std::fill_n(end, kMostPrefetches, end[-1]);
+    return static_cast<int32_t>(end - buffers_.next_lines);
+}
+
+void Worker::fold_tiles(int32_t head, int32_t next_lines) {
     const int32_t tile = plan_->kernel->rows, keys = plan_->kernel->key_block;
-    for (int32_t row = 0; row < rows_; row += tile) {
+    const int32_t share = next_lines > 0 ? divide_up(next_lines, divide_up(rows_, tile)) : 0;
+    for (int32_t row = 0, listed = 0; row < rows_; row += tile) {
         frame_.first_row = first_row_ + row;
         if (rows_ > tile) {
             const WorkItem seen = whole_tile(call_, plan_->request, 0, 0, frame_.first_row, tile, 1);
@@ -236,6 +260,9 @@ void Worker::fold_tiles(int32_t head) {
         frame_.state_mix = {buffers_.states.mix + at * value_channels_};
         frame_.state_peak = {buffers_.states.peak + at};
         frame_.state_total = {buffers_.states.total + at};
+        frame_.next_lines = buffers_.next_lines + listed;
+        frame_.next_line_count = std::min(share, next_lines - listed);
+        listed += frame_.next_line_count;
         code_->fold(frame_);
     }
 }

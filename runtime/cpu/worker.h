@@ -43,6 +43,7 @@ private:
         Rows gathered_keys, gathered_values;
         States states;
         float *untransposed;
+        uintptr_t *next_lines;
     };
 
     static size_t lay_out(const AttentionCall &call, const RequestPlan &plan, std::byte *scratch,
@@ -54,7 +55,8 @@ private:
     std::array<Rows, 2> rows_of(const Located &block, int32_t head) const;
     std::array<Rows, 2> gather();
     void pack(const Rows &keys, const Rows &values);
-    void fold_tiles(int32_t head);
+    int32_t list_lines(const Rows &keys, const Rows &values);
+    void fold_tiles(int32_t head, int32_t next_lines);
     void untranspose();
     bool join(const Task &task);
     void finish(int32_t head);

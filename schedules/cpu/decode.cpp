@@ -25,20 +25,26 @@ void choose(ScheduleContext &context) {
 void schedule_scores(AttentionPipeline &p, const ScheduleContext &context, int accumulators) {
     const int lanes = Isa::named(context.target).lanes, pairs = multiplies_pairs(context) ? 2 : 1;
     const int keys = std::clamp(largest_power_of_two(accumulators / context.tiling.rows), 1, 4);
-    const RVar chunk("r_chunk"), step("r_step"), r_lane("r_lane"), pair("r_pair");
+    const RVar chunk("r_chunk"), step("r_step"), half("r_half"), r_lane("r_lane"), pair("r_pair");
     const Var lane("lane"), inner("inner");
     Stage sum = p.score.update();
     sum.split(p.rd, r_lane, pair, pairs).split(r_lane, step, r_lane, lanes);
-    sum.split(step, chunk, step, kChunk / lanes / pairs);
+    // Two vectors of channels are converted at once, which fills a vector with their 16-bit forms.
+    sum.split(step, step, half, 2 / pairs).split(step, chunk, step, kChunk / lanes / 2);
     Func partial = sum.rfactor(r_lane, lane);
     Func kept = partial.in();
     kept.compute_root().reorder_storage(lane, j, i, b).split(j, j, inner, keys).reorder(lane, inner, i, j);
     kept.vectorize(lane).unroll(inner).unroll(i);
     partial.compute_at(kept, j).reorder_storage(lane, j, i, b).vectorize(lane).unroll(j).unroll(i);
     Stage products = partial.update();
-    products.reorder(pair, lane, i, j, step, chunk).vectorize(lane).unroll(i).unroll(j).unroll(step);
+    products.reorder(pair, lane, j, i, half, step, chunk)
+        .vectorize(lane)
+        .unroll(j)
+        .unroll(i)
+        .unroll(half)
+        .unroll(step);
     if (pairs == 2) products.atomic().vectorize(pair);
-    p.operands.keys.converted.compute_at(partial, j).bound_extent(d, lanes * pairs).vectorize(d);
+    p.operands.keys.converted.compute_at(partial, step).bound_extent(d, 2 * lanes).vectorize(d).unroll(j);
 
     p.score.compute_root().vectorize(j, lanes);
     p.score.update()
@@ -52,24 +58,25 @@ void schedule_scores(AttentionPipeline &p, const ScheduleContext &context, int a
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     const Isa isa = Isa::named(context.target);
     const int lanes = isa.lanes, rows = context.tiling.rows, accumulators = isa.registers / 2;
-    const Expr plain = Staging::of(context).prepare(p);
+    const Expr plain = Staging::of(context).prepare(p, context.tiling.key_block);
     OnlineSoftmax &s = p.softmax;
     Func logit = p.logits.logit(), mix = p.outputs[0].output;
     const Var chunk("chunk"), vector("vector"), lane("lane");
 
     schedule_scores(p, context, accumulators);
     logit.compute_root().vectorize(j, lanes);
-    if (plain.defined()) logit.specialize(plain);
     if (context.spec.fp8) {
         for (Func scale : {p.operands.key_scale, p.operands.value_scale})
             scale.compute_root().vectorize(j, lanes);
         s.share.compute_root().vectorize(j, lanes);
     }
-    s.weight.compute_root().vectorize(j, lanes);
+    s.weight.compute_root().vectorize(j, lanes).unroll(j);
     for (Func f : {s.block_peak, s.block_sum})
         f.compute_root().vectorize(i).update().reorder(s.rj, i).atomic().vectorize(s.rj).vectorize(i);
     for (Func f : {s.peak, s.decay, p.outputs[1].output, p.outputs[2].output}) f.compute_root().vectorize(i);
     s.peak.update().vectorize(i);
+    if (plain.defined())
+        for (Stage stage : {s.block_peak.update(), Stage(s.weight)}) stage.specialize(plain);
     for (Func f : {s.last_peak, s.total}) f.compute_root().vectorize(i).update().vectorize(i);
 
     const int width = std::clamp(largest_power_of_two(accumulators / rows) * lanes, lanes, kChunk);
@@ -79,7 +86,7 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     s.block_mix.compute_at(mix, d).vectorize(d, lanes).unroll(d).unroll(i);
     s.block_mix.update().split(d, vector, lane, lanes).reorder(lane, i, vector, s.rj);
     s.block_mix.update().vectorize(lane).unroll(i).unroll(vector);
-    p.operands.values.converted.compute_at(s.block_mix, vector).vectorize(d);
+    p.operands.values.converted.compute_at(s.block_mix, s.rj).vectorize(d);
 }
 
 const Registered<AttentionSchedule> decode("cpu_decode", {choose, apply});

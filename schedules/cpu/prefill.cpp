@@ -19,7 +19,6 @@ void choose(ScheduleContext &context) {
         throw std::invalid_argument("score: " + context.target +
                                     " has no instruction for operands=" + operands);
     require_multiple("score", "rows", rows, isa.lanes);
-    require_multiple("score", "keys", keys, operands == "amx" ? kChunk : 2);
     const Layout layout = operands == "f32"    ? Layout::floats
                           : operands == "bf16" ? Layout::pairs
                                                : Layout::tiles;
@@ -27,7 +26,8 @@ void choose(ScheduleContext &context) {
 }
 
 // Accumulates f in registers, with the reduction r outermost.
-void multiply_in_registers(Func f, const Var &across, const RVar &r, Layout layout, int lanes) {
+void multiply_in_registers(Func f, const Var &across, const RVar &r, Layout layout, int lanes,
+                           int prefetches) {
     const Var vector("vector");
     const RVar chunk("r_chunk"), pair("r_pair"), step("r_step");
     f.split(i, vector, i, lanes).vectorize(i).unroll(vector).unroll(across);
@@ -42,65 +42,93 @@ void multiply_in_registers(Func f, const Var &across, const RVar &r, Layout layo
         sum.atomic().vectorize(pair).vectorize(i);
     }
     if (layout != Layout::floats || !across.same_as(j)) sum.unroll(step);
+    if (prefetches > 0) prefetch_next_block(sum, chunk, prefetches);
+}
+
+// A value for each row and key, with rows innermost.
+Func store_by_key(Func f, int keys) {
+    return f.compute_root().reorder_storage(i, j, b).bound_storage(j, keys);
+}
+
+// Reduces over the keys in several chains, since each step of one waits for the last.
+Stage reduce_over_keys(Func f, const RVar &key, int lanes, int chains) {
+    const RVar outer("r_outer"), inner("r_inner");
+    const Var vector("vector"), chain("chain");
+    Func partial = f.update().split(key, outer, inner, chains).rfactor(inner, chain);
+    partial.compute_root().vectorize(i, lanes).unroll(i).unroll(chain);
+    f.compute_root().vectorize(i, lanes).update().vectorize(i, lanes).unroll(inner);
+    Stage stage = partial.update();
+    return stage.split(i, vector, i, lanes)
+        .reorder(i, vector, chain, outer)
+        .vectorize(i)
+        .unroll(vector)
+        .unroll(chain);
+}
+
+void schedule_softmax(AttentionPipeline &p, const ScheduleContext &context, const Expr &plain, int lanes) {
+    const int keys = context.tiling.key_block, chains = context.tiling.rows / lanes > 2 ? 2 : 4;
+    const Var vector("vector"), pair("pair");
+    OnlineSoftmax &s = p.softmax;
+    store_by_key(p.logits.logit(), keys).split(i, vector, i, lanes).reorder(i, j, vector).vectorize(i);
+    if (context.spec.fp8)
+        for (Func scale : {p.operands.key_scale, p.operands.value_scale})
+            scale.compute_root().bound_storage(j, keys);
+
+    Stage peaks = reduce_over_keys(s.block_peak, s.rj, lanes, chains);
+    reduce_over_keys(s.block_sum, s.rj, lanes, chains);
+    for (Func f : {s.decay, p.outputs[1].output, p.outputs[2].output}) f.compute_root().vectorize(i, lanes);
+    for (Func f : {s.peak, s.last_peak, s.total})
+        f.compute_root().vectorize(i, lanes).update().vectorize(i, lanes);
+    store_by_key(s.weight, keys)
+        .split(i, vector, i, lanes)
+        .reorder(i, j, vector)
+        .vectorize(i)
+        .unroll(j, 4, TailStrategy::RoundUp);
+    if (Staging::of(context).layout() == Layout::tiles) prefetch_next_block(s.weight, j, 2);
+    if (plain.defined()) {
+        peaks.specialize(plain);
+        s.weight.specialize(plain);
+    }
+    if (context.tiling.operand.is_bfloat()) {
+        Func paired = store_in_pairs(s.share, s.block_mix, pair);
+        paired.compute_root().reorder_storage(pair, i, j, b).bound(pair, 0, 2).bound_storage(j, keys / 2);
+        paired.reorder(pair, i, j).vectorize(i, lanes).unroll(pair).unroll(i);
+    } else if (context.spec.fp8) {
+        store_by_key(s.share, keys).reorder(i, j).vectorize(i, lanes).unroll(i);
+    }
 }
 
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     const Isa isa = Isa::named(context.target);
     const Staging &staging = Staging::of(context);
     const Layout layout = staging.layout();
-    const int lanes = isa.lanes, vectors = context.tiling.rows / lanes;
-    // The widest tile that leaves registers for one vector of each operand.
-    int fitting = 16;
-    while (fitting > 1 && (fitting + 1) * vectors + 1 > isa.registers) fitting /= 2;
+    const int lanes = isa.lanes, rows = context.tiling.rows, keys = context.tiling.key_block;
+    // The widest tile that leaves registers for its operands.
+    const int fitting = std::min(largest_power_of_two((isa.registers - 1) / (rows / lanes) - 1), 16);
     const int step = context.parameters.integer("step", fitting);
-    require_multiple("score", "keys", context.tiling.key_block, step);
     require_multiple("block_mix", "a chunk's channels", kChunk, step);
+    schedule_softmax(p, context, staging.prepare(p, layout == Layout::tiles ? kChunk : std::max(step, 4)),
+                     lanes);
 
-    const Expr plain = staging.prepare(p);
     OnlineSoftmax &s = p.softmax;
-    Func logit = p.logits.logit(), mix = p.outputs[0].output;
-    const Var vector("vector"), inner("inner"), chunk("chunk"), pair("pair");
-
-    p.score.compute_root().reorder_storage(i, j, b);
-    logit.compute_root()
-        .reorder_storage(i, j, b)
-        .split(i, vector, i, lanes)
-        .reorder(i, j, vector)
-        .vectorize(i);
-    if (plain.defined()) logit.specialize(plain);
-    if (context.spec.fp8)
-        for (Func scale : {p.operands.key_scale, p.operands.value_scale}) scale.compute_root();
-
-    for (Func f : {s.block_peak, s.peak, s.decay, s.block_sum, p.outputs[1].output, p.outputs[2].output})
-        f.compute_root().vectorize(i, lanes);
-    s.peak.update().vectorize(i, lanes);
-    for (Func f : {s.last_peak, s.total}) f.compute_root().vectorize(i, lanes).update().vectorize(i, lanes);
-    for (Func f : {s.block_peak, s.block_sum})
-        f.update().split(i, vector, i, lanes).reorder(i, vector, s.rj).vectorize(i).unroll(vector);
-    s.weight.compute_root().reorder_storage(i, j, b).split(i, vector, i, lanes).reorder(i, vector, j);
-    s.weight.vectorize(i).unroll(vector);
-    if (layout != Layout::floats) {
-        Func paired = store_in_pairs(s.share, s.block_mix, pair);
-        paired.compute_root().reorder_storage(pair, i, j, b).bound(pair, 0, 2).reorder(pair, i, j);
-        paired.vectorize(i, lanes).unroll(pair);
-    } else if (context.spec.fp8) {
-        s.share.compute_root().reorder_storage(i, j, b).reorder(i, j).vectorize(i, lanes);
-    }
-
+    Func mix = p.outputs[0].output;
+    const Var vector("vector"), inner("inner"), chunk("chunk");
     mix.split(d, chunk, d, kChunk).split(d, d, inner, step).split(i, vector, i, lanes);
     mix.vectorize(i).unroll(vector).unroll(inner);
     s.mix.compute_at(mix, vector).vectorize(i).update().vectorize(i);
     s.block_mix.reorder_storage(i, d, b);
     if (layout == Layout::tiles) {
-        tile_matmul(p.score, i, context.tiling.rows, j, p.rd);
-        tile_matmul(s.block_mix.compute_at(mix, chunk), i, context.tiling.rows, d, s.rj);
+        tile_matmul(store_by_key(p.score, keys), i, rows, j, p.rd);
+        tile_matmul(s.block_mix.compute_at(mix, chunk), i, rows, d, s.rj);
+        prefetch_next_block(mix, d, 2 * step);
         return;
     }
-    Func scores = p.score.in();
-    scores.compute_root().reorder_storage(i, j, b).split(j, j, inner, step).split(i, vector, i, lanes);
+    Func scores = store_by_key(p.score.in(), keys);
+    scores.split(j, j, inner, step, TailStrategy::RoundUp).split(i, vector, i, lanes);
     scores.reorder(i, vector, inner, j).vectorize(i).unroll(vector).unroll(inner);
-    multiply_in_registers(p.score.compute_at(scores, j), j, p.rd, layout, lanes);
-    multiply_in_registers(s.block_mix.compute_at(mix, d), d, s.rj, layout, lanes);
+    multiply_in_registers(p.score.compute_at(scores, j).reorder_storage(i, j, b), j, p.rd, layout, lanes,
+                          step);
+    multiply_in_registers(s.block_mix.compute_at(mix, d), d, s.rj, layout, lanes, 0);
 }
 
 const Registered<AttentionSchedule> prefill("cpu_prefill", {choose, apply});
