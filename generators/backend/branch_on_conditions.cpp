@@ -71,15 +71,64 @@ Op branch_to_fused_offset(const Op &map) {
     return branch_on_rows(map, fuse.is_safe, {with_value(map, fused)}, {map});
 }
 
-// A choice that is the same for every element is made once.
+// Settles the first choice between tiles that is the same for every element, wherever it occurs.
+class SettleChoice : public IRMutator {
+public:
+    SettleChoice(const std::vector<Axis> &axes, bool outcome) : axes_(axes), outcome_(outcome) {}
+    Expr condition;
+
+    using IRMutator::mutate;
+    Expr mutate(const Expr &e) override {
+        const std::optional<Choice> choice = e.type().is_float() ? as_choice(e) : std::nullopt;
+        if (choice && !condition.defined() && is_scalar(choice->condition, axes_) && !is_scalar(e, axes_))
+            condition = choice->condition;
+        if (!choice || !condition.defined() || !equal(choice->condition, condition))
+            return IRMutator::mutate(e);
+        return mutate(outcome_ ? choice->if_true : choice->if_false);
+    }
+
+private:
+    const std::vector<Axis> &axes_;
+    bool outcome_;
+};
+
 Op branch_if_scalar(const Op &map) {
-    const std::optional<Choice> choice = as_choice(map.value);
-    if (!choice || map.axes.size() < 2 || !is_scalar(choice->condition, map.axes)) return map;
+    SettleChoice if_true(map.axes, true), if_false(map.axes, false);
+    const Expr when_true = if_true.mutate(map.value);
+    if (map.axes.size() < 2 || !if_true.condition.defined()) return map;
     Op branch(Kind::branch);
-    branch.where = choice->condition;
-    branch.body = {branch_if_scalar(with_value(map, choice->if_true))};
-    branch.otherwise = {branch_if_scalar(with_value(map, choice->if_false))};
+    branch.where = if_true.condition;
+    branch.body = {branch_if_scalar(with_value(map, when_true))};
+    branch.otherwise = {branch_if_scalar(with_value(map, if_false.mutate(map.value)))};
     return branch;
+}
+
+Op only_if(const Expr &condition, const Op &op) {
+    if (is_const_one(condition)) return op;
+    Op branch(Kind::branch);
+    branch.where = condition;
+    branch.body = {op};
+    return branch;
+}
+
+// Skips a store that is off as a whole, and the maps that only such stores need.
+void skip_unwanted_stores(std::vector<Op> &ops) {
+    std::map<std::string, Expr> needed_if;
+    for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+        Expr condition = const_true();
+        if (op->kind == Kind::store) {
+            const auto is_of_tile = [&](const Expr &e) { return is_scalar(e, op->axes); };
+            condition = conjuncts(op->where, is_of_tile);
+            op->where = conjuncts(op->where, std::not_fn(is_of_tile));
+        } else if (op->kind == Kind::map && needed_if.count(op->tile) != 0) {
+            condition = needed_if.at(op->tile);
+        }
+        for (const std::string &name : op->reads()) {
+            Expr &needed = needed_if[name];
+            needed = needed.defined() ? simplify(needed || condition) : condition;
+        }
+        *op = only_if(condition, *op);
+    }
 }
 
 }  // namespace
@@ -98,6 +147,7 @@ void branch_on_conditions(Program &program) {
             else
                 op = branch_if_scalar(op);
         }
+    skip_unwanted_stores(program.steps.defined() ? program.after : program.before);
 }
 
 }  // namespace halation::tile

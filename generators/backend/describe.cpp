@@ -35,7 +35,7 @@ void describe_ops(std::ostream &out, const std::vector<Op> &ops, const std::stri
         for (const Axis &axis : op.axes) out << " " << axis.name << "<" << axis.extent;
         if (op.kind == Kind::wait_copies || op.kind == Kind::wait_matrices)
             out << " until " << op.count << " left";
-        if (op.kind == Kind::loop) out << " from step " << op.count;
+        if (op.kind == Kind::loop) out << " from step " << op.count << " to " << show(op.value);
         if (op.step.defined() && !op.tile.empty() && !Halide::Internal::equal(op.step, step_variable()))
             out << " for step " << show(op.step);
         for (const Expr &index : op.at) out << " [" << show(index) << "]";
@@ -43,7 +43,7 @@ void describe_ops(std::ostream &out, const std::vector<Op> &ops, const std::stri
         if (op.kind == Kind::contract)
             out << (op.overwrite ? " = " : joins) << op.instruction->name << "(" << show(op.a.value) << ", "
                 << show(op.b.value) << ")";
-        else if (op.value.defined() && op.kind != Kind::look_up)
+        else if (op.value.defined() && op.kind != Kind::look_up && op.kind != Kind::loop)
             out << (op.kind == Kind::reduce ? joins : " = ") << show(op.value);
         if (!op.source.empty()) out << " from " << op.source;
         if (op.where.defined()) out << " if " << show(op.where);

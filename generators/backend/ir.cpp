@@ -92,6 +92,13 @@ bool is_scalar(const Expr &e, const std::vector<Axis> &axes) {
            });
 }
 
+Expr conjuncts(const Expr &condition, const std::function<bool(const Expr &)> &wanted) {
+    const auto *both = condition.as<And>();
+    if (both == nullptr) return wanted(condition) ? condition : const_true();
+    const Expr a = conjuncts(both->a, wanted), b = conjuncts(both->b, wanted);
+    return is_const_one(a) ? b : is_const_one(b) ? a : a && b;
+}
+
 std::optional<Choice> as_choice(const Expr &e) {
     if (const auto *select = e.as<Select>())
         return Choice{select->condition, select->true_value, select->false_value};

@@ -82,7 +82,7 @@ enum class Kind {
     begin_turn,
     end_turn,
     branch,  // if `where` holds over all the axes in the whole warp, `body`; else `otherwise`
-    loop,    // `body`, for each step from `count` up to Program::steps
+    loop,    // `body`, for each step from `count` up to `value`
 };
 
 struct Op {
@@ -137,6 +137,9 @@ std::vector<const Call *> tile_reads(const Expr &e);
 std::vector<const Call *> calls_in(const Expr &e);
 // True if it depends on neither an axis nor a tile.
 bool is_scalar(const Expr &e, const std::vector<Axis> &axes);
+
+// Of a condition that is several joined by &&, those that `wanted` accepts.
+Expr conjuncts(const Expr &condition, const std::function<bool(const Expr &)> &wanted);
 
 // A select, or Halide's lazy if_then_else.
 struct Choice {

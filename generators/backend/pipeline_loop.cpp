@@ -31,6 +31,12 @@ Op counting(Kind kind, int count, Ops body = {}) {
     return op;
 }
 
+Op loop_over(int first, const Expr &end, Ops body) {
+    Op loop = counting(Kind::loop, first, std::move(body));
+    loop.value = end;
+    return loop;
+}
+
 Op only_if(const Expr &condition, Ops body) {
     Op branch = counting(Kind::branch, 0, std::move(body));
     branch.where = condition;
@@ -134,7 +140,7 @@ private:
             append(body, for_step(as_kind(step_copies_, Kind::store_loaded), step));
             append(body, {barrier, fetch(step + 1, Kind::load_ahead)});
         } else if (ahead > 0) {
-            for (int first = 0; first < ahead; first++) append(out, {fetch(first), commit});
+            out.push_back(loop_over(0, ahead, {fetch(step), commit}));
             body = {counting(Kind::wait_copies, ahead - 1), barrier, fetch(step + ahead), commit};
         } else if (looks_ahead) {
             body = {barrier, fetch(step), commit, counting(Kind::wait_copies, 0), barrier};
@@ -142,7 +148,7 @@ private:
         if (!item_copies_.empty()) append(out, {counting(Kind::wait_copies, ahead), barrier});
         append(out, program_.before);
         append(body, for_step(program_.body, step));
-        if (program_.steps.defined()) out.push_back(counting(Kind::loop, 0, body));
+        if (program_.steps.defined()) out.push_back(loop_over(0, program_.steps, body));
     }
 
     // Moves the updates of delayed folds to just behind the body's first contractions.
@@ -207,7 +213,8 @@ private:
         Ops &producer = program_.producer, &out = program_.consumer;
         if (!step_copies_.empty()) producer.push_back(only_if(0 < program_.steps, look_up(0)));
         for (const Op &copy : item_copies_) append(producer, {as_kind({copy}, Kind::look_up)[0], copy});
-        if (!step_copies_.empty()) producer.push_back(counting(Kind::loop, 0, fetch(step_variable()).body));
+        if (!step_copies_.empty())
+            producer.push_back(loop_over(0, program_.steps, fetch(step_variable()).body));
 
         for (const Op &copy : step_copies_) bracket_readers(program_.body, copy.tile);
         Ops releases, last_releases;
@@ -229,8 +236,8 @@ private:
 
         Ops on_time = program_.body;
         const Ops late = take(on_time, [](const Op &op) { return op.late; });
-        const Op loop =
-            counting(Kind::loop, late.empty() ? 0 : 1, for_step(with_turns(program_.body), step_variable()));
+        const Op loop = loop_over(late.empty() ? 0 : 1, program_.steps,
+                                  for_step(with_turns(program_.body), step_variable()));
         Ops started = late.empty() ? Ops{} : for_step(on_time, 0);
         started.push_back(loop);
         append(started, releases);

@@ -58,6 +58,7 @@ public:
     }
 
     void declare() {
+        if (checked_) declare_whole_across();
         for (size_t n = 0; n < look_ups_.size(); n++)
             out_.line("int32_t ", look_up_name(n), "[", line_registers(), "];");
         if (tile_.directives.engine == CopyEngine::registers)
@@ -214,33 +215,34 @@ private:
                    "line + " + offset_across(), "[pass][c]");
     }
 
-    // Sets `whole` if every piece of the warp's share is contiguous, aligned, and all there or all absent.
-    void print_check() {
-        const std::string bytes = text(tile_.type.bytes());
-        if (lines_are_rows()) {
-            out_.line("bool whole = uint64_t(lines[0]) % 16 == 0;");
-        } else {
-            out_.line("const ", element_, " *const start = from_lane(lines[0], int(lane / ", piece_, " * ",
-                      piece_, "));");
-            out_.line("bool whole = lines[0] == start + lane % ", piece_, " && uint64_t(start) % 16 == 0;");
-        }
+    // Whether a copy may go in pieces has two parts. This one is the same for every step.
+    void declare_whole_across() {
         if (expr_uses_var(where_, line_axis().name))
             refuse(op_.tile, "its condition may not depend on its lines");
+        out_.line("bool ", op_.tile, "_whole = true;");
         const Printer::Block loop(out_);
-        out_.unrolled("n", (other_axis().extent + lanes_ - 1) / lanes_);
-        out_.line("const uint32_t own = (n * ", lanes_, " + lane) % ", other_axis().extent, ", first = own",
+        out_.open("TILE_UNROLL_BY(1) for (uint32_t n = 0; n < ", other_axis().extent, "; n += ", lanes_, ")");
+        out_.line("const uint32_t own = (n + lane) % ", other_axis().extent, ", first = own",
                   lines_are_rows() ? text(" / ", piece_, " * ", piece_) : "", ";");
         out_.at_coordinate(other_axis(), "first");
         out_.line("const int64_t offset = ", offset_across(), ";");
         out_.line("const bool present = ", out_.print(where_), ";");
         out_.at_coordinate(other_axis(), "own");
-        out_.line("whole &= present == ", out_.print(where_), " && (!present || (offset * ", bytes,
-                  " % 16 == 0 && ", offset_across(), " == offset + (own - first)));");
+        out_.line(op_.tile, "_whole &= present == ", out_.print(where_), " && (!present || (offset % ",
+                  piece_, " == 0 && ", offset_across(), " == offset + (own - first)));");
+    }
+
+    // A condition that the lane's line starts an aligned piece, or continues one.
+    std::string is_line_whole() {
+        if (lines_are_rows()) return "uint64_t(lines[0]) % 16 == 0";
+        out_.line("const ", element_, " *const start = from_lane(lines[0], int(lane / ", piece_, " * ",
+                  piece_, "));");
+        return text("lines[0] == start + lane % ", piece_, " && uint64_t(start) % 16 == 0");
     }
 
     void print_elements() {
         const int width = tile_.extents[tile_.inner], count = rows_ * width;
-        out_.open("TILE_UNROLL_BY(8) for (uint32_t first = 0; first < ", count, "; first += ", lanes_, ")");
+        out_.open("TILE_UNROLL_BY(4) for (uint32_t first = 0; first < ", count, "; first += ", lanes_, ")");
         out_.line("const uint32_t row = (first + lane) / ", width, ", column = (first + lane) % ", width,
                   ";");
         locate("0");
@@ -252,8 +254,8 @@ private:
     void print_gather() {
         if (op_.kind != Kind::store_loaded) declare_lines();
         if (checked_) {
-            print_check();
-            out_.open("if (!all_lanes(whole))");
+            const std::string line_is_whole = is_line_whole();
+            out_.open("if (!all_lanes(", op_.tile, "_whole && ", line_is_whole, "))");
             print_elements();
             out_.close(" else");
             out_.open();

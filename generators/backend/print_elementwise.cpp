@@ -99,24 +99,40 @@ void print_shared_map(Printer &out, const Op &op) {
     }
 }
 
+// Opens the loops over rows and runs, and declares each row's address and condition outside the latter.
+void each_stored_run(Printer &out, const Op &op, int length) {
+    const auto is_of_row = [&](const Expr &e) {
+        return op.axes.empty() || !expr_uses_var(e, op.axes[0].name);
+    };
+    out.each_register(op.axes, 1, op.axes.size());
+    out.line("auto *const row = ", out.data_of(op.buffer, op.value.type(), true), " + ",
+             out.offset_in(op.buffer, op.at, is_of_row), ";");
+    out.line("const bool row_is_wanted = (", is_first_holder(out, op.axes), ") & ",
+             out.print(conjuncts(op.where, is_of_row)), ";");
+    if (op.axes.empty()) return;
+    out.open("TILE_UNROLL for (int start = 0; start < ", op.axes[0].layout.registers(), "; start += ", length,
+             ")");
+}
+
+void store_in_row(Printer &out, const Op &op, const std::string &value) {
+    const auto is_of_column = [&](const Expr &e) {
+        return !op.axes.empty() && expr_uses_var(e, op.axes[0].name);
+    };
+    out.line("if (row_is_wanted & ", out.print(conjuncts(op.where, is_of_column)), ") store_global(row + ",
+             out.offset_in(op.buffer, op.at, is_of_column), ", ", value, ");");
+}
+
 // A quad of lanes holds 8 neighbours, two each. Four such groups change places, and each lane stores one.
-void print_quad_store(Printer &out, const Op &op, const std::string &holder) {
+void print_quad_store(Printer &out, const Op &op) {
     const Axis &axis = op.axes[0];
-    each_run(out, op, 8);
+    each_stored_run(out, op, 8);
     out.line("Vector<uint32_t, 4> words;");
     out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
              out.print_pair(op.value, axis, "start + 2 * w", "start + 2 * w + 1"), ";");
     out.line("transpose_quad(words);");
     out.at_coordinate(
         axis, text(axis.layout.warp.of("warp"), " + ", axis.layout.offset("start"), " + lane % 4 * 8"));
-    out.line("if (", holder, " && ", out.print(op.where), ") store_global(",
-             out.address_in(op.buffer, op.at, op.value.type(), true), ", words);");
-}
-
-Expr scalar_part(const Expr &condition, const std::vector<Axis> &axes) {
-    if (const auto *both = condition.as<And>())
-        return scalar_part(both->a, axes) && scalar_part(both->b, axes);
-    return is_scalar(condition, axes) ? condition : const_true();
+    store_in_row(out, op, "words");
 }
 
 }  // namespace
@@ -136,26 +152,22 @@ void print_map(Printer &out, const Op &op) {
 
 void print_store(Printer &out, const Op &op) {
     const Printer::Block block(out);
-    out.open("if (", out.print(scalar_part(op.where, op.axes)), ")");
-    const std::string holder = is_first_holder(out, op.axes);
-    const auto store = [&](const std::string &value) {
-        out.line("if (", holder, " && ", out.print(op.where), ") store_global(",
-                 out.address_in(op.buffer, op.at, op.value.type(), true), ", ", value, ");");
-    };
+    out.open();
     const int width = access_width(op, op.buffer, op.at, op.where);
     if (width == 1) {
-        out.each_register(op.axes, 0, op.axes.size());
-        return store(out.print(op.value));
+        each_stored_run(out, op, 1);
+        if (!op.axes.empty()) out.at_register(op.axes[0], "start");
+        return store_in_row(out, op, out.print(op.value));
     }
     const AxisLayout &layout = op.axes[0].layout;
     if (op.value.type().bits() == 16 && width == 2 && layout.lane == Digit{1, 4, 2} &&
         layout.registers() % 8 == 0 && tile_reads(op.where).empty())
-        return print_quad_store(out, op, holder);
-    each_run(out, op, layout.run());
+        return print_quad_store(out, op);
+    each_stored_run(out, op, layout.run());
     for (int first = 0; first < layout.run(); first += width) {
         const std::string values = vector_of(out, op, first, width);
         out.at_register(op.axes[0], text("start + ", register_at(layout, first)));
-        store(values);
+        store_in_row(out, op, values);
     }
 }
 

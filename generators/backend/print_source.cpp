@@ -96,7 +96,9 @@ private:
                   role_warps > 1 ? text("uint32_t(warp_index()) % ", role_warps) : "0", ";");
         std::set<std::string> copied;
         for_each_op(ops, [&](const Op &op) {
-            if (op.kind == Kind::look_up && copied.insert(op.tile).second) declare_copy_state(out_, op);
+            if (op.kind != Kind::look_up || !copied.insert(op.tile).second) return;
+            out_.begin(op);
+            declare_copy_state(out_, op);
         });
         if (&ops == &program_.consumer) declare_tiles(false);
         print_ops(ops);
@@ -213,7 +215,7 @@ private:
 
     void print_loop(const Op &op) {
         const Printer::Block block(out_);
-        out_.open("TILE_UNROLL_BY(1) for (int32_t step = ", op.count, "; step < ", out_.print(program_.steps),
+        out_.open("TILE_UNROLL_BY(1) for (int32_t step = ", op.count, "; step < ", out_.print(op.value),
                   "; step++)");
         if (std::any_of(op.body.begin(), op.body.end(),
                         [](const Op &inner) { return !inner.reads().empty(); }))

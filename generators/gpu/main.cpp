@@ -50,23 +50,27 @@ struct Emitted {
 Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attention) {
     const std::string &name = request.name;
     const ScheduleContext &context = attention.context;
-    std::map<std::string, std::string> settings = request.settings;
-    settings["schedule"] = context.dealing.merge_schedule;
-    settings["parameters"] = context.dealing.merge_parameters;
-    const BuiltPipeline merge = build_pipeline("merge_splits", settings);
-
     Emitted emitted;
     const tile::Program program = emitted.add(attention, name + "_program", internal::kLoopSharedBytes);
-    emitted.add_single_warp(merge, name + "_merge");
-    emitted.programs +=
-        text("struct ", name, "_shape {\n  static constexpr int kRows = ", context.tiling.rows,
-             ", kKeyBlock = ", context.tiling.key_block, ", kMergeRows = ", merge.context.tiling.rows,
-             ", kMergeChannels = ", merge.context.channels, ";\n};\n");
+    std::string shape = text("  static constexpr int kRows = ", context.tiling.rows,
+                             ", kKeyBlock = ", context.tiling.key_block, ";\n");
+    for (const auto &[role, parameters] :
+         {std::pair{"Broad", context.dealing.broad_merge}, {"Deep", context.dealing.deep_merge}}) {
+        std::map<std::string, std::string> settings = request.settings;
+        settings["schedule"] = context.dealing.merge_schedule;
+        settings["parameters"] = parameters;
+        const BuiltPipeline merge = build_pipeline("merge_splits", settings);
+        emitted.add_single_warp(merge, name + "_merge" + role);
+        shape +=
+            text("  using ", role, " = MergeShape<", name, "_merge", role, ", ", merge.context.tiling.rows,
+                 ", ", merge.context.channels, ", ", merge.context.tiling.key_block, ">;\n");
+    }
+    emitted.programs += text("namespace halation::tile {\nstruct ", name, "_shape {\n", shape, "};\n}\n");
     const bool has_producer = program.has_producer();
     emitted.header = has_producer ? "producer_loop.h" : "attention_loop.h";
     emitted.arguments = "AttentionLaunch";
     emitted.body = text(has_producer ? "run_attention_with_producer<" : "run_attention<", name, "_shape, ",
-                        name, "_program, ", name, "_merge>");
+                        name, "_program>");
     emitted.warps = program.directives.warps + (has_producer ? tile::kProducerWarps : 0);
     emitted.shared_bytes = program.shared_bytes + (emitted.warps > 1 ? internal::kLoopSharedBytes : 0);
     for (const auto &[func, shared] : program.tiles) {

@@ -5,6 +5,13 @@
 
 namespace halation::internal {
 
+// Its strides fit 32 bits, which makes an address one instruction rather than four.
+template <int Rank>
+struct WorkspaceView {
+    void *data;
+    int32_t stride[Rank];
+};
+
 struct AttentionLaunch : AttentionCall {
     // It serves the requests whose query rows, for one KV head, are in (fewest_rows, most_rows].
     int32_t fewest_rows, most_rows;
@@ -21,8 +28,8 @@ struct AttentionLaunch : AttentionCall {
 
     // The workspace. Counters are kCounterStride words apart: first the tickets', then each block's.
     uint64_t *counters;
-    View<3> partial_mix;  // two slots for each block
-    View<2> partial_peak, partial_total;
+    WorkspaceView<3> partial_mix;  // two slots for each block
+    WorkspaceView<2> partial_peak, partial_total;
 
     int32_t maps_ready;
     TensorMap k_map, v_map;

@@ -64,9 +64,9 @@ void lay_out_workspace(AttentionLaunch &launch, const Partition &plan, void *wor
     const int32_t rows = plan.slot_rows, channels = plan.slot_channels, slots = 2 * plan.blocks;
     float *mix = static_cast<float *>(workspace) + counter_bytes(plan) / sizeof(float);
     float *peak = mix + int64_t{slots} * rows * channels;
-    launch.partial_mix = {mix, {1, channels, int64_t{rows} * channels}, {channels, rows, slots}};
-    launch.partial_peak = {peak, {1, rows}, {rows, slots}};
-    launch.partial_total = {peak + int64_t{slots} * rows, {1, rows}, {rows, slots}};
+    launch.partial_mix = {mix, {1, channels, rows * channels}};
+    launch.partial_peak = {peak, {1, rows}};
+    launch.partial_total = {peak + int64_t{slots} * rows, {1, rows}};
 }
 
 }  // namespace halation::internal

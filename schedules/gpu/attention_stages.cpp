@@ -1,5 +1,7 @@
 #include "schedules/gpu/attention_stages.h"
 
+#include <numeric>
+
 #include "generators/backend/error.h"
 #include "runtime/kernel_table.h"
 
@@ -23,11 +25,11 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.dealing.item_cost = in_blocks("item_cost", narrow ? 32 : 128);
     context.dealing.split_cost = in_blocks("split_cost", narrow ? 64 : 768);
     context.dealing.least_share = in_blocks("least_share", narrow ? 32 : 256);
-    // A narrow tile is cut into many pieces, and a wide one into few.
-    context.dealing.merge_parameters =
-        tile::text("rows=", parameters.integer("merge_rows", narrow ? 1 : 8),
-                   ",channels=", parameters.integer("merge_channels", narrow ? 32 : 64),
-                   ",pieces=", parameters.integer("merge_pieces", narrow ? 32 : 4));
+    // Either way a lane has all of its loads in flight at once.
+    context.dealing.broad_merge =
+        tile::text("rows=4,pieces=4,channels=", std::gcd(context.spec.value_dim, 128));
+    context.dealing.deep_merge =
+        tile::text("rows=1,channels=32,pieces=", parameters.integer("merge_pieces", 32));
 }
 
 void place_softmax(OnlineSoftmax &s, Normalized &normalized, ScheduleContext &context) {

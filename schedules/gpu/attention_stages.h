@@ -7,7 +7,7 @@ namespace halation::gpu {
 // Sets the tiling for matrix instructions, and how split tiles are merged. Reads these parameters:
 //   resident                              blocks on one processor
 //   item_cost, split_cost, least_share    in keys; see WorkCosts
-//   merge_rows, merge_channels, merge_pieces   the merge's tile
+//   merge_pieces                          how many pieces the deep merge takes at a time
 //   slack                                 see Tiling::peak_slack
 void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int resident);
 

@@ -1,4 +1,5 @@
 // The operations that only move data, for every GPU. One warp computes a work item.
+#include "generators/backend/error.h"
 #include "generators/backend/layout.h"
 #include "schedules/gpu/attention_stages.h"
 
@@ -9,19 +10,20 @@ using namespace algorithm;
 int warp_size(const ScheduleContext &context) { return tile::Architecture::named(context.target).warp_size; }
 
 void choose_merge(ScheduleContext &context, int rows, int channels, int states) {
+    if (rows < 1 || rows > 32) throw tile::ScheduleError("a merge takes 1 to 32 rows at a time");
     context.tiling = {rows, states, Halide::Float(32), tile::exp2};
     context.channels = channels;
 }
 
-// Each lane loads four channels at a time; lanes that are left over take rows, or else states.
+// A lane has one row, and loads four channels at a time. Lanes that are left over take states.
 template <class Merge>
 void apply_merge(Merge &merge, ScheduleContext &context) {
     OnlineSoftmax &softmax = merge.softmax;
     place_softmax(softmax, merge.normalized, context);
     merge.logit.compute_at(softmax.mix, softmax.rb);
     merge.value.compute_at(softmax.mix, softmax.rb);
-    const int channel_lanes = std::clamp(context.channels / 4, 1, warp_size(context));
-    const int row_lanes = std::min(warp_size(context) / channel_lanes, context.tiling.rows);
+    const int channel_lanes = std::clamp(context.channels / 4, 1, warp_size(context) / context.tiling.rows);
+    const int row_lanes = context.tiling.rows;
     context.tiles.spread(merge.value, d, {channel_lanes, 4});
     context.tiles.spread(merge.value, i, {row_lanes, 1, channel_lanes});
     context.tiles.spread(merge.value, j,

@@ -43,23 +43,57 @@ TILE_DEVICE uint32_t shared_base() {
     extern __shared__ __align__(1024) unsigned char dynamic_shared[];
     return uint32_t(__cvta_generic_to_shared(dynamic_shared));
 }
+// The compiler would move a struct of ours a member at a time, so accesses go through its own types.
+template <int Bytes>
+struct Access;
+template <>
+struct Access<1> {
+    using Type = uint8_t;
+};
+template <>
+struct Access<2> {
+    using Type = uint16_t;
+};
+template <>
+struct Access<4> {
+    using Type = uint32_t;
+};
+template <>
+struct Access<8> {
+    using Type = uint2;
+};
+template <>
+struct Access<16> {
+    using Type = uint4;
+};
+
 template <class T>
-TILE_DEVICE T load_shared(uint32_t address) {
-    return *static_cast<const T *>(__cvta_shared_to_generic(address));
+TILE_DEVICE T load_generic(const void *address) {
+    const auto bits = *static_cast<const typename Access<sizeof(T)>::Type *>(address);
+    T value;
+    __builtin_memcpy(&value, &bits, sizeof value);
+    return value;
 }
 template <class T>
-TILE_DEVICE void store_shared(uint32_t address, T value) {
-    *static_cast<T *>(__cvta_shared_to_generic(address)) = value;
+TILE_DEVICE T load_shared(uint32_t address) {
+    return load_generic<T>(__cvta_shared_to_generic(address));
 }
 template <class T>
 TILE_DEVICE T load_global(const void *address) {
     __builtin_assume(__isGlobal(address));
-    return *static_cast<const T *>(address);
+    return load_generic<T>(address);
+}
+template <class T>
+TILE_DEVICE void store_shared(uint32_t address, T value) {
+    typename Access<sizeof(T)>::Type bits;
+    __builtin_memcpy(&bits, &value, sizeof bits);
+    *static_cast<decltype(bits) *>(__cvta_shared_to_generic(address)) = bits;
 }
 template <class T>
 TILE_DEVICE void store_global(void *address, T value) {
-    __builtin_assume(__isGlobal(address));
-    *static_cast<T *>(address) = value;
+    typename Access<sizeof(T)>::Type bits;
+    __builtin_memcpy(&bits, &value, sizeof bits);
+    __stwb(static_cast<decltype(bits) *>(address), bits);
 }
 
 // Starts a copy of 4 or 16 aligned bytes. If not `present` it writes zeros and reads nothing.

@@ -1,4 +1,4 @@
-// The persistent loop of an attention kernel. `Program` and `Merge` are printed by the tile back end.
+// The persistent loop of an attention kernel. The generator prints `Program` and `Shape`.
 #pragma once
 #include "runtime/gpu/device/planner.h"
 #include "runtime/gpu/device/splits.h"
@@ -16,9 +16,9 @@ TILE_DEVICE void end_launch(const AttentionLaunch &call) {
 }
 
 // Computes the jobs that `next` gives, and merges those that were split.
-template <class Shape, class Program, class Merge, class Next>
+template <class Shape, class Program, class Next>
 TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
-    Splits<Shape, Merge, Program::kWarps> splits(call);
+    Splits<Shape, Program::kWarps> splits(call);
     typename Program::Rings rings{};
     for (;;) {
         const Job job = next();
@@ -31,12 +31,12 @@ TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
 }
 
 // All warps plan alike, and copy for themselves.
-template <class Shape, class Program, class Merge>
+template <class Shape, class Program>
 TILE_DEVICE void run_attention(const AttentionLaunch &call) {
     begin_launch(call);
     Planner<Shape::kRows, Shape::kKeyBlock> planner(call);
     const auto share = [](uint32_t ticket) {
-        if (Program::kWarps == 1) return shuffle(ticket, 0);
+        if (Program::kWarps == 1) return ticket;
         const uint32_t place = shared_base() + Program::kSharedBytes;
         if (thread_index() == 0) store_shared(place, ticket);
         sync_block();
@@ -44,7 +44,8 @@ TILE_DEVICE void run_attention(const AttentionLaunch &call) {
         sync_block();
         return uniform(ticket);
     };
-    compute_jobs<Shape, Program, Merge>(call, [&] { return planner.next(thread_index() == 0, share); });
+    compute_jobs<Shape, Program>(
+        call, [&] { return planner.next(Program::kWarps == 1 || warp_index() == 0, share); });
 }
 
 }  // namespace halation::tile

@@ -8,28 +8,40 @@
 
 namespace halation::tile {
 
+// A whole warp calls each method, and counts once. Were one lane to loop alone, the compiler could no
+// longer prove that the warp is together, and would slow every later shuffle.
 class Counter {
 public:
     TILE_DEVICE explicit Counter(uint64_t *word) : word_(word) {}
 
     // Returns the count before. `possible(count)` says whether this launch could have reached a count.
     template <class Possible>
-    TILE_DEVICE uint64_t add_first(uint64_t amount, Possible possible) const {
-        const uint64_t step = amount * kScramble;
-        uint64_t before = atomic_add(word_, step);
-        while (!possible(before * kUnscramble)) {
-            const uint64_t seen = atomic_compare_exchange(word_, before + step, step);
-            if (seen == before + step) return 0;
-            before = possible(seen * kUnscramble) ? atomic_add(word_, step) : seen - step;
+    TILE_DEVICE uint32_t add_first(Possible possible) const {
+        uint64_t before = 0;
+        for (bool adds = true;;) {
+            if (adds) before = from_lane(start_adding(1), 0);
+            if (const uint64_t count = before * kUnscramble; count >> 32 == 0 && possible(uint32_t(count)))
+                return uint32_t(count);
+            const uint64_t left = before + kScramble;
+            const uint64_t seen =
+                from_lane(lane_index() == 0 ? atomic_compare_exchange(word_, left, kScramble) : 0, 0);
+            if (seen == left) return 0;
+            adds = seen * kUnscramble >> 32 == 0 && possible(uint32_t(seen * kUnscramble));
+            before = seen - kScramble;
         }
-        return before * kUnscramble;
     }
-    // These two are for a thread that has called add_first.
-    TILE_DEVICE uint64_t add(uint64_t amount) const {
-        return atomic_add(word_, amount * kScramble) * kUnscramble;
+
+    // The rest are for a warp that has called add_first. Nothing waits for an addition until count_before.
+    TILE_DEVICE uint64_t start_adding(uint32_t amount) const {
+        return lane_index() == 0 ? atomic_add(word_, amount * kScramble) : 0;
     }
-    TILE_DEVICE uint64_t read() const { return atomic_load(word_) * kUnscramble; }
-    TILE_DEVICE void clear() const { atomic_store(word_, 0); }
+    static TILE_DEVICE uint32_t count_before(uint64_t started) {
+        return shuffle(uint32_t(started * kUnscramble), 0);
+    }
+    TILE_DEVICE uint32_t read() const { return count_before(lane_index() == 0 ? atomic_load(word_) : 0); }
+    TILE_DEVICE void clear() const {
+        if (lane_index() == 0) atomic_store(word_, 0);
+    }
 
 private:
     static constexpr uint64_t kScramble = 0x9E3779B97F4A7C15, kUnscramble = 0xF1DE83E19937733D;

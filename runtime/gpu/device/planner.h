@@ -24,19 +24,34 @@ public:
         if (call.may_split != 0 || call.lengths.q_indptr != nullptr)
             survey();
         else
-            total_ = int64_t{tiles_of(call.lengths.max_q_len)} * call.kv_heads * call.lengths.batch;
+            end_ = int64_t{tiles_of(call.lengths.max_q_len)} * call.kv_heads * call.lengths.batch;
     }
 
-    // `share(ticket)` gives the ticket that lane 0 of one warp took to all the warps that plan.
+    // `share(ticket)` gives the ticket that the one warp which `takes_tickets` took to all that plan.
     template <class Share>
     TILE_DEVICE Job next(bool takes_tickets, Share share) {
-        if (share_ > 0) return next_piece();
-        if (started_ && total_ <= block_count()) return {};
-        if (started_)
-            position_ =
-                block_count() + int64_t{share(takes_tickets && lane_index() == 0 ? take_ticket() : 0)};
+        if (share_ == 0 && started_) {
+            if (end_ <= block_count()) return {};
+            position_ = block_count() + int64_t{share(takes_tickets ? take_ticket() : 0)};
+        }
         started_ = true;
-        return position_ < total_ ? ticketed_tile(int32_t(position_)) : Job{};
+        Piece piece;
+        do {
+            if (position_ >= end_) return {};
+            const Load load = seek();
+            piece = share_ > 0 ? next_piece(load) : ticketed_tile(load);
+        } while (piece.end <= 0);
+
+        Job job{
+            whole_tile(call_, piece.request, piece.index, piece.kv_head, piece.tile * Rows, Rows, KeyBlock),
+            piece.number, piece.count};
+        // Any key that the request owns may be loaded, and blocks that are not clamped go in bulk.
+        job.key_begin = maximum(0, piece.request.first_position - call_.window_left);
+        job.key_end = piece.request.kv_len;
+        job.first_key += piece.begin * KeyBlock;
+        job.blocks = maximum(minimum(piece.end, job.blocks) - piece.begin, 0);
+        if (piece.count > 1) job.partial = 2 * block_index() + (piece.number == 0 ? 1 : 0);
+        return job;
     }
 
 private:
@@ -47,9 +62,16 @@ private:
         int32_t shortest;  // the blocks of its first tile
     };
 
+    struct Piece {
+        internal::Request request;
+        int32_t index, kv_head, tile;
+        int32_t begin, end;  // among the tile's blocks
+        int32_t number, count;
+    };
+
     const AttentionLaunch &call_;
     // Positions count tiles for tickets, and cost for shares.
-    int64_t total_ = 0, share_ = 0, position_ = 0, end_ = 0;
+    int64_t share_ = 0, position_ = 0, end_ = 0;
     bool started_ = false;
     int64_t lane_start_ = 0;  // of this lane's run of requests
     int32_t index_ = 0;       // a request at or before the position
@@ -135,22 +157,23 @@ private:
             maximum(float(longest) + item, all_tiles > block_count() ? work * per_block + tail : 0.F);
         const int64_t share =
             maximum<int64_t>(quotient(all_cost + call_.gangs - 1, call_.gangs), call_.costs.least_share);
-        if (call_.may_split != 0 && float(share + call_.costs.split) < by_tickets) {
+        if (all_lanes(call_.may_split != 0 && float(share + call_.costs.split) < by_tickets)) {
             share_ = share;
-            total_ = all_cost;
+
             lane_start_ = cost;
             position_ = call_.gang.divide(block_index()) * share;
-            end_ = minimum(total_, position_ + share);
+            end_ = minimum(all_cost, position_ + share);
         } else {
-            total_ = all_tiles;
+            end_ = all_tiles;
             lane_start_ = tiles;
         }
     }
 
     // Moves on to the request that holds the position.
     TILE_DEVICE Load seek() {
-        const int lane = __builtin_popcountll(lanes_where(lane_start_ <= position_)) - 1;
-        const int64_t lane_start = from_lane(lane_start_, lane);
+        const int lane = is_one_run() ? 0 : __builtin_popcountll(lanes_where(lane_start_ <= position_)) - 1;
+        const int64_t lane_start =
+            from_lane(from_lane(lane_start_, lane), 0);  // which the compiler sees is uniform
         if (lane * requests_per_lane() > index_) {
             index_ = lane * requests_per_lane();
             start_ = lane_start;
@@ -158,40 +181,29 @@ private:
         for (;; index_++) {
             const Load load = measure(index_);
             const int64_t weight = share_ > 0 ? cost_of(load) : load.tiles * call_.kv_heads;
-            if (position_ < start_ + weight || index_ == call_.lengths.batch - 1) return load;
+            if (is_one_run() || position_ < start_ + weight || index_ == call_.lengths.batch - 1) return load;
             start_ += weight;
         }
     }
 
-    TILE_DEVICE Job job_for(const internal::Request &request, int32_t index, int32_t kv_head, int32_t tile) const {
-        Job job{whole_tile(call_, request, index, kv_head, tile * Rows, Rows, KeyBlock), 0, 1};
-        // Any key that the request owns may be loaded, and blocks that are not clamped go in bulk.
-        job.key_begin = maximum(0, request.first_position - call_.window_left);
-        job.key_end = request.kv_len;
-        return job;
-    }
-
     TILE_DEVICE uint32_t take_ticket() const {
         const Counter tickets(call_.counters);
-        const uint64_t taken = tickets.add_first(1, [&](uint64_t count) { return count < uint64_t(total_); });
+        const uint32_t taken = tickets.add_first([&](uint32_t count) { return count < end_; });
         // A block takes one ticket after each tile, so there are as many takings as tiles.
-        if (taken + 1 == uint64_t(total_)) tickets.clear();
-        return uint32_t(taken);
+        if (taken + 1 == end_) tickets.clear();
+        return taken;
     }
 
-    TILE_DEVICE Job ticketed_tile(int32_t ticket) {
-        // A unit is one head of one request. Requests with the same number of queries make one run of units.
-        const bool one_run = call_.lengths.q_indptr == nullptr;
-        internal::Request request =
-            one_run ? internal::Request{0, call_.lengths.max_q_len, call_.lengths.max_kv_len, 0, 0}
-                    : seek().request;
-        const uint32_t units = call_.kv_heads * (one_run ? call_.lengths.batch : 1),
-                       tiles = tiles_of(request.q_len);
-        uint32_t rank = ticket - (one_run ? 0 : int32_t(start_)), unit = rank, tile = 0;
+    // A unit is one head of one request. Requests with the same number of queries make one run of units.
+    TILE_DEVICE bool is_one_run() const { return share_ == 0 && call_.lengths.q_indptr == nullptr; }
+
+    TILE_DEVICE Piece ticketed_tile(const Load &first) const {
+        const uint32_t units = call_.kv_heads * (is_one_run() ? call_.lengths.batch : 1), tiles = first.tiles;
+        uint32_t rank = uint32_t(position_ - start_), unit = rank, tile = 0;
         if (tiles > 1) {
             // The odd section goes first, so that the last one has enough short tiles to even out the end.
-            const uint32_t section =
-                internal::clamped(call_.section_keys / maximum(request.kv_len, 1), 1, int32_t(units));
+            const uint32_t section = internal::clamped(
+                divide_natural(call_.section_keys, maximum(first.request.kv_len, 1)), 1, int32_t(units));
             const uint32_t odd = units % section, width = rank < odd * tiles ? odd : section;
             const uint32_t first_unit =
                 rank < odd * tiles ? 0 : odd + (rank - odd * tiles) / (section * tiles) * section;
@@ -199,36 +211,35 @@ private:
             unit = first_unit + rank % width;
             tile = tiles - 1 - rank / width;
         }
-        const int32_t later = call_.heads.divide(int32_t(unit)), index = one_run ? later : index_;
-        if (one_run) request = internal::read_request(call_, index);
-        return job_for(request, index, int32_t(unit) - later * call_.kv_heads, int32_t(tile));
+        const int32_t later = call_.heads.divide(int32_t(unit));
+        return {later > 0 ? internal::read_request(call_, later) : first.request,
+                index_ + later,
+                int32_t(unit) - later * call_.kv_heads,
+                int32_t(tile),
+                0,
+                INT32_MAX,
+                0,
+                1};
     }
 
-    TILE_DEVICE Job next_piece() {
-        while (position_ < end_) {
-            const Load load = seek();
-            const int32_t length = load.span + call_.costs.item,
-                          column = int32_t(quotient(position_ - start_, length));
-            const int64_t first_block = start_ + int64_t{column} * length + call_.costs.item;
-            const int32_t from = int32_t(maximum<int64_t>(position_ - first_block, 0));
-            position_ = minimum(end_, first_block + load.span);
-            const int32_t to = int32_t(position_ - first_block);
-            if (to <= 0) continue;
-
-            const int32_t gang = call_.gang.divide(block_index());
-            const int32_t unit = (column - gang) * call_.gang + block_index(),
-                          tile = call_.heads.divide(unit);
-            Job job = job_for(load.request, index_, unit - tile * call_.kv_heads, tile);
-            if (from == 0 && to == load.span) return job;
-            const int32_t first_gang = int32_t(quotient(first_block, share_));
-            job.piece = gang - first_gang;
-            job.pieces = int32_t(quotient(first_block + load.span - 1, share_)) - first_gang + 1;
-            job.partial = 2 * block_index() + (job.piece == 0 ? 1 : 0);
-            job.first_key += from * KeyBlock;
-            job.blocks = maximum(minimum(to, job.blocks) - from, 0);
-            return job;
-        }
-        return {};
+    TILE_DEVICE Piece next_piece(const Load &load) {
+        const int32_t length = load.span + call_.costs.item,
+                      column = int32_t(quotient(position_ - start_, length));
+        const int64_t first_block = start_ + int64_t{column} * length + call_.costs.item;
+        const int32_t begin = int32_t(maximum<int64_t>(position_ - first_block, 0));
+        position_ = minimum(end_, first_block + load.span);
+        const int32_t gang = call_.gang.divide(block_index()),
+                      first_gang = int32_t(quotient(first_block, share_));
+        const int32_t last_gang = int32_t(quotient(first_block + load.span - 1, share_));
+        const int32_t unit = (column - gang) * call_.gang + block_index(), tile = call_.heads.divide(unit);
+        return {load.request,
+                index_,
+                unit - tile * call_.kv_heads,
+                tile,
+                begin,
+                int32_t(position_ - first_block),
+                gang - first_gang,
+                last_gang - first_gang + 1};
     }
 };
 

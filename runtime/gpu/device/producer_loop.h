@@ -43,7 +43,7 @@ private:
     }
 };
 
-template <class Shape, class Program, class Merge>
+template <class Shape, class Program>
 TILE_DEVICE void run_attention_with_producer(const AttentionLaunch &call) {
     Mailbox mailbox(shared_base() + Program::kSharedBytes);
     if (thread_index() == 0) mailbox.prepare(Program::kWarps + Program::kProducerWarps - 1);
@@ -52,7 +52,7 @@ TILE_DEVICE void run_attention_with_producer(const AttentionLaunch &call) {
     begin_launch(call);
     if (warp_index() < Program::kWarps) {
         Program::begin_consumer();
-        compute_jobs<Shape, Program, Merge>(call, [&] { return mailbox.take(); });
+        compute_jobs<Shape, Program>(call, [&] { return mailbox.take(); });
     } else {
         Program::begin_producer();
         Planner<Shape::kRows, Shape::kKeyBlock> planner(call);
@@ -60,7 +60,7 @@ TILE_DEVICE void run_attention_with_producer(const AttentionLaunch &call) {
         for (;;) {
             Job job;
             if (warp_index() == Program::kWarps) {
-                job = planner.next(true, [](uint32_t ticket) { return shuffle(ticket, 0); });
+                job = planner.next(true, [](uint32_t ticket) { return ticket; });
                 mailbox.post(job);
             } else {
                 job = mailbox.take();

@@ -11,8 +11,30 @@ struct MergeItem : WorkItem {
     int32_t pieces, first_slot, slot_step, state_row, channel_block;
 };
 
-// Each warp has one. `Shape` gives the kernel's kRows, and its merge's kMergeRows and kMergeChannels.
-template <class Shape, class Merge, int Warps>
+// One way to cut a tile's merge into parts, each of which one warp runs.
+template <class MergeProgram, uint32_t Rows, uint32_t Channels, uint32_t Pieces>
+struct MergeShape {
+    static TILE_DEVICE uint32_t channel_blocks(const AttentionLaunch &call) {
+        return (uint32_t(call.value_dim) + Channels - 1) / Channels;
+    }
+    static TILE_DEVICE uint32_t parts(const AttentionLaunch &call, uint32_t rows) {
+        return channel_blocks(call) * ((rows + Rows - 1) / Rows);
+    }
+    // How many times a part waits for memory.
+    static TILE_DEVICE uint32_t steps(uint32_t pieces) { return (pieces + Pieces - 1) / Pieces; }
+
+    static TILE_DEVICE void run(const AttentionLaunch &call, MergeItem item, uint32_t part) {
+        const uint32_t row_block = part / channel_blocks(call);
+        item.state_row = int32_t(row_block * Rows);
+        item.channel_block = int32_t(part - row_block * channel_blocks(call));
+        item.first_row += item.state_row;
+        typename MergeProgram::Rings rings{};
+        MergeProgram::run(call, item, rings);
+    }
+};
+
+// Each warp has one. `Shape` gives the kernel's kRows and two MergeShapes: Broad, for few pieces, and Deep.
+template <class Shape, int Warps>
 class Splits {
 public:
     TILE_DEVICE explicit Splits(const AttentionLaunch &call) : call_(call) {}
@@ -21,15 +43,11 @@ public:
     TILE_DEVICE void arrive(const Job &job) {
         const Party party(call_, job);
         sync_warp();
-        uint32_t before = 0;
-        if (lane_index() == 0) {
-            fence_device();
-            before = uint32_t(party.counter.add_first(1, [&](uint64_t count) {
-                return count % kDeparture < party.warps && count / kDeparture <= party.mergers;
-            }));
-            if (before + 1 == party.finished()) party.counter.clear();
-        }
-        before = shuffle(before, 0);
+        fence_device();
+        const uint32_t before = party.counter.add_first([&](uint32_t count) {
+            return count % kDeparture < party.warps && count / kDeparture <= party.mergers;
+        });
+        if (before + 1 == party.finished()) party.counter.clear();
         const int slot = job.partial % 2;
         const bool is_last = before % kDeparture + 1 == party.warps;
         states_ |= (kHeld | (is_last ? kLast : 0) | (is_last && before >= kDeparture ? kAbandoned : 0))
@@ -56,18 +74,22 @@ private:
     struct Party {
         int32_t first_block;
         Counter counter;
-        uint32_t channel_blocks, parts, warps, mergers, rank;
+        uint32_t warps, rank, parts, mergers;
+        bool deep;
 
         TILE_DEVICE Party(const AttentionLaunch &call, const Job &job)
             : first_block(block_index() - job.piece * call.gang),
               counter(call.counters + (1 + first_block) * internal::kCounterStride),
-              channel_blocks((call.value_dim + Shape::kMergeChannels - 1) / Shape::kMergeChannels),
-              parts(channel_blocks *
-                    internal::divide_up(minimum(job.q_len * call.group - job.first_row, int(Shape::kRows)),
-                                        Shape::kMergeRows)),
               warps(job.pieces * Warps),
-              mergers(minimum(parts, warps)),
-              rank((Warps > 1 ? warp_index() : 0) * job.pieces + job.piece) {}
+              rank((Warps > 1 ? warp_index() : 0) * job.pieces + job.piece) {
+            const uint32_t rows = minimum(job.q_len * call.group - job.first_row, int(Shape::kRows));
+            const uint32_t deep_parts = Shape::Deep::parts(call, rows),
+                           broad_parts = Shape::Broad::parts(call, rows);
+            deep = maximum(deep_parts, warps) * Shape::Deep::steps(job.pieces) <
+                   maximum(broad_parts, warps) * Shape::Broad::steps(job.pieces);
+            parts = deep ? deep_parts : broad_parts;
+            mergers = minimum(parts, warps);
+        }
         TILE_DEVICE uint32_t finished() const { return warps + kDeparture * mergers; }
     };
 
@@ -79,35 +101,31 @@ private:
         const Party party(call_, job);
         const bool departs = party.rank < party.mergers, merges_all = (state & kAbandoned) != 0;
         if (!departs && !merges_all) return;
-        uint32_t complete = state & kLast, before = 0;
-        if (lane_index() == 0) {
-            for (int poll = 0; complete == 0 && poll < kPolls; poll++) {
-                complete = party.counter.read() % kDeparture == party.warps ? 1 : 0;
-                if (complete == 0) pause_polling();
-            }
-            if (complete == 0) {
-                before = uint32_t(party.counter.add(kDeparture));
-                complete = before % kDeparture == party.warps ? 1 : 0;
-            }
-            fence_device();
+        bool complete = (state & kLast) != 0;
+        for (int poll = 0; !complete && poll < kPolls; poll++) {
+            if (poll > 0) pause_polling();
+            complete = party.counter.read() % kDeparture == party.warps;
         }
+        uint64_t departure = 0;
+        if (!complete) {
+            departure = party.counter.start_adding(kDeparture);
+            if (Counter::count_before(departure) % kDeparture != party.warps) return;
+        }
+        fence_device();
         sync_warp();
-        if (shuffle(complete, 0) == 0) return;
-        // Nothing below waits for this departure's answer until the merge is done.
-        if (lane_index() == 0 && departs && before == 0) before = uint32_t(party.counter.add(kDeparture));
+        if (complete && departs) departure = party.counter.start_adding(kDeparture);
 
         MergeItem item{job, job.pieces, 2 * party.first_block + 1, 2 * call_.gang, 0, 0};
         item.partial = 2 * party.first_block;
-        typename Merge::Rings rings{};
         TILE_UNROLL_BY(1)
         for (uint32_t part = merges_all ? 0 : party.rank; part < party.parts;
              part += merges_all ? 1 : party.warps) {
-            item.state_row = int32_t(part / party.channel_blocks) * Shape::kMergeRows;
-            item.channel_block = int32_t(part % party.channel_blocks);
-            item.first_row = job.first_row + item.state_row;
-            Merge::run(call_, item, rings);
+            if (party.deep)
+                Shape::Deep::run(call_, item, part);
+            else
+                Shape::Broad::run(call_, item, part);
         }
-        if (lane_index() == 0 && before + kDeparture == party.finished()) party.counter.clear();
+        if (Counter::count_before(departure) + kDeparture == party.finished()) party.counter.clear();
     }
 };
 
