@@ -76,7 +76,9 @@ endfunction()
 function(_halation_compile_amdgpu sources generator target folder)
   find_program(HALATION_AMDGPU_CLANG NAMES amdclang++ clang++-22 HINTS /opt/rocm/bin REQUIRED)
   # ROCm before 6.2 cannot load a code object of a later version than 5.
-  set(compile "${HALATION_AMDGPU_CLANG}" -x hip -std=c++17 -O3 -w --offload-arch=${target} -mcode-object-version=5
+  # Vectorizing pairs of floats, and hoisting constants out of the persistent loop, both cause spills.
+  set(compile "${HALATION_AMDGPU_CLANG}" -x hip -std=c++17 -O3 -w -fno-slp-vectorize -mllvm -disable-machine-licm
+    --offload-arch=${target} -mcode-object-version=5
     --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc)
   _halation_compile_gpu(files ${generator} "${folder}" hip "${compile}" ${ARGN})
   set(${sources} ${files} PARENT_SCOPE)

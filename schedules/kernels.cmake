@@ -88,11 +88,13 @@ _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=6
 _halation_gpu_tile(prefill_options sm_90a "64;128;256" cuda_wgmma "${every}" rows=128 keys=64)
 _halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" rows=64 keys=64 column_groups=2 turns=0 overlap=0)
 
-set(gpus ${cuda})
+# ---- AMDGPU ----
+include("${CMAKE_CURRENT_LIST_DIR}/amdgpu/kernels.cmake")
+
+# ---- Every GPU ----
+set(gpus ${cuda} ${amdgpus})
 list(APPEND HALATION_KERNEL_LIST
   KERNEL merge GENERATOR merge_states TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_merge
   KERNEL append GENERATOR append_kv TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_append OPTIONS general
   KERNEL append_fp8 GENERATOR append_kv TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_append
     OPTIONS general fp8)
-
-# ---- AMDGPU ----

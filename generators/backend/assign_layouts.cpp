@@ -76,14 +76,16 @@ private:
         op.instruction = program_.architecture->instruction(how.instruction);
         if (op.instruction == nullptr)
             refuse(op.tile, program_.architecture->name, " has no instruction ", how.instruction);
-        if (how.warps_m < 1 || how.warps_m * how.warps_n != program_.directives.warps)
-            refuse(op.tile, "its grid of ", how.warps_m, " x ", how.warps_n, " warps is not the block's ",
-                   program_.directives.warps);
+        if (how.warps_m < 1 || how.warps_n < 1 ||
+            program_.directives.warps % (how.warps_m * how.warps_n) != 0)
+            refuse(op.tile, "its grid of ", how.warps_m, " x ", how.warps_n,
+                   " warps does not divide the block's ", program_.directives.warps);
         const Instruction &instruction = *op.instruction;
         Axis &m = op.axes[how.m_dimension], &n = op.axes[1 - how.m_dimension], &k = op.axes[2];
         check_divides(op, "m", m.extent, how.warps_m, instruction.m, instruction.result_m, how.interleave_m);
         check_divides(op, "n", n.extent, how.warps_n, instruction.n, instruction.result_n, how.interleave_n);
-        check_divides(op, "k", k.extent, 1, instruction.k, instruction.operand_k, how.interleave_k);
+        const Fragment along_k = instruction.operand_k.widened(std::max(how.widen_k, 1));
+        check_divides(op, "k", k.extent, 1, instruction.k, along_k, how.interleave_k);
         const auto along_m = [&](const Fragment &f) {
             return f.cover(m.extent, how.interleave_m, 1, how.warps_m);
         };
@@ -94,7 +96,7 @@ private:
         n.layout = along_n(instruction.result_n);
         op.a.outer = along_m(instruction.operand_outer);
         op.b.outer = along_n(instruction.operand_outer);
-        op.a.k = op.b.k = k.layout = instruction.operand_k.cover(k.extent, how.interleave_k, 1, 1);
+        op.a.k = op.b.k = k.layout = along_k.cover(k.extent, how.interleave_k, 1, 1);
         for (int dimension = 0; dimension < 2; dimension++)
             require({op.tile, dimension}, op.axes[dimension].layout, instruction.name);
         for (const Operand *operand : {&op.a, &op.b}) {
@@ -113,7 +115,7 @@ private:
     void check_warpgroup_matmul(const Op &op, const Matmul &how) const {
         const int columns = op.axes[0].extent / how.warps_n;
         if (how.m_dimension != 1 || how.warps_m % 4 != 0 || op.axes[1].extent != 16 * how.warps_m ||
-            columns > 256 || how.interleave_m * how.interleave_n * how.interleave_k != 1)
+            columns > 256 || how.interleave_m * how.interleave_n * how.interleave_k * how.widen_k != 1)
             refuse(op.tile,
                    "wgmma needs 64 rows and at most 256 columns for each 4 warps, and no interleave; it has ",
                    op.axes[1].extent, " rows for ", how.warps_m, " warps, and ", columns, " columns");

@@ -22,10 +22,13 @@ std::string plain_name(const std::string &name);
 // How a sum of products of two 16-bit tiles runs on matrix instructions.
 struct Matmul {
     std::string instruction;
-    int m_dimension = 1;  // which of the Func's first two dimensions is the instruction's m
-    int warps_m = 1, warps_n = 1;
+    int m_dimension = 1;           // which of the Func's first two dimensions is the instruction's m
+    int warps_m = 1, warps_n = 1;  // if the block has a multiple of these, the others repeat the work
     // See Fragment::cover. The contiguous dimension of a tile of bytes needs 2.
     int interleave_m = 1, interleave_n = 1, interleave_k = 1;
+    // Joins this many fragments along k, so that a lane holds that many times the consecutive elements.
+    // Any order of k gives the same sum, and this one lets it read both operands in wider pieces.
+    int widen_k = 1;
 };
 
 // How one dimension of a register tile that no Matmul touches is dealt to threads.

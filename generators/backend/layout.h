@@ -39,6 +39,13 @@ struct Fragment {
     // Covers `extent`, which the warps divide. With interleave f, f fragments take alternate coordinates,
     // so that a thread's elements lie closer together in memory.
     AxisLayout cover(int extent, int interleave, int warp_divisor, int warps) const;
+    // `factor` fragments as one, whose lanes each hold `factor` times the consecutive coordinates.
+    Fragment widened(int factor) const {
+        return {{lane.divisor, lane.count, lane.stride * factor},
+                registers * factor,
+                register_stride,
+                size * factor};
+    }
 };
 
 // A matrix instruction: c[m][n] += a[m][k] * b[n][k], on 16-bit operands.

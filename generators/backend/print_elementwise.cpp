@@ -46,17 +46,29 @@ void print_packed_map(Printer &out, const Op &op) {
 
 void print_vector_load(Printer &out, const Op &op, const GuardedLoad &source, int width) {
     const Axis &axis = op.axes[0];
-    const std::string vector = text("Vector<", type_name(op.value.type()), ", ", width, ">");
+    const bool packed = out.program.tiles.at(op.tile).packed;
+    const std::string type = type_name(op.value.type());
+    const std::string vector =
+        text("Vector<", packed ? "uint32_t" : type, ", ", packed ? width / 2 : width, ">");
+    const auto loaded = [&](int reg) {
+        const int n = axis.layout.offset(reg);
+        const std::string word = text("loaded", n / width * width, ".at[", n % width / (packed ? 2 : 1), "]");
+        return packed ? text("half_of<", type, ">(", word, ", ", n % 2, ")") : word;
+    };
     each_run(out, op, axis.layout.run());
     for (int first = 0; first < axis.layout.run(); first += width) {
         out.at_register(axis, text("start + ", register_at(axis.layout, first)));
         out.line("const auto loaded", first, " = ", out.print(source.where), " ? load_global<", vector, ">(",
                  out.address_in(source.load->param, source.load->args, op.value.type(), false),
                  ") : ", vector, "{};");
-        for (int n = 0; n < width; n++) {
-            out.at_register(axis, text("start + ", register_at(axis.layout, first + n)));
-            out.line(out.element(op.tile, op.axes), " = loaded", first, ".at[", n, "];");
-        }
+    }
+    for (int reg = 0; reg < axis.layout.run(); reg += packed ? 2 : 1) {
+        out.at_register(axis, text("start + ", reg));
+        if (packed)
+            out.line(array_name(op.tile), "[r1][(start + ", reg, ") / 2] = join(", loaded(reg), ", ",
+                     loaded(reg + 1), ");");
+        else
+            out.line(out.element(op.tile, op.axes), " = ", loaded(reg), ";");
     }
 }
 
@@ -141,11 +153,11 @@ void print_map(Printer &out, const Op &op) {
     const Printer::Block block(out);
     const Tile &tile = out.program.tiles.at(op.tile);
     if (tile.shared) return print_shared_map(out, op);
-    if (tile.packed) return print_packed_map(out, op);
     if (const std::optional<GuardedLoad> source = as_guarded_load(op.value))
         if (const int width = access_width(op, source->load->param, source->load->args, source->where);
             width > 1)
             return print_vector_load(out, op, *source, width);
+    if (tile.packed) return print_packed_map(out, op);
     out.each_register(op.axes, 0, op.axes.size());
     out.line(out.element(op.tile, op.axes), " = ", out.print(op.value), ";");
 }

@@ -31,10 +31,20 @@ constexpr int kWarpSize = 64;
 #else
 constexpr int kWarpSize = 32;
 #endif
+#if defined(TILE_SIMULATED_gfx950)
+constexpr int kBankBytes = 256;
+#else
+constexpr int kBankBytes = 128;
+#endif
 
 constexpr simulated::Element element_of(bf16) { return simulated::Element::bf16; }
 constexpr simulated::Element element_of(f16) { return simulated::Element::f16; }
 
+template <class T>
+TILE_DEVICE T in_scalar_registers(T value) {
+    simulated::check_uniform(&value, sizeof value);
+    return value;
+}
 template <class T>
 TILE_ACCESS T load_shared(uint32_t address) {
     T value;

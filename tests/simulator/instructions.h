@@ -45,6 +45,7 @@ uint32_t extend_bytes(uint32_t word, int first);
 }  // namespace common
 
 void check_launch(int threads, uint32_t argument_bytes);
+void check_uniform(const void *value, uint32_t bytes);
 void read_shared(void *to, uint32_t address, uint32_t bytes, uint32_t alignment);
 void write_shared(uint32_t address, const void *from, uint32_t bytes, uint32_t alignment);
 void read_global(void *to, const void *address, uint32_t bytes, uint32_t alignment);

@@ -1,4 +1,6 @@
 // Indices, exchanges between lanes, and the barriers that are not in shared memory.
+#include <string_view>
+
 #include "tests/simulator/instructions.h"
 #include "tests/simulator/machine.h"
 
@@ -80,6 +82,15 @@ void check_launch(int threads, uint32_t argument_bytes) {
     if (threads != launch.code.threads || argument_bytes != launch.argument_bytes)
         fault("it takes ", threads, " threads and ", argument_bytes, " bytes of arguments, but was given ",
               launch.code.threads, " and ", launch.argument_bytes);
+}
+
+void check_uniform(const void *value, uint32_t bytes) {
+    std::string_view own(static_cast<const char *>(value), bytes);
+    join(*running_lane->warp, "in_scalar_registers", &own, [](Team &warp) {
+        for (int lane = 1; lane < warp.size; lane++)
+            if (operands_of<std::string_view>(warp, lane) != operands_of<std::string_view>(warp, 0))
+                fault("divergence: lanes 0 and ", lane, " disagree on a value that must be uniform");
+    });
 }
 
 int common::thread_index() { return running_lane->thread; }

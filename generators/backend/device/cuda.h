@@ -13,6 +13,7 @@
 namespace halation::tile {
 
 constexpr int kWarpSize = 32;
+constexpr int kBankBytes = 128;  // all the banks of shared memory, side by side
 
 // ---- Threads ----
 
@@ -26,6 +27,11 @@ TILE_DEVICE uint32_t shuffle_xor(uint32_t x, int mask) { return __shfl_xor_sync(
 TILE_DEVICE uint64_t lanes_where(bool condition) { return __ballot_sync(~0U, condition); }
 // Tells the compiler that every lane holds the same value.
 TILE_DEVICE uint32_t uniform(uint32_t x) { return shuffle(x, 0); }
+// The same for a struct, where a chip has registers that its lanes share.
+template <class T>
+TILE_DEVICE T in_scalar_registers(T value) {
+    return value;
+}
 // Orders shared and global accesses among the lanes. Shuffles and ballots do not.
 TILE_DEVICE void sync_warp() { __syncwarp(); }
 TILE_DEVICE void sync_block() { __syncthreads(); }

@@ -19,6 +19,11 @@ constexpr int kWarpSize = 32;
 #else
 constexpr int kWarpSize = 64;
 #endif
+#if defined(__gfx950__)
+constexpr int kBankBytes = 256;
+#else
+constexpr int kBankBytes = 128;
+#endif
 
 // A processor (a compute unit, or on gfx11 a pair of them) has four SIMDs.
 constexpr int waves_per_simd(int threads, int resident_blocks) {
@@ -27,17 +32,25 @@ constexpr int waves_per_simd(int threads, int resident_blocks) {
 
 // ---- Threads ----
 
-TILE_DEVICE int thread_index() { return int(__builtin_amdgcn_workitem_id_x()); }
+// Hiding the value keeps the compiler from computing every address that depends on it at the kernel's start,
+// and holding them all in registers until its end.
+TILE_DEVICE int thread_index() {
+    uint32_t index = __builtin_amdgcn_workitem_id_x();
+    asm volatile("" : "+v"(index));
+    __builtin_assume(index < 1024);
+    return int(index);
+}
 TILE_DEVICE int block_index() { return int(__builtin_amdgcn_workgroup_id_x()); }
 TILE_DEVICE int block_count() {
     return int(__builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x());
 }
 
 TILE_DEVICE uint32_t shuffle(uint32_t x, int lane) {
+    if (__builtin_constant_p(lane)) return uint32_t(__builtin_amdgcn_readlane(int(x), lane % kWarpSize));
     return uint32_t(__builtin_amdgcn_ds_bpermute(lane * 4, int(x)));
 }
 TILE_DEVICE uint32_t shuffle_xor(uint32_t x, int mask) {
-    return shuffle(x, thread_index() % kWarpSize ^ mask);
+    return shuffle(x, int(__builtin_amdgcn_workitem_id_x() % kWarpSize) ^ mask);
 }
 TILE_DEVICE uint64_t lanes_where(bool condition) {
 #if defined(__GFX11__)
@@ -47,6 +60,14 @@ TILE_DEVICE uint64_t lanes_where(bool condition) {
 #endif
 }
 TILE_DEVICE uint32_t uniform(uint32_t x) { return uint32_t(__builtin_amdgcn_readfirstlane(int(x))); }
+template <class T>
+TILE_DEVICE T in_scalar_registers(T value) {
+    uint32_t words[sizeof(T) / 4];
+    __builtin_memcpy(words, &value, sizeof value);
+    for (uint32_t &word : words) word = uniform(word);
+    __builtin_memcpy(&value, words, sizeof value);
+    return value;
+}
 TILE_DEVICE void sync_warp() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
     __builtin_amdgcn_wave_barrier();
@@ -152,7 +173,13 @@ TILE_DEVICE uint32_t round_pair(f16, float low, float high) {
 }
 TILE_DEVICE uint32_t multiply_pairs(bf16, uint32_t a, uint32_t b) {
     const auto half = [](uint32_t pair, int which) { return to_float(bf16{uint16_t(pair >> 16 * which)}); };
-    return round_pair(bf16{}, half(a, 0) * half(b, 0), half(a, 1) * half(b, 1));
+    const float low = half(a, 0) * half(b, 0), high = half(a, 1) * half(b, 1);
+    // Rounding takes ten instructions, and a factor that the compiler knows to be a power of two needs none.
+    const bool is_exact = (b & 0x007F007F) == 0;
+    if (__builtin_constant_p(is_exact) && is_exact)
+        return __builtin_amdgcn_perm(__builtin_bit_cast(uint32_t, high), __builtin_bit_cast(uint32_t, low),
+                                     0x07060302);
+    return round_pair(bf16{}, low, high);
 }
 TILE_DEVICE uint32_t multiply_pairs(f16, uint32_t a, uint32_t b) {
     using Pair = Native<_Float16, 2>;

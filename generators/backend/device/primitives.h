@@ -120,6 +120,8 @@ TILE_DEVICE void transpose_quad(Vector<uint32_t, 4> &words) {
 template <uint32_t Rows, uint32_t Width>
 TILE_DEVICE uint32_t swizzled(uint32_t row, uint32_t byte) {
     const uint32_t turn = row / (128 / Width) % (Width / 16);
+    // Where a pass over the banks takes two rows, rows that are 4 apart must fall in different halves.
+    if (kBankBytes == 256 && Width == 128 && Rows % 2 == 0) row ^= row / 4 % 2;
     return byte / Width * (Rows * Width) + row * Width + (byte % Width ^ turn * 16);
 }
 

@@ -21,7 +21,7 @@ TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
     Splits<Shape, Program::kWarps> splits(call);
     typename Program::Rings rings{};
     for (;;) {
-        const Job job = next();
+        const Job job = in_scalar_registers(next());
         if (job.pieces == 0) break;
         Program::run(call, job, rings);
         if (job.partial >= 0) splits.arrive(job);

@@ -1,0 +1,1 @@
+_halation_gpu_generator(amdgpu matrix_cores.cpp)

@@ -1,0 +1,66 @@
+// Attention on AMD's matrix cores: MFMA on gfx90a, gfx942 and gfx950, and WMMA on gfx1100.
+//
+// Both products are transposed, with query rows on the instruction's n. A lane then holds several keys of
+// one row, which is how MFMA wants the next product's operand, so the weights never leave their registers.
+// LDS is small and registers are plenty: queries go straight to registers, and so does the next block of
+// keys and values while this one is used.
+#include <numeric>
+
+#include "schedules/gpu/attention_stages.h"
+
+namespace halation {
+namespace {
+using Halide::MemoryType;
+
+void choose(ScheduleContext &context) {
+    Parameters &given = context.parameters;
+    gpu::choose_tiling(context, given.integer("rows", 16), given.integer("keys", 32),
+                       given.integer("row_warps", 1) * given.integer("column_warps", 1), 1);
+}
+
+void place_operands(AttentionPipeline &p, ScheduleContext &context) {
+    Parameters &given = context.parameters;
+    const gpu::Copies copies = gpu::place_stages(p, context);
+    // A general kernel looks at each piece's alignment as it copies, so it cannot load ahead.
+    if (given.integer("prefetch", context.spec.general ? 0 : 1) != 0)
+        for (const Halide::Func &copy : copies.cache)
+            context.tiles.copy_with(copy, tile::CopyEngine::registers);
+    if (given.integer("hold_queries", context.spec.general ? 0 : 1) == 0) return;
+    for (Halide::Func copy : copies.queries) copy.compute_inline().store_in(MemoryType::Auto);
+    gpu::hold_queries(p);
+}
+
+void apply(AttentionPipeline &p, ScheduleContext &context) {
+    place_operands(p, context);
+    Parameters &given = context.parameters;
+    const algorithm::Spec &spec = context.spec;
+    const int row_warps = given.integer("row_warps", 1), column_warps = given.integer("column_warps", 1);
+    const int key_warps = given.integer("key_warps", column_warps), keys = context.tiling.key_block;
+    const bool is_wmma = context.target == "gfx1100";
+    const auto instruction = [&](int depth) {
+        if (is_wmma) return "wmma_16x16x16";
+        return context.target == "gfx950" && depth % 32 == 0 ? "mfma_16x16x32" : "mfma_16x16x16";
+    };
+    tile::Matmul scores{instruction(spec.key_dim), 0, key_warps, row_warps};
+    tile::Matmul mix{instruction(keys), 0, column_warps, row_warps};
+
+    // A lane reads 16 bytes of a key at a time, and 8 of a value, so that 16 lanes span the banks once.
+    const int bytes = spec.cache_type().bytes();
+    if (!is_wmma) scores.widen_k = 4 / bytes;
+    if (spec.general && spec.rope_dim == 0) {
+        // Here a channel's keys lie together.
+        if (!is_wmma) scores.interleave_m = mix.interleave_k = std::gcd(4 / bytes, keys / key_warps / 16);
+    } else {
+        mix.interleave_m = std::gcd(8 / bytes, spec.value_dim / column_warps / 16);
+    }
+    // WMMA leaves half of a row's keys in each half of the wave, and wants them all in both.
+    if (is_wmma || key_warps > 1) p.softmax.share.store_in(MemoryType::GPUShared);
+    if (context.tiling.rows > 32) context.tiles.fuse_offset(p.softmax.weight);
+    context.tiles.tile_matmul(p.score, scores);
+    context.tiles.tile_matmul(p.softmax.block_mix, mix);
+}
+
+const Registered<AttentionSchedule> matrix_cores("amdgpu_matrix_cores", {choose, apply});
+
+}  // namespace
+}  // namespace halation

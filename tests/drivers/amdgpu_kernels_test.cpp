@@ -1,0 +1,158 @@
+// Reads the real code objects of the AMDGPU kernels, and checks the launcher's launches against them.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cstring>
+#include <iostream>
+
+#include "runtime/gpu/driver.h"
+#include "runtime/gpu/launch.h"
+#include "tests/drivers/code_object.h"
+#include "tests/drivers/fake_machine.h"
+#include "tests/simulator/chip.h"
+
+namespace halation::tests {
+namespace {
+
+using namespace internal;
+
+std::vector<std::string> amdgpu_kernel_names() {
+    std::vector<std::string> names;
+    const KernelTable table = built_in_kernels();
+    for (size_t n = 0; n < table.count; n++)
+        if (std::strncmp(table.kernels[n]->target, "gfx", 3) == 0) names.emplace_back(table.kernels[n]->name);
+    return names;
+}
+
+const Kernel &kernel_named(const std::string &name) {
+    const KernelTable table = built_in_kernels();
+    return **std::find_if(table.kernels, table.kernels + table.count,
+                          [&](const Kernel *kernel) { return name == kernel->name; });
+}
+
+// The upper half of the first word of the matrix instruction that each target should use.
+uint32_t matrix_opcode(const std::string &target, bool is_bf16) {
+    if (target == "gfx90a") return is_bf16 ? 0xD3E7 : 0xD3CD;
+    if (target == "gfx942") return is_bf16 ? 0xD3E1 : 0xD3CD;
+    if (target == "gfx950") return is_bf16 ? 0xD3B5 : 0xD3D4;
+    return is_bf16 ? 0xCC41 : 0xCC40;
+}
+
+class AmdgpuKernel : public testing::TestWithParam<std::string> {
+protected:
+    const Kernel &kernel = kernel_named(GetParam());
+    const GpuKernelCode &code = *static_cast<const GpuKernelCode *>(kernel.code);
+    const simulator::Chip &chip =
+        *std::find_if(simulator::kChips.begin(), simulator::kChips.end(),
+                      [&](const auto &chip) { return std::strcmp(chip.architecture, kernel.target) == 0; });
+    const CodeObject object{code.image};
+    const CodeObject::Kernel &compiled = object.kernels.at(kernel.name);
+
+    // A processor has four SIMDs, whose registers are dealt in steps.
+    int resident_blocks() const {
+        const bool is_rdna = chip.family == simulator::Family::rdna3;
+        const int step = is_rdna ? 24 : 8, steps = (compiled.vector_registers + step - 1) / step;
+        const int waves = 4 * std::min(is_rdna ? 16 : 8, 64 / steps);
+        return std::min(waves * chip.warp_size / code.threads,
+                        chip.shared_bytes_per_processor / std::max(code.shared_bytes, 1));
+    }
+
+    // Makes a call that only this kernel may serve, on memory that nothing reads.
+    void call(Device &device, void *memory) const {
+        halation_context context{};
+        context.kernel = kernel.name;
+        context.workspace = memory;
+        context.workspace_bytes = SIZE_MAX;
+        Cache cache{};
+        cache.k = cache.v = {memory, {1, 512, 0, 512, 8192}, {512, 16, 1, 1, 4}};
+        cache.page_size = cache.key_run = cache.value_run = Divisor::of(16);
+        cache.pages = 4;
+        cache.kv_heads = 1;
+        cache.key_dim = kernel.key_dim;
+        cache.value_dim = kernel.value_dim;
+        cache.rope_dim = kernel.rope_dim;
+        cache.cache_type = (kernel.abilities & kFp8Cache) != 0 ? HALATION_F8_E4M3FN : kernel.type;
+        if (kernel.kind == KernelKind::merge_states) {
+            device.run(MergeCall{kernel.type, {}, {}, {}, {}, 2, 3, 4, 128, 0, 1}, context);
+        } else if (kernel.kind == KernelKind::append_kv) {
+            device.run(AppendCall{cache, kernel.type, {}, {}, {}, 1, 3, kernel.value_dim, 0}, context);
+        } else {
+            AttentionCall attention{};
+            static_cast<Cache &>(attention) = cache;
+            attention.type = kernel.type;
+            attention.lengths = {nullptr, nullptr, nullptr, nullptr, nullptr, 2, 2, 1, 64, 0};
+            attention.group = Divisor::of(4);
+            attention.paged = (kernel.abilities & kPagedKeys) != 0 ? 1 : 0;
+            attention.window_left = kNoWindow;
+            attention.scale = 1;
+            device.run(attention, context);
+        }
+    }
+};
+
+TEST_P(AmdgpuKernel, FitsItsChipWithoutSpilling) {
+    EXPECT_EQ(object.version, 5);
+    EXPECT_EQ(object.target, kernel.target);
+    EXPECT_EQ(compiled.warp_size, chip.warp_size);
+    EXPECT_EQ(compiled.spilled_vectors, 0);
+    EXPECT_EQ(compiled.scratch_bytes, 0);
+    EXPECT_EQ(compiled.static_shared_bytes, 0) << "kernels address LDS from 0";
+    EXPECT_LE(code.shared_bytes, chip.shared_bytes_per_block);
+    EXPECT_GE(resident_blocks(), code.resident_blocks);
+
+    const uint32_t opcode = matrix_opcode(kernel.target, kernel.type == HALATION_BF16);
+    const auto matrix_instructions = std::count_if(compiled.code.begin(), compiled.code.end(),
+                                                   [&](uint32_t word) { return word >> 16 == opcode; });
+    EXPECT_EQ(matrix_instructions > 0, kernel.kind == KernelKind::attention);
+    std::cout << kernel.name << ": " << code.threads << " threads, " << compiled.vector_registers
+              << " VGPRs, " << compiled.scalar_registers << " SGPRs (" << compiled.spilled_scalars
+              << " more in VGPR lanes), " << code.shared_bytes << " bytes of LDS, " << resident_blocks()
+              << " resident blocks, " << matrix_instructions << " matrix instructions\n";
+}
+
+TEST_P(AmdgpuKernel, IsLaunchedAsItsMetadataSays) {
+    FakeMachine &machine = fake_machine() = {};
+    machine.architecture = std::string(kernel.target) + ":sramecc+:xnack-";
+    machine.current = {0};
+    alignas(256) char memory[16];
+    // HIP copies as many bytes of the parameter as the metadata says, and fills the hidden ones itself.
+    std::vector<char> parameter;
+    machine.on_launch = [&](const FakeLaunch &launch) {
+        const auto loaded = CodeObject(launch.function->module->image).kernels.at(launch.function->name);
+        EXPECT_EQ(launch.function->name, kernel.name);
+        EXPECT_EQ(int(launch.threads), loaded.most_threads);
+        EXPECT_EQ(int(launch.shared_bytes), code.shared_bytes);
+        EXPECT_EQ(loaded.arguments.at(0).kind, "by_value");
+        EXPECT_EQ(loaded.arguments[0].offset, 0U);
+        for (size_t n = 1; n < loaded.arguments.size(); n++)
+            EXPECT_THAT(loaded.arguments[n].kind, testing::StartsWith("hidden_"));
+        const auto *bytes = static_cast<const char *>(launch.parameter);
+        parameter.assign(bytes, bytes + loaded.arguments[0].bytes);
+    };
+    call(*open_hip_device(0), memory);
+    machine.on_launch = nullptr;
+
+    ASSERT_EQ(machine.launches.size(), 1U);
+    const auto type_in = [&](auto call) {
+        EXPECT_EQ(parameter.size(), sizeof call);
+        std::memcpy(static_cast<void *>(&call), parameter.data(), std::min(parameter.size(), sizeof call));
+        return call.type;
+    };
+    EXPECT_EQ(kernel.kind == KernelKind::merge_states ? type_in(MergeCall{})
+              : kernel.kind == KernelKind::append_kv  ? type_in(AppendCall{})
+                                                      : type_in(AttentionLaunch{}),
+              kernel.type);
+}
+
+INSTANTIATE_TEST_SUITE_P(Built, AmdgpuKernel, testing::ValuesIn(amdgpu_kernel_names()),
+                         [](const auto &info) { return info.param; });
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(AmdgpuKernel);
+
+TEST(AmdgpuKernels, WereBuilt) {
+    if (amdgpu_kernel_names().empty()) GTEST_SKIP() << "HALATION_TARGETS has no AMDGPU target";
+    for (const std::string &name : amdgpu_kernel_names())
+        EXPECT_GT(static_cast<const GpuKernelCode *>(kernel_named(name).code)->image_bytes, 0U) << name;
+}
+
+}  // namespace
+}  // namespace halation::tests
