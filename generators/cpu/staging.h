@@ -49,6 +49,7 @@ public:
     // is cut short, to a multiple of key_unit, after the last key that the tile sees. Returns the condition,
     // if there can be one, under which each logit is just its score: specialize block_peak and weight on it.
     Expr prepare(AttentionPipeline &pipeline, int key_unit) const;
+    Expr prepare(AttentionPipeline &pipeline) const { return prepare(pipeline, tiling_.key_block); }
 
     Operands operands(const AttentionInputs &in) override;
     State start() override;

@@ -58,7 +58,7 @@ void schedule_scores(AttentionPipeline &p, const ScheduleContext &context, int a
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     const Isa isa = Isa::named(context.target);
     const int lanes = isa.lanes, rows = context.tiling.rows, accumulators = isa.registers / 2;
-    const Expr plain = Staging::of(context).prepare(p, context.tiling.key_block);
+    const Expr plain = Staging::of(context).prepare(p);
     OnlineSoftmax &s = p.softmax;
     Func logit = p.logits.logit(), mix = p.outputs[0].output;
     const Var chunk("chunk"), vector("vector"), lane("lane");
