@@ -25,7 +25,7 @@ configure() {
 }
 build() { "$CMAKE" --build build --parallel 2 "$@"; }
 
-# The one CPU target that serves this machine's bf16 calls.
+# The first of the complete CPU targets that this machine runs.
 cpu_target() { "$BUILD/bin/halation" info --kernels | grep -Eo -m1 '\b(x86_64|avx2|avx512|neon)_prefill' | sed 's/_prefill//'; }
 
 expect_right_decodes() {
@@ -107,7 +107,6 @@ test_schedule() {
     expect "kernel ${cpu}_mine_bf16_d128: score: a tile of [0-9]+ does not divide rows, which is 18"
     has_target sm_80 || return 0
 
-    run build/schedule
     build --target my_gpu_kernels_show >output
     expect 'sm_80_mine_bf16_d128.tile.*sm_80_mine_bf16_d128.cu'
     configure "$examples/schedule" -DGPU_PARAMETERS=rows=48

@@ -5,9 +5,7 @@
 using halation::algorithm::Site;
 using halation::algorithm::Variant;
 
-// Tensor 0 is I32 [B, S]: the number of the document that each token belongs to.
-static Halide::Expr same_document(const Site &at) {
-    return at.read(0, {at.key, at.request}) == at.read(0, {at.position, at.request});
-}
+// Tensor 0 is I32 [B, S]: for each token, where its document starts. Causality does the rest.
+static Halide::Expr same_document(const Site &at) { return at.key >= at.read(0, {at.position, at.request}); }
 
 const halation::Registered<Variant> documents("documents", {{Halide::Int(32)}, same_document, nullptr});

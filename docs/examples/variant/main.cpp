@@ -18,10 +18,9 @@ halation::AttentionArgs causal_attention(example::Device &device, int64_t batch,
     return args;
 }
 
-halation::AttentionArgs with_documents(halation::AttentionArgs args,
-                                       const halation_tensor &document_of_token) {
+halation::AttentionArgs with_documents(halation::AttentionArgs args, const halation_tensor &document_starts) {
     args.variant = "documents";
-    args.variant_tensors = &document_of_token;
+    args.variant_tensors = &document_starts;
     args.variant_tensor_count = 1;
     return args;
 }
@@ -35,10 +34,10 @@ std::vector<example::Bf16> attend(example::Device &device, const halation::Atten
 
 void check_against_requests(example::Device &device) {
     const std::vector<int32_t> starts{0, 100, 101, 333, 400};
-    std::vector<int32_t> numbers;
-    for (size_t n = 1; n < starts.size(); n++) numbers.resize(starts[n], static_cast<int32_t>(n));
+    std::vector<int32_t> of_each_token;
+    for (size_t n = 1; n < starts.size(); n++) of_each_token.resize(starts[n], starts[n - 1]);
     const int64_t length = starts.back();
-    const halation_tensor document_of_token = device.write(device.i32({1, length}), numbers);
+    const halation_tensor document_starts = device.write(device.i32({1, length}), of_each_token);
     const halation::AttentionArgs packed = causal_attention(device, 1, length);
 
     halation::AttentionArgs apart;
@@ -48,7 +47,7 @@ void check_against_requests(example::Device &device) {
     apart.out = device.bf16({length, kHeads, kDim});
     apart.q_indptr = apart.kv_indptr = device.indices(starts);
 
-    const std::vector<example::Bf16> masked = attend(device, with_documents(packed, document_of_token));
+    const std::vector<example::Bf16> masked = attend(device, with_documents(packed, document_starts));
     example::expect_close("one sequence and four requests", masked, attend(device, apart));
 }
 
@@ -65,14 +64,15 @@ double seconds_for(example::Device &device, const halation::AttentionArgs &args)
 void compare_speed(example::Device &device) {
     constexpr int kRounds = 11;
     const int64_t batch = device.is_cuda() ? 4 : 1, length = device.is_cuda() ? 4096 : 2048;
-    std::vector<int32_t> numbers(batch * length);
-    for (size_t n = 0; n < numbers.size(); n++) numbers[n] = static_cast<int32_t>(n / 1000);
-    const halation_tensor document_of_token = device.write(device.i32({batch, length}), numbers);
+    std::vector<int32_t> of_each_token(batch * length);
+    for (size_t n = 0; n < of_each_token.size(); n++)
+        of_each_token[n] = static_cast<int32_t>(n % length / 1000 * 1000);
+    const halation_tensor document_starts = device.write(device.i32({batch, length}), of_each_token);
     const halation::AttentionArgs plain = causal_attention(device, batch, length);
     std::vector<double> causal, masked;
     for (int round = 0; round < kRounds; round++) {
         causal.push_back(seconds_for(device, plain));
-        masked.push_back(seconds_for(device, with_documents(plain, document_of_token)));
+        masked.push_back(seconds_for(device, with_documents(plain, document_starts)));
     }
     for (auto *times : {&causal, &masked}) std::sort(times->begin(), times->end());
     std::cout << "median of " << kRounds << " at batch " << batch << ", length " << length << ": causal "
