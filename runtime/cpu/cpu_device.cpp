@@ -10,6 +10,7 @@
 #include "runtime/cpu/processors.h"
 #include "runtime/cpu/scratch.h"
 #include "runtime/error.h"
+#include "runtime/validation/argument.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -86,9 +87,13 @@ public:
     }
 
     Explanation explain(const AttentionCall &call, const halation_context &context) override {
-        int64_t least = kMaxLength, most = 0;
-        for (int32_t index = 0; index < call.lengths.batch; index++) {
-            const int64_t tokens = read_request(call, index).q_len;
+        // Without a q_indptr to read, the shapes bound the requests' tokens.
+        const int32_t *indptr = call.lengths.q_indptr, limit = call.lengths.max_q_len;
+        const bool readable = indptr != nullptr && indptr != unallocated();
+        int64_t least = indptr == unallocated() && call.lengths.batch > 1 ? 1 : limit,
+                most = readable ? 0 : limit;
+        for (int32_t index = 0; readable && index < call.lengths.batch; index++) {
+            const int64_t tokens = std::min<int64_t>(int64_t{indptr[index + 1]} - indptr[index], limit);
             if (tokens > 0) least = std::min(least, tokens);
             most = std::max(most, tokens);
         }

@@ -54,10 +54,13 @@ bool Argument::empty() const {
     return false;
 }
 
+void *unallocated() {
+    alignas(256) static char stand_in;
+    return &stand_in;
+}
+
 void *Argument::data() const {
-    // Planning asks which pointers are null, so a tensor that is not yet allocated needs a stand-in.
-    alignas(256) static char unallocated;
-    return tensor_.data == nullptr && pointers_ == Pointers::optional && present() ? &unallocated
+    return tensor_.data == nullptr && pointers_ == Pointers::optional && present() ? unallocated()
                                                                                    : tensor_.data;
 }
 

@@ -41,6 +41,9 @@ std::ostream &operator<<(std::ostream &stream, Shape shape);
 // The queries about a call read shapes only, so they may be made before anything is allocated.
 enum class Pointers { required, optional };
 
+// Planning asks which pointers are null, so this stands for an optional one that is. Never read it.
+void *unallocated();
+
 // Tensors whose last dimension is not a run of channels, keys or entries may have any stride there.
 enum class LastStride { one, any };
 
