@@ -27,12 +27,16 @@ double dot(const std::vector<double> &a, const std::vector<double> &b) {
     return total;
 }
 
-double log_sum_exp(const std::vector<double> &logits, double extra) {
-    double peak = extra;
+// Turns logits into weights, and returns their log-sum-exp. The weights do not go through that sum,
+// since even a double rounds its logarithm away beside a huge peak.
+double softmax(std::vector<double> &logits, double sink) {
+    double peak = sink;
     for (const double logit : logits) peak = std::max(peak, logit);
-    if (peak == kHidden) return kHidden;
-    double total = std::exp(extra - peak);
-    for (const double logit : logits) total += std::exp(logit - peak);
+    const auto weight_of = [&](double logit) { return logit == kHidden ? 0 : std::exp(logit - peak); };
+    double total = weight_of(sink);
+    for (double &logit : logits) total += logit = weight_of(logit);
+    if (total == 0) return kHidden;
+    for (double &weight : logits) weight /= total;
     return peak + std::log(total);
 }
 
@@ -216,14 +220,15 @@ void Attention::attend(const RowIndex *indices, int64_t count, Row *rows) const 
     }
     for (int64_t n = 0; n < count; n++) {
         rows[n] = empty_row(value_dim());
-        rows[n].lse = log_sum_exp(logits[n],
-                                  is_present(args_.sinks) ? number(args_.sinks, {indices[n].head}) : kHidden);
+        rows[n].lse =
+            softmax(logits[n], is_present(args_.sinks) ? number(args_.sinks, {indices[n].head}) : kHidden);
     }
+    const std::vector<std::vector<double>> &weights = logits;
     token.resize(value_dim());
     for (const int64_t key : seen) {
         load_token(Side::value, request, key, kv_head, token);
         for (int64_t n = 0; n < count; n++)
-            if (logits[n][key] != kHidden) accumulate(rows[n], std::exp(logits[n][key] - rows[n].lse), token);
+            if (weights[n][key] != 0) accumulate(rows[n], weights[n][key], token);
     }
     for (int64_t n = 0; n < count; n++) rows[n].lse /= lse_unit(args_.lse_base);
 }
@@ -244,15 +249,15 @@ std::vector<Row> Attention::rows(const std::vector<RowIndex> &indices) const {
 
 Row merge_row(const halation_merge_args &args, int64_t token, int64_t head) {
     const double unit = lse_unit(args.lse_base);
-    std::vector<double> lses(args.outs.shape[0]), value(args.outs.shape[3]);
+    std::vector<double> weights(args.outs.shape[0]), value(args.outs.shape[3]);
     for (int64_t state = 0; state < args.outs.shape[0]; state++)
-        lses[state] = unit * load(address(args.lses, {state, token, head}), HALATION_F32);
+        weights[state] = unit * load(address(args.lses, {state, token, head}), HALATION_F32);
     Row row = empty_row(args.outs.shape[3]);
-    row.lse = log_sum_exp(lses, kHidden);
+    row.lse = softmax(weights, kHidden);
     for (int64_t state = 0; state < args.outs.shape[0]; state++) {
-        if (lses[state] == kHidden) continue;
+        if (weights[state] == 0) continue;
         load_row(address(args.outs, {state, token, head}), args.outs.dtype, args.outs.shape[3], value.data());
-        accumulate(row, std::exp(lses[state] - row.lse), value);
+        accumulate(row, weights[state], value);
     }
     row.lse /= unit;
     return row;

@@ -1,0 +1,4 @@
+# bench/ has already added reference/, which it uses too.
+add_subdirectory(simulator)
+add_subdirectory(drivers)
+add_subdirectory(runtime)

@@ -1,0 +1,27 @@
+# One executable, which runs wherever it is copied. docs/testing.md describes it.
+find_package(GTest REQUIRED)
+
+add_library(halation_test_cases STATIC
+  harness/buffers.cpp harness/call.cpp harness/case.cpp harness/operations.cpp harness/recipe.cpp)
+target_link_libraries(halation_test_cases PUBLIC halation_reference halation_support)
+
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+add_executable(halation_runtime_tests harness/devices.cpp ${tests})
+target_link_libraries(halation_runtime_tests PRIVATE halation_test_cases halation_gpu_api GTest::gtest_main)
+# The tests only describe cases, and take three times as long to compile with the optimizer.
+target_compile_options(halation_runtime_tests PRIVATE -O0)
+
+set(devices cuda hip)
+foreach(target IN LISTS HALATION_RESOLVED_TARGETS)
+  if(NOT target MATCHES "^(sm_|gfx)")
+    list(APPEND devices cpu_${target})
+  elseif(TARGET halation_simulator)
+    list(APPEND devices sim_${target})
+  endif()
+endforeach()
+foreach(device IN LISTS devices)
+  add_test(NAME runtime_${device}
+    COMMAND halation_runtime_tests --gtest_brief=1 "--gtest_filter=*/${device}:*/${device}__*")
+  set_tests_properties(runtime_${device} PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  \\] 0 tests.\n. +SKIPPED")
+endforeach()
+add_test(NAME runtime COMMAND halation_runtime_tests "--gtest_filter=-*/*")

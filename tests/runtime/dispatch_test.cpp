@@ -1,0 +1,122 @@
+// Dispatch is a pure function of shapes and a list of kernels, so these tests need no device.
+#include "runtime/dispatch.h"
+
+#include <array>
+
+#include "runtime/validation/validation.h"
+#include "tests/runtime/harness/devices.h"
+
+namespace halation::tests {
+namespace {
+
+using R = Recipe;
+using namespace internal;
+
+constexpr uint32_t kPlain = kContiguousKeys | kPagedKeys | kSameTypeCache;
+constexpr uint32_t kGeneral = kPlain | kFp8Cache | kBlockedLayout | kUnaligned | kSoftcap | kLogitBiases;
+
+constexpr Kernel entry(const char *name, const char *target, int32_t dim, int32_t rows, uint32_t abilities) {
+    return {name, target, nullptr,   {},     KernelKind::attention, HALATION_BF16, dim, dim, 0,
+            rows, 64,     abilities, nullptr};
+}
+
+constexpr std::array kEntries{
+    entry("general", "old", 512, 16, kGeneral),          entry("old_narrow", "old", 128, 16, kPlain),
+    entry("capped", "new", 128, 128, kPlain | kSoftcap), entry("narrow_128", "new", 128, 16, kPlain),
+    entry("narrow_64", "new", 64, 16, kPlain),           entry("wide_128", "new", 128, 128, kPlain),
+    entry("elsewhere", "other", 64, 16, kGeneral),
+};
+
+KernelSet set_for(const std::vector<std::string> &targets) {
+    std::vector<const Kernel *> kernels;
+    kernels.reserve(kEntries.size());
+    for (const Kernel &kernel : kEntries) kernels.push_back(&kernel);
+    return {targets, {kernels.data(), kernels.size()}, 96};
+}
+
+// The kernel's name, or the refusal.
+std::string choice(const KernelSet &set, const Recipe &recipe, int64_t rows, const char *forced = nullptr) {
+    const Case made(recipe);
+    try {
+        return choose_kernel(set, read_attention(made.args, operation_of(made.args), Pointers::required),
+                             rows, forced)
+            .name;
+    } catch (const Failure &failure) {
+        return text("refused: ", failure.what());
+    }
+}
+
+testing::AssertionResult is_refusal_naming(const std::string &answer, const char *word) {
+    return no_fault(answer.rfind("refused", 0) == 0 && answer.find(word) != std::string::npos ? "" : answer);
+}
+
+class Dispatch : public testing::Test {
+protected:
+    KernelSet set = set_for({"new", "old"});
+    Recipe base = paged({1}).dims(128);
+};
+
+TEST_F(Dispatch, FitsTheTileToTheRows) {
+    EXPECT_EQ(choice(set, base, 4), "narrow_128");
+    EXPECT_EQ(choice(set, base, 16), "narrow_128");
+    EXPECT_EQ(choice(set, base, 100), "wide_128");
+    EXPECT_EQ(choice(set, base, 100000), "wide_128");
+}
+
+TEST_F(Dispatch, RunsAHeadDimensionOnTheNextSizeUp) {
+    EXPECT_EQ(choice(set, base.dims(40), 4), "narrow_64");
+    EXPECT_EQ(choice(set, base.dims(72), 4), "narrow_128");
+    EXPECT_EQ(choice(set, base.dims(64, 128), 4), "narrow_128");
+    EXPECT_EQ(choice(set, base.dims(136), 4), "general");
+}
+
+TEST_F(Dispatch, PaysForAFeatureOnlyWhenItIsOn) {
+    EXPECT_EQ(choice(set, base.with(&R::softcap, 30), 1000), "capped");
+    EXPECT_EQ(choice(set, base.with(&R::scale, -1.F), 1000), "capped");
+    EXPECT_EQ(choice(set, base.window(3).with(&R::sinks, true), 1000), "wide_128");
+    for (const Recipe &rare :
+         {base.with(&R::alibi, true), base.with(&R::mask, HALATION_BOOL), base.laid_out(HALATION_KV_BLOCKED),
+          base.with(&R::spacing, Spacing::unaligned), base.quantized(HALATION_F8_E5M2, Scales::none)})
+        EXPECT_EQ(choice(set, rare, 4), "general") << rare.description();
+}
+
+TEST_F(Dispatch, UsesOnlyTheTargetsOfTheDevice) {
+    EXPECT_EQ(choice(set_for({"old"}), base.dims(64), 4), "old_narrow");
+    EXPECT_TRUE(is_refusal_naming(choice(set, base.dims(64), 4, "elsewhere"), "elsewhere"));
+}
+
+TEST_F(Dispatch, ObeysTheCallerOrSaysWhyNot) {
+    EXPECT_EQ(choice(set, base, 4, "general"), "general");
+    EXPECT_TRUE(is_refusal_naming(choice(set, base, 4, "narrow_64"), "head dimension"));
+    EXPECT_TRUE(is_refusal_naming(choice(set, base.with(&R::alibi, true), 4, "capped"), "ALiBi"));
+    EXPECT_TRUE(is_refusal_naming(choice(set, base.f16(), 4), "f16"));
+    EXPECT_TRUE(is_refusal_naming(choice(set, mla({1}), 4), "512+64"));
+}
+
+std::vector<Recipe> every_kind_of_call() {
+    std::vector<Recipe> recipes{mla({1}), mla({1}).quantized(HALATION_F8_E4M3FN, Scales::token)};
+    for (const int64_t dim : {16, 64, 80, 128, 192, 256, 512}) {
+        const Recipe cached = paged({1}).dims(dim), fp8 = cached.quantized(HALATION_F8_E5M2, Scales::head);
+        recipes.insert(recipes.end(),
+                       {dense(1, 1).dims(dim), cached, fp8, fp8.dims(dim - 8), cached.dims(64, dim),
+                        cached.laid_out(HALATION_KV_BLOCKED), fp8.laid_out(HALATION_KV_BLOCKED)});
+    }
+    for (const Recipe &plain : std::vector<Recipe>(recipes))
+        recipes.insert(recipes.end(),
+                       {plain.with(&R::softcap, 1), plain.with(&R::alibi, true).with(&R::softcap, 1)});
+    for (const Recipe &bf16 : std::vector<Recipe>(recipes)) recipes.push_back(bf16.f16());
+    return recipes;
+}
+
+TEST_P(EveryDevice, HasAKernelForEveryKindOfCall) {
+    for (const Recipe &recipe : every_kind_of_call()) {
+        const Case made(recipe);
+        const halation_context context = target.context();
+        size_t bytes = 0;
+        EXPECT_EQ(halation_attention_workspace(&made.args, &context, &bytes), HALATION_OK)
+            << halation_last_error();
+    }
+}
+
+}  // namespace
+}  // namespace halation::tests

@@ -1,0 +1,272 @@
+#include "tests/runtime/harness/case.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <random>
+
+#include "tests/reference/attention.h"
+#include "tests/reference/numbers.h"
+
+namespace halation::tests {
+namespace {
+
+using namespace support;
+using reference::address;
+using reference::Side;
+using reference::Slot;
+using reference::store;
+
+// Keeps the random numbers of different tensors apart.
+enum Stream : int64_t { kQueries, kKeys, kValues, kRope, kQueryRope, kScales, kSinks, kMask };
+
+int64_t most(const Numbers &values) {
+    return values.empty() ? 0 : *std::max_element(values.begin(), values.end());
+}
+
+Numbers indptr_of(const Numbers &counts) {
+    Numbers indptr(counts.size() + 1);
+    std::partial_sum(counts.begin(), counts.end(), indptr.begin() + 1);
+    return indptr;
+}
+
+class Builder {
+public:
+    explicit Builder(Case &made) : r_(made.recipe), buffers_(made.buffers), args_(made.args) {}
+
+    void build() {
+        halation_attention_args_init(&args_);
+        set_options();
+        if (r_.keys == Keys::paged || r_.keys == Keys::mla)
+            add_paged_keys();
+        else
+            add_contiguous_keys();
+        add_queries();
+        add_biases();
+        if (r_.mask != HALATION_DTYPE_NONE) add_mask();
+    }
+
+private:
+    int64_t identity(int64_t request) const {
+        return r_.identities.empty() ? request : r_.identities[request];
+    }
+    int64_t room() const { return std::max(r_.room, most(r_.kv_lens)); }
+    int64_t pages_for(int64_t keys) const { return (keys + r_.page - 1) / r_.page; }
+
+    int64_t first_needed_key(int64_t request) const {
+        if (r_.window_left < 0 || r_.q_lens[request] == 0) return 0;
+        const int64_t first =
+            r_.positions.empty() ? r_.kv_lens[request] - r_.q_lens[request] : r_.positions[request];
+        return std::max<int64_t>(first - r_.window_left, 0);
+    }
+
+    void fill_row(void *row, int32_t type, int64_t count, Stream stream,
+                  const reference::RowIndex &index) const {
+        const Content &content = stream == kQueries || stream == kQueryRope ? r_.q
+                                 : stream == kValues                        ? r_.v
+                                                                            : r_.k;
+        if (!content)
+            return fill_normal(row, type, count,
+                               mix({r_.seed, stream, identity(index.request), index.token, index.head}));
+        const int64_t bytes = element_bytes(type);
+        store(row, type, content(index.request, index.token));
+        for (int64_t d = 1; d < count; d++) std::memcpy(static_cast<char *>(row) + d * bytes, row, bytes);
+    }
+
+    void set_options() {
+        args_.causal = r_.causal ? 1 : 0;
+        args_.window_left = r_.window_left;
+        args_.window_right = r_.window_right;
+        args_.softcap = r_.softcap;
+        args_.scale = r_.scale.value_or(0);
+        args_.has_scale = r_.scale ? 1 : 0;
+        args_.layout = r_.layout.value_or(HALATION_BHSD);
+        args_.lse_base = r_.lse_base;
+        args_.batch_invariant = r_.batch_invariant ? 1 : 0;
+        if (!r_.positions.empty()) args_.q_positions = buffers_.indices(r_.positions);
+    }
+
+    Shape dense_shape(int64_t length, int64_t heads) const {
+        return args_.layout == HALATION_BSHD ? Shape{r_.batch(), length, heads}
+                                             : Shape{r_.batch(), heads, length};
+    }
+
+    halation_tensor make_rows(Shape shape, int64_t dim) {
+        shape.push_back(dim);
+        return buffers_.make(r_.type, shape, r_.spacing);
+    }
+
+    void add_contiguous_keys() {
+        const bool is_dense = r_.keys == Keys::dense;
+        const Numbers starts = indptr_of(r_.kv_lens);
+        const Shape shape = is_dense ? dense_shape(room(), r_.kv_heads)
+                                     : Shape{std::max(starts.back(), r_.room * r_.batch()), r_.kv_heads};
+        args_.k = make_rows(shape, r_.key_dim);
+        args_.v = make_rows(shape, r_.value_dim);
+        if (!is_dense)
+            args_.kv_indptr = buffers_.indices(starts);
+        else if (r_.room > 0 || starts.back() != room() * r_.batch())
+            args_.kv_lens = buffers_.indices(r_.kv_lens);
+        for_each_needed_key([&](const reference::RowIndex &index) {
+            const auto row_in = [&, request = index.request, key = index.token,
+                                 head = index.head](const halation_tensor &tensor) {
+                if (!is_dense) return address(tensor, {starts[request] + key, head});
+                return args_.layout == HALATION_BSHD ? address(tensor, {request, key, head})
+                                                     : address(tensor, {request, head, key});
+            };
+            fill_row(row_in(args_.k), r_.type, r_.key_dim, kKeys, index);
+            fill_row(row_in(args_.v), r_.type, r_.value_dim, kValues, index);
+        });
+    }
+
+    template <class Visit>
+    void for_each_needed_key(Visit visit) const {
+        for (int64_t request = 0; request < r_.batch(); request++)
+            for (int64_t key = first_needed_key(request); key < r_.kv_lens[request]; key++)
+                for (int64_t head = 0; head < r_.kv_heads; head++) visit({request, key, head});
+    }
+
+    void add_paged_keys() {
+        constexpr int64_t kSparePages = 2;
+        Numbers counts;
+        for (const int64_t length : r_.kv_lens) counts.push_back(pages_for(length));
+        const int64_t entries = std::max(indptr_of(counts).back(), pages_for(r_.room) * r_.batch());
+        make_caches(r_, entries + kSparePages, buffers_, args_);
+
+        // Page 0 stays NaN, since that is where a clamped entry would land.
+        Numbers free_pages(entries + kSparePages - 1);
+        std::iota(free_pages.begin(), free_pages.end(), 1);
+        std::shuffle(free_pages.begin(), free_pages.end(), std::mt19937(r_.seed + counts.size()));
+        const std::array<int64_t, 4> junk{-1, INT32_MAX, free_pages.front(), INT32_MIN};
+        const int64_t width = pages_for(room()) + 1;
+        std::vector<Numbers> table(r_.batch());
+        for (int64_t request = 0; request < r_.batch(); request++) {
+            for (int64_t n = 0; n < (r_.csr ? counts[request] : width); n++) {
+                const bool needed = n < counts[request] && (n + 1) * r_.page > first_needed_key(request);
+                table[request].push_back(needed ? free_pages.back() : junk.at((request + n) % junk.size()));
+                if (needed) free_pages.pop_back();
+            }
+        }
+        add_table(table, counts, r_.csr ? entries : width);
+        for_each_needed_key([&](const reference::RowIndex &index) {
+            fill_slot({table[index.request][index.token / r_.page], index.token % r_.page, index.head},
+                      index);
+        });
+    }
+
+    void add_table(const std::vector<Numbers> &table, const Numbers &counts, int64_t width) {
+        if (!r_.csr) {
+            args_.block_table = buffers_.make(HALATION_I32, {r_.batch(), width}, r_.spacing);
+            for (int64_t request = 0; request < r_.batch(); request++)
+                for (int64_t n = 0; n < width; n++)
+                    store(address(args_.block_table, {request, n}), HALATION_I32,
+                          static_cast<double>(table[request][n]));
+            args_.kv_lens = buffers_.indices(r_.kv_lens);
+            return;
+        }
+        Numbers indices, last;
+        for (const Numbers &row : table) indices.insert(indices.end(), row.begin(), row.end());
+        indices.resize(width, -1);
+        for (const int64_t length : r_.kv_lens) last.push_back(length > 0 ? (length - 1) % r_.page + 1 : -7);
+        args_.kv_indices = buffers_.indices(indices);
+        args_.kv_indptr = buffers_.indices(indptr_of(counts));
+        if (r_.page > 1) args_.kv_last_page_len = buffers_.indices(last);
+    }
+
+    void fill_cached(const halation_tensor &cache, Side side, Stream stream, int64_t count, const Slot &slot,
+                     const reference::RowIndex &index) {
+        const int64_t bytes = element_bytes(cache.dtype),
+                      run = r_.kv_layout == HALATION_KV_BLOCKED ? 1 : count;
+        row_.resize(count * bytes);
+        fill_row(row_.data(), cache.dtype, count, stream, index);
+        for (int64_t d = 0; d < count; d += run)
+            std::memcpy(reference::cache_address(cache, r_.kv_layout, side, slot, d), &row_[d * bytes],
+                        run * bytes);
+    }
+
+    void fill_slot(const Slot &slot, const reference::RowIndex &index) {
+        if (r_.keys == Keys::mla) {
+            fill_cached(args_.ckv_cache, Side::value, kValues, r_.value_dim, slot, index);
+            fill_cached(args_.kpe_cache, Side::key, kRope, r_.key_dim - r_.value_dim, slot, index);
+        } else {
+            fill_cached(args_.k_cache, Side::key, kKeys, r_.key_dim, slot, index);
+            fill_cached(args_.v_cache, Side::value, kValues, r_.value_dim, slot, index);
+        }
+        const bool each_token = r_.scales == Scales::token;
+        for (const halation_tensor *scales : {&args_.k_scale, &args_.v_scale}) {
+            if (!is_present(*scales)) continue;
+            const bool of_values = scales == &args_.v_scale;
+            const uint64_t key =
+                mix({r_.seed, kScales, of_values ? 1 : 0, r_.scales == Scales::tensor ? 0 : index.head,
+                     each_token ? identity(index.request) : 0, each_token ? index.token : 0});
+            store(reference::scale_address(*scales, r_.kv_layout, slot), HALATION_F32,
+                  (0.25 + 1.25 * uniform(key)) * (of_values ? r_.value_scale : 1));
+        }
+    }
+
+    void add_queries() {
+        const Numbers starts = indptr_of(r_.q_lens);
+        const Shape shape =
+            r_.layout ? dense_shape(most(r_.q_lens), r_.heads) : Shape{starts.back(), r_.heads};
+        if (!r_.layout && std::count(r_.q_lens.begin(), r_.q_lens.end(), 1) != r_.batch())
+            args_.q_indptr = buffers_.indices(starts);
+        const bool is_mla = r_.keys == Keys::mla;
+        halation_tensor &q = is_mla ? args_.q_nope : args_.q;
+        q = make_rows(shape, is_mla ? r_.value_dim : r_.key_dim);
+        if (is_mla) args_.q_pe = make_rows(shape, r_.key_dim - r_.value_dim);
+        args_.out = make_rows(shape, r_.value_dim);
+        if (r_.has_lse) args_.lse = buffers_.make(HALATION_F32, shape, r_.spacing);
+
+        const reference::Attention attention(args_);
+        for (const reference::RowIndex &index : attention.all_rows()) {
+            fill_row(attention.address_in(q, index), r_.type, q.shape[q.rank - 1], kQueries, index);
+            if (is_mla)
+                fill_row(attention.address_in(args_.q_pe, index), r_.type, r_.key_dim - r_.value_dim,
+                         kQueryRope, index);
+        }
+    }
+
+    void add_biases() {
+        std::vector<double> sinks, slopes;
+        for (int64_t head = 0; head < r_.heads; head++) {
+            sinks.push_back(10 * uniform(mix({r_.seed, kSinks, head})) - 3);
+            slopes.push_back(std::exp2(-8.0 * static_cast<double>(head + 1) / static_cast<double>(r_.heads)));
+        }
+        if (r_.sinks) args_.sinks = buffers_.floats(sinks);
+        if (r_.alibi) args_.alibi_slopes = buffers_.floats(slopes);
+    }
+
+    double mask_value(uint64_t key) const {
+        const double lowest = r_.mask == HALATION_F16 ? -INFINITY : -3.3e38;
+        const std::array<double, 3> hiding{-INFINITY, lowest, r_.mask == HALATION_F16 ? -INFINITY : -2e30};
+        const double draw = uniform(key);
+        if (r_.mask == HALATION_BOOL) return draw < 0.3 ? 0 : 1;
+        return draw < 0.3 ? hiding.at(key % hiding.size()) : 6 * draw - 4;
+    }
+
+    void add_mask() {
+        const Shape shape{r_.mask_per_request ? r_.batch() : 1, r_.mask_per_head ? r_.heads : 1,
+                          most(r_.q_lens) + 1, room() + 3};
+        args_.mask = buffers_.make(r_.mask, shape, r_.spacing);
+        for (int64_t request = 0; request < r_.batch(); request++)
+            for (int64_t head = 0; head < shape[1]; head++)
+                for (int64_t token = 0; token < r_.q_lens[request]; token++)
+                    for (int64_t key = 0; key < r_.kv_lens[request]; key++)
+                        store(address(args_.mask, {request, head, token, key}), r_.mask,
+                              mask_value(mix({r_.seed, kMask, r_.mask_per_request ? identity(request) : 0,
+                                              head, token, key})));
+    }
+
+    const Recipe &r_;
+    Buffers &buffers_;
+    halation_attention_args &args_;
+    Bytes row_;
+};
+
+}  // namespace
+
+Case::Case(const Recipe &recipe) : recipe(recipe) { Builder(*this).build(); }
+
+}  // namespace halation::tests

@@ -1,0 +1,50 @@
+// The tensors of an attention call, on the host.
+//
+// Every case is hostile in the ways that the API allows. Pages are shuffled. Slots that no request owns,
+// keys before every window, their scales and the unused part of a mask hold NaN. Table entries that
+// nothing needs are -1, huge or stale.
+#pragma once
+#include "tests/runtime/harness/recipe.h"
+
+namespace halation::tests {
+
+struct Case {
+    Case(const Recipe &recipe);  // NOLINT(google-explicit-constructor): a recipe stands for its case
+
+    Recipe recipe;
+    Buffers buffers;
+    halation_attention_args args{};
+};
+
+// Makes the K and V caches of a recipe, and their scales, all NaN. `Args` is for attention or an append.
+template <class Args>
+void make_caches(const Recipe &r, int64_t pages, Buffers &buffers, Args &args) {
+    const int32_t type = r.cache_type();
+    support::CacheShapes shapes =
+        support::cache_shapes(r.kv_layout, type, pages, r.page, r.kv_heads, r.key_dim, r.value_dim);
+    if (r.keys == Keys::mla) {
+        args.ckv_cache = buffers.make(type, {pages, r.page, r.joined ? r.key_dim : r.value_dim}, r.spacing);
+        args.kpe_cache = r.joined ? args.ckv_cache
+                                  : buffers.make(type, {pages, r.page, r.key_dim - r.value_dim}, r.spacing);
+        if (r.joined) {
+            args.kpe_cache.data =
+                static_cast<char *>(args.ckv_cache.data) + r.value_dim * support::element_bytes(type);
+            args.ckv_cache.shape[2] = r.value_dim;
+            args.kpe_cache.shape[2] = r.key_dim - r.value_dim;
+        }
+    } else {
+        const int64_t run = 16 / support::element_bytes(type);
+        if (r.values_in_runs) shapes.v = {pages, r.kv_heads, r.page / run, r.value_dim, run};
+        args.k_cache = buffers.make(type, shapes.k, r.spacing);
+        args.v_cache = buffers.make(type, shapes.v, r.spacing);
+    }
+    args.kv_layout = r.kv_layout;
+    if (r.scales == Scales::none) return;
+    const Shape shape = r.scales == Scales::token  ? shapes.scales
+                        : r.scales == Scales::head ? Shape{r.kv_heads}
+                                                   : Shape{};
+    args.k_scale = buffers.make(HALATION_F32, shape, r.spacing);
+    if (r.keys != Keys::mla) args.v_scale = buffers.make(HALATION_F32, shape, r.spacing);
+}
+
+}  // namespace halation::tests

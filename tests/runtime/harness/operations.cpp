@@ -1,0 +1,126 @@
+#include "tests/runtime/harness/operations.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "tests/reference/accuracy.h"
+#include "tests/reference/append.h"
+#include "tests/reference/numbers.h"
+
+namespace halation::tests {
+namespace {
+
+using namespace support;
+using reference::address;
+
+double scattered_lse(int64_t state, int64_t token, int64_t head) {
+    const double draw = uniform(mix({state, token, head}));
+    return draw < 0.2 ? -INFINITY : 8 * draw - 10 * static_cast<double>(token % 7);
+}
+
+void fill_tokens(const halation_tensor &tensor, int64_t stream) {
+    const int64_t heads = tensor.rank == 3 ? tensor.shape[1] : 1;
+    for (int64_t token = 0; token < tensor.shape[0]; token++)
+        for (int64_t head = 0; head < heads; head++)
+            fill_normal(address(tensor, {token, head}), tensor.dtype, tensor.shape[tensor.rank - 1],
+                        mix({stream, token, head}));
+}
+
+void fill_scales(const halation_tensor &scales, int32_t layout, const Recipe &recipe, int64_t pages,
+                 int64_t stream) {
+    if (!is_present(scales)) return;
+    for (int64_t slot = 0; slot < pages * recipe.page; slot++)
+        for (int64_t head = 0; head < recipe.kv_heads; head++)
+            reference::store(
+                reference::scale_address(scales, layout, {slot / recipe.page, slot % recipe.page, head}),
+                HALATION_F32, 0.003 + 0.05 * uniform(mix({stream, slot, head})));
+}
+
+halation_context context_for(const Target &target, const char *kernel) {
+    halation_context context = target.context();
+    context.kernel = kernel;
+    return context;
+}
+
+}  // namespace
+
+MergeCase::MergeCase(int32_t type, const Shape &shape, Spacing spacing, const Lse &lse) {
+    halation_merge_args_init(&args);
+    args.outs = buffers.make(type, shape, spacing);
+    args.lses = buffers.make(HALATION_F32, {shape[0], shape[1], shape[2]}, spacing);
+    args.out = buffers.make(type, {shape[1], shape[2], shape[3]}, spacing);
+    args.lse = buffers.make(HALATION_F32, {shape[1], shape[2]}, spacing);
+    for (int64_t n = 0; n < shape[0] * shape[1] * shape[2]; n++) {
+        const int64_t state = n / (shape[1] * shape[2]), token = n / shape[2] % shape[1], head = n % shape[2];
+        const double value = lse ? lse(state, token, head) : scattered_lse(state, token, head);
+        reference::store(address(args.lses, {state, token, head}), HALATION_F32, value);
+        if (!std::isinf(value))
+            fill_normal(address(args.outs, {state, token, head}), type, shape[3], mix({n}));
+    }
+}
+
+halation_merge_args MergeCase::placed(const Mirror &mirror) const {
+    halation_merge_args on_device = args;
+    for (halation_tensor *tensor : {&on_device.outs, &on_device.lses, &on_device.out, &on_device.lse})
+        *tensor = mirror.place(*tensor);
+    return on_device;
+}
+
+std::string MergeCase::fault(const Target &target, const char *kernel) const {
+    Mirror mirror(target, buffers);
+    const halation_merge_args on_device = placed(mirror);
+    const halation_context context = context_for(target, kernel);
+    if (halation_merge_states(&on_device, &context) != HALATION_OK) return halation_last_error();
+    mirror.download(nullptr);
+    reference::Accuracy accuracy(args.out.dtype);
+    for (int64_t token = 0; token < args.out.shape[0]; token++) {
+        for (int64_t head = 0; head < args.out.shape[1]; head++) {
+            unsigned char *out = mirror.downloaded(address(args.out, {token, head}));
+            unsigned char *lse =
+                is_present(args.lse) ? mirror.downloaded(address(args.lse, {token, head})) : nullptr;
+            accuracy.add({0, token, head}, reference::merge_row(args, token, head), out, lse);
+            std::memset(out, 0xff, args.out.shape[2] * element_bytes(args.out.dtype));
+            if (lse != nullptr) std::memset(lse, 0xff, sizeof(float));
+        }
+    }
+    return accuracy.fault() + mirror.difference();
+}
+
+AppendCase::AppendCase(const Recipe &recipe, int64_t pages, const Numbers &slots, int32_t slot_type) {
+    halation_append_args_init(&args);
+    make_caches(recipe, pages, buffers, args);
+    args.slots = buffers.indices(slots, slot_type);
+    const int64_t tokens = args.slots.shape[0];
+    if (recipe.keys == Keys::mla) {
+        args.ckv = buffers.make(recipe.type, {tokens, recipe.value_dim}, recipe.spacing);
+        args.kpe = buffers.make(recipe.type, {tokens, recipe.key_dim - recipe.value_dim}, recipe.spacing);
+    } else {
+        args.k = buffers.make(recipe.type, {tokens, recipe.kv_heads, recipe.key_dim}, recipe.spacing);
+        args.v = buffers.make(recipe.type, {tokens, recipe.kv_heads, recipe.value_dim}, recipe.spacing);
+    }
+    int64_t stream = 0;
+    for (const halation_tensor *tensor : {&args.k, &args.v, &args.ckv, &args.kpe})
+        fill_tokens(*tensor, stream++);
+    for (const halation_tensor *scales : {&args.k_scale, &args.v_scale})
+        fill_scales(*scales, args.kv_layout, recipe, pages, stream++);
+}
+
+halation_append_args AppendCase::placed(const Mirror &mirror) const {
+    halation_append_args a = args;
+    for (halation_tensor *tensor : {&a.k, &a.v, &a.k_cache, &a.v_cache, &a.ckv, &a.kpe, &a.ckv_cache,
+                                    &a.kpe_cache, &a.slots, &a.k_scale, &a.v_scale})
+        *tensor = mirror.place(*tensor);
+    return a;
+}
+
+std::string AppendCase::fault(const Target &target, const char *kernel) {
+    Mirror mirror(target, buffers);
+    const halation_append_args on_device = placed(mirror);
+    const halation_context context = context_for(target, kernel);
+    if (halation_append_kv(&on_device, &context) != HALATION_OK) return halation_last_error();
+    mirror.download(nullptr);
+    reference::append(args);
+    return mirror.difference();
+}
+
+}  // namespace halation::tests

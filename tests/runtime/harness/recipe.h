@@ -1,0 +1,95 @@
+// Describes an attention call, from which a Case makes the tensors.
+#pragma once
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "tests/runtime/harness/buffers.h"
+
+namespace halation::tests {
+
+enum class Keys { dense, ragged, paged, mla };
+enum class Scales { none, tensor, head, token };
+
+// The value of every channel and head of a request's nth query or key. Empty: random normal.
+using Content = std::function<double(int64_t request, int64_t n)>;
+
+inline Content constant(double value) {
+    return [value](int64_t, int64_t) { return value; };
+}
+// 1, 2, 3 and so on.
+inline double counting(int64_t /*request*/, int64_t n) { return static_cast<double>(n + 1); }
+
+struct Recipe {
+    Keys keys = Keys::paged;
+    Numbers kv_lens, q_lens;
+    int64_t heads = 4, kv_heads = 2, key_dim = 64, value_dim = 64;
+    int32_t type = HALATION_BF16, fp8 = HALATION_DTYPE_NONE;
+    Scales scales = Scales::none;
+    double value_scale = 1;  // the size of V's scales
+
+    std::optional<int32_t> layout;  // set if q is 4-D
+    int64_t page = 16;
+    bool csr = false;
+    int32_t kv_layout = HALATION_KV_NHD;
+    bool values_in_runs = false;  // the 5-D form of a blocked V
+    bool joined = false;          // MLA's caches are views of one buffer
+    int64_t room = 0;             // the keys that each request has room for; 0 is just enough
+    Spacing spacing = Spacing::packed;
+
+    bool causal = true, has_lse = true, batch_invariant = false, sinks = false, alibi = false;
+    int32_t window_left = -1, window_right = -1, lse_base = HALATION_LSE_BASE_E;
+    float softcap = 0;
+    std::optional<float> scale;
+    Numbers positions;
+    int32_t mask = HALATION_DTYPE_NONE;
+    bool mask_per_request = true, mask_per_head = true;
+
+    Content q, k, v;
+    int64_t seed = 0;
+    Numbers identities;  // requests with the same identity have the same numbers; empty: their indices
+
+    int64_t batch() const { return static_cast<int64_t>(kv_lens.size()); }
+    int32_t cache_type() const { return fp8 != HALATION_DTYPE_NONE ? fp8 : type; }
+    std::string description() const;
+
+    template <class Field, class Value>
+    Recipe with(Field Recipe::*field, Value value) const {
+        Recipe changed = *this;
+        changed.*field = static_cast<Field>(value);
+        return changed;
+    }
+    Recipe queries(const Numbers &lengths) const { return with(&Recipe::q_lens, lengths); }
+    Recipe at(const Numbers &first_positions) const { return with(&Recipe::positions, first_positions); }
+    Recipe grouped(int64_t query_heads, int64_t key_heads) const {
+        return with(&Recipe::heads, query_heads).with(&Recipe::kv_heads, key_heads);
+    }
+    Recipe dims(int64_t of_keys, int64_t of_values = 0) const {
+        return with(&Recipe::key_dim, of_keys).with(&Recipe::value_dim, of_values > 0 ? of_values : of_keys);
+    }
+    Recipe f16() const { return with(&Recipe::type, HALATION_F16); }
+    Recipe pages_of(int64_t tokens) const { return with(&Recipe::page, tokens); }
+    Recipe in_csr() const { return with(&Recipe::csr, true); }
+    Recipe laid_out(int32_t how) const { return with(&Recipe::kv_layout, how); }
+    Recipe quantized(int32_t format, Scales how) const {
+        return with(&Recipe::fp8, format).with(&Recipe::scales, how);
+    }
+    Recipe non_causal() const { return with(&Recipe::causal, false); }
+    Recipe window(int32_t left, int32_t right = -1) const {
+        return with(&Recipe::window_left, left).with(&Recipe::window_right, right);
+    }
+    Recipe holding(const Content &in_q, const Content &in_k, const Content &in_v) const {
+        return with(&Recipe::q, in_q).with(&Recipe::k, in_k).with(&Recipe::v, in_v);
+    }
+    // All logits are 0 and the values count from 1, so a row is the mean number of the keys that it sees.
+    Recipe averaging() const { return holding(constant(0), {}, counting); }
+};
+
+// These two start with one query for each request.
+Recipe paged(const Numbers &kv_lens);
+Recipe mla(const Numbers &kv_lens);
+// These two start with a query for each key.
+Recipe ragged(const Numbers &kv_lens);
+Recipe dense(int64_t batch, int64_t length);
+
+}  // namespace halation::tests

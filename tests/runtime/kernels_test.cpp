@@ -1,0 +1,107 @@
+// Every kernel of the build, forced by name, on cases that are made from what its entry says it can do.
+#include <algorithm>
+
+#include "tests/runtime/harness/devices.h"
+#include "tests/runtime/harness/operations.h"
+
+namespace halation::tests {
+namespace {
+
+using R = Recipe;
+using namespace internal;
+
+std::vector<std::string> devices_and_kernels() {
+    std::vector<std::string> names;
+    const KernelTable table = built_in_kernels();
+    for (size_t n = 0; n < table.count; n++)
+        for (const std::string &device : devices_for_target(table.kernels[n]->target))
+            names.push_back(device + "__" + table.kernels[n]->name);
+    return names;
+}
+
+class EveryKernel : public DeviceTest {
+protected:
+    void SetUp() override {
+        DeviceTest::SetUp();
+        if (IsSkipped() || HasFatalFailure()) return;
+        const std::string name = GetParam().substr(GetParam().find("__") + 2);
+        for (const Kernel *candidate : target.device().kernels())
+            if (name == candidate->name) kernel = candidate;
+        if (kernel == nullptr && family == kCards) GTEST_SKIP() << "this card cannot run " << name;
+        ASSERT_NE(kernel, nullptr);
+    }
+
+    bool can(Ability ability) const { return (kernel->abilities & ability) != 0; }
+    bool is_mla() const { return kernel->rope_dim > 0; }
+
+    // One request fills a tile and a part of the next. The other has one token, and keys enough to split.
+    Recipe plain() const {
+        const int64_t tokens = kernel->rows / 3 + 2, block = kernel->key_block;
+        const Numbers keys{std::max(tokens, block) + block / 2 + 3, sized(3, 40) * block - 1};
+        Recipe recipe = is_mla() ? mla(keys) : paged(keys).dims(kernel->key_dim, kernel->value_dim);
+        // A CPU kernel takes its dimensions at run time.
+        if (on_cpu() && !is_mla()) recipe = recipe.dims(128);
+        const int64_t kv_heads = is_mla() ? 1 : sized(1, 2);
+        recipe = recipe.grouped(3 * kv_heads, kv_heads).queries({tokens, 1}).with(&R::type, kernel->type);
+        if (!can(kPagedKeys)) recipe.keys = Keys::ragged;
+        if (!can(kSameTypeCache)) recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::tensor);
+        return recipe;
+    }
+
+    Recipe with_every_ability() const {
+        Recipe recipe = plain().window(kernel->key_block + 9).pages_of(5).in_csr().with(&R::sinks, true);
+        if (!is_mla()) recipe = recipe.dims(recipe.key_dim - 16, recipe.value_dim - 32);
+        if (can(kFp8Cache)) recipe = recipe.quantized(HALATION_F8_E4M3FNUZ, Scales::token);
+        if (can(kBlockedLayout) && !is_mla()) recipe = recipe.pages_of(32).laid_out(HALATION_KV_BLOCKED);
+        recipe.spacing = can(kUnaligned) ? Spacing::unaligned : Spacing::padded;
+        recipe.softcap = can(kSoftcap) ? 3 : 0;
+        recipe.alibi = can(kLogitBiases);
+        recipe.mask = can(kLogitBiases) ? HALATION_F32 : HALATION_DTYPE_NONE;
+        return recipe;
+    }
+
+    // More tiles than a card has blocks, so that each block goes round its loop and its rings.
+    Recipe crowded() const {
+        const int64_t tokens = (kernel->rows + 2) / 3;
+        Numbers keys;
+        for (int64_t n = 0; n < (is_mla() ? 140 : 300); n++)
+            keys.push_back(tokens + n * 37 % (n % 10 == 0 ? 700 : 90));
+        return plain().with(&R::kv_lens, keys).queries(Numbers(keys.size(), tokens));
+    }
+
+    std::vector<Recipe> attention_recipes() const {
+        std::vector<Recipe> recipes{plain(), with_every_ability()};
+        if (family == kSimulators) return recipes;
+        if (can(kPagedKeys)) recipes.push_back(plain().pages_of(256).non_causal().with(&R::joined, true));
+        if (can(kFp8Cache)) recipes.push_back(plain().quantized(HALATION_F8_E5M2, Scales::head));
+        if (can(kContiguousKeys) && can(kSameTypeCache) && !is_mla()) {
+            const int64_t length = 2 * kernel->rows + 70;
+            recipes.push_back(plain()
+                                  .with(&R::keys, Keys::dense)
+                                  .with(&R::kv_lens, Numbers{length, length})
+                                  .queries({length, length})
+                                  .with(&R::layout, HALATION_BSHD));
+        }
+        if (family == kCards) recipes.push_back(crowded());
+        return recipes;
+    }
+
+    const Kernel *kernel = nullptr;
+};
+
+TEST_P(EveryKernel, AgreesWithTheReference) {
+    if (kernel->kind == KernelKind::attention) {
+        for (const Recipe &recipe : attention_recipes()) EXPECT_TRUE(computes(recipe, kernel->name));
+    } else if (kernel->kind == KernelKind::merge_states) {
+        EXPECT_TRUE(no_fault(MergeCase(kernel->type, {37, 3, 2, 136}).fault(target, kernel->name)));
+    } else {
+        Recipe recipe = paged({}).dims(kernel->key_dim, kernel->value_dim - 8).with(&R::type, kernel->type);
+        if (can(kFp8Cache)) recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::token);
+        EXPECT_TRUE(no_fault(AppendCase(recipe, 3, {40, -1, 7, 8}).fault(target, kernel->name)));
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(, EveryKernel, testing::ValuesIn(devices_and_kernels()), name_of_parameter);
+
+}  // namespace
+}  // namespace halation::tests
