@@ -2,3 +2,4 @@
 add_subdirectory(simulator)
 add_subdirectory(drivers)
 add_subdirectory(runtime)
+add_subdirectory(tool)

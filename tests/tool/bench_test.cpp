@@ -1,0 +1,66 @@
+// The benchmark's workloads and its program. Nothing here asserts a speed.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "bench/benchmark/workload.h"
+#include "runtime/error.h"
+#include "tests/tool/program.h"
+
+namespace halation::tests {
+namespace {
+
+using namespace benchmarks;
+
+Workload one(const std::string &specification) { return parse_workloads(specification).at(0); }
+
+TEST(Workloads, CountFlopsAndBytes) {
+    EXPECT_EQ(listed_workloads().size(), 30U);
+    EXPECT_EQ(one("P2").flops(), 2.0 * 4 * 16 * 4096 * 4096 * 128);
+    EXPECT_EQ(one("P2,causal=0").flops(), 2 * one("P2").flops());
+    EXPECT_EQ(one("D3").cache_bytes(), int64_t{1} << 30);
+    EXPECT_EQ(one("D7").cache_bytes(), int64_t{1} << 29);
+    EXPECT_EQ(one("M2").cache_bytes(), 64 * 4096 * 576 * 2);
+    EXPECT_EQ(one("X3").cache_bytes(), 64 * 128 * 8 * 64 * 2 * 2);
+}
+
+TEST(Workloads, ReadListsOfLengthsAndSweeps) {
+    const Workload mixed = one("q=7+2x1 keys=9+2x5");
+    EXPECT_EQ(mixed.q_lens, (std::vector<int64_t>{7, 1, 1}));
+    EXPECT_EQ(mixed.kv_lens, (std::vector<int64_t>{9, 5, 5}));
+    const std::vector<Workload> sweep = parse_workloads("D3,batch=1:8,page=1:16:64");
+    ASSERT_EQ(sweep.size(), 6U);
+    EXPECT_EQ(std::tuple(sweep[5].batch(), sweep[5].page, sweep[5].heads), std::tuple(8, 64, 32));
+    for (const char *bad :
+         {"D9,batch=1", "bach=1", "batch=0", "batch=3,keys=1+2", "dim=513", "type=int4", "keys=x"})
+        EXPECT_THROW(parse_workloads(bad), internal::Failure) << bad;
+}
+
+TEST(Bench, ChecksEveryKindOfWorkload) {
+    const Ending ending = run_program(
+        "halation_bench",
+        "--device cpu --once P7,batch=2,keys=70 D6,batch=2,keys=99 D5,keys=700+3x5 M3,keys=90+7,cache=e5m2 "
+        "X2,q=20+1,keys=50+70 X3,batch=2,keys=900 X4,keys=90,window=9 X6,batch=1,keys=1100 "
+        "keys=9+30,q=all,alibi=1,lse=1");
+    EXPECT_EQ(ending.status, 0) << ending.output;
+    EXPECT_EQ(std::count(ending.output.begin(), ending.output.end(), '\n'), 2 + 9) << ending.output;
+}
+
+TEST(Bench, ReportsAFailedRowAndGoesOn) {
+    const Ending ending = run_program("halation_bench", "--device cpu --seconds 0 heads=5/2 D1,keys=64");
+    EXPECT_EQ(ending.status, 1);
+    EXPECT_TRUE(ending.says("FAILED: q has 5 heads") && ending.says("cpu/D1+") && ending.says("%"))
+        << ending.output;
+    EXPECT_EQ(run_program("halation_bench", "Z9").status, 2);
+}
+
+TEST(Bench, TakesGoogleBenchmarksFlags) {
+    EXPECT_TRUE(run_program("halation_bench", "--benchmark_list_tests").says("cpu/X6/"));
+    const Ending json =
+        run_program("halation_bench", "--benchmark_filter=cpu/D1 --benchmark_format=json --seconds 0");
+    EXPECT_EQ(json.status, 0);
+    EXPECT_TRUE(json.says("\"share_of_ceiling\"")) << json.output;
+}
+
+}  // namespace
+}  // namespace halation::tests
