@@ -19,9 +19,9 @@ using benchmarks::Workload;
 using internal::text;
 using internal::TunedKernel;
 
-// The quickest of the first round meet the usual kernel again, in turns, since a machine's speed drifts.
+// The quickest of the first heat meet the usual kernel again, in turns, since a machine's speed drifts.
 constexpr size_t kFinalists = 3;
-constexpr int kRounds = 7;
+constexpr int kFirstRounds = 3, kFinalRounds = 9;
 
 struct Request {
     std::string output = "halation.profile", device;
@@ -74,7 +74,7 @@ std::vector<Contest> contests_on(const support::Target &target) {
 
 std::string label_of(const Entry &entry) {
     Fields fields = fields_of(words_of(entry.candidate->line));
-    return fields["schedule"] + " " + fields["parameters"];
+    return fields["schedule"] + " d" + fields["dims"] + " " + fields["parameters"];
 }
 
 std::string times(double speed) { return text(std::fixed, std::setprecision(2), speed, " x"); }
@@ -93,9 +93,9 @@ public:
     std::vector<Entry> rank(const Contest &contest) {
         std::vector<Entry> entries;
         for (const TunedKernel &candidate : contest.candidates) entries.push_back({&candidate});
-        race(contest, entries, 1);
+        race(contest, entries, kFirstRounds);
         if (entries.size() > kFinalists) entries.erase(entries.begin() + kFinalists, entries.end());
-        race(contest, entries, kRounds);
+        race(contest, entries, kFinalRounds);
         return entries;
     }
 
@@ -103,8 +103,8 @@ private:
     void race(const Contest &contest, std::vector<Entry> &entries, int rounds) {
         for (Entry &entry : entries) entry.speed = 1;
         for (const Workload &workload : contest.workloads) {
-            std::cout << (rounds > 1 ? "Timing the best again on " : "Timing ") << workload.description
-                      << '\n';
+            std::cout << (rounds == kFinalRounds ? "Timing the best again on " : "Timing ")
+                      << workload.description << '\n';
             for (size_t n = 0; n < entries.size(); n++) {
                 std::cout << "  [" << n + 1 << "/" << entries.size() << "] " << label_of(entries[n]) << ": "
                           << std::flush;
@@ -155,7 +155,7 @@ void tune(Request request) {
     std::vector<std::string> profile = read_profile(request.output);
     write_lines(request.output, profile);  // to fail now, rather than after the timing
     const support::Target target = target_for(request);
-    request.settings.seconds = request.settings.seconds.value_or(target.is_gpu() ? 0.02 : 0.15);
+    request.settings.seconds = request.settings.seconds.value_or(target.is_gpu() ? 0.02 : 0.1);
     request.settings.ceilings = false;
     Judge judge(target, request.settings);
     std::cout << "Speeds are relative to the usual kernel, on " << target.info().name << '\n';
@@ -189,7 +189,7 @@ int main(int argc, char **argv) try {
     app.add_option("--threads", request.settings.threads, "CPU threads; 0 is as many as the process may use")
         ->check(CLI::NonNegativeNumber);
     app.add_option("--seconds", request.settings.seconds,
-                   "Time spent on each timing; 0.02 on a GPU, 0.15 on a CPU");
+                   "Time spent on each timing; 0.02 on a GPU, 0.1 on a CPU");
     app.add_option("--least-gain", request.least_gain, "The speed at which a candidate is chosen; 1.03");
     CLI11_PARSE(app, argc, argv);
     halation::tuning::tune(request);

@@ -45,16 +45,36 @@ internal::KernelSet kernels_for(std::string device) {
     return set;
 }
 
-// The generator's arguments for the kernel that dispatch chooses without a profile.
-Fields usual_kernel(const internal::KernelSet &set, const Workload &workload) {
+Fields arguments_of(const internal::Kernel &kernel) {
+    static const Words kLines = read_lines(HALATION_KERNEL_ARGUMENTS);
+    for (const std::string &line : kLines)
+        if (Fields fields = fields_of(words_of(line)); fields["name"] == kernel.name) return fields;
+    refuse(HALATION_KERNEL_ARGUMENTS, " lacks ", kernel.name, "; configure the build again");
+}
+
+// The generator's arguments for the kernel that dispatch chooses without a profile, and for the other
+// tiles that it could have chosen.
+struct Start {
+    Fields usual;
+    std::vector<Fields> rivals;
+};
+
+Start start_for(const internal::KernelSet &set, const Workload &workload) {
     const halation_attention_args args = benchmarks::Problem(workload, support::Target{"cpu"}).args(0);
     const internal::AttentionCall call =
         internal::read_attention(args, internal::operation_of(args), internal::Pointers::optional);
     const int64_t rows = *std::max_element(workload.q_lens.begin(), workload.q_lens.end()) * call.group;
-    const std::string name = internal::choose_kernel(set, call, rows, nullptr).name;
-    for (const std::string &line : read_lines(HALATION_KERNEL_ARGUMENTS))
-        if (Fields kernel = fields_of(words_of(line)); kernel["name"] == name) return kernel;
-    refuse(HALATION_KERNEL_ARGUMENTS, " lacks ", name, "; configure the build again");
+    const internal::Kernel &usual = internal::choose_kernel(set, call, rows, nullptr);
+    const auto size_of = [](const internal::Kernel &kernel) {
+        return std::tuple(std::string(kernel.target), kernel.kind, kernel.type, kernel.key_dim,
+                          kernel.value_dim, kernel.rope_dim, kernel.abilities & internal::kUnaligned);
+    };
+    Start start{arguments_of(usual), {}};
+    for (const internal::Kernel *other : set.built_in)
+        if (other->rows != usual.rows && size_of(*other) == size_of(usual) &&
+            (internal::needed_abilities(call) & ~other->abilities) == 0)
+            start.rivals.push_back(arguments_of(*other));
+    return start;
 }
 
 // Every combination of the values in a space like "keys=32:64 stages=2:3", laid over `start`.
@@ -76,22 +96,39 @@ std::vector<Fields> combinations(const Fields &start, const Words &space) {
     return all;
 }
 
-std::vector<Words> spaces_for(const Request &request, const std::string &schedule) {
+std::vector<Words> spaces_for(const Request &request, const std::string &schedule, const Calls &calls) {
     std::vector<Words> spaces;
     for (const std::string &space : request.spaces) spaces.push_back(words_of(space, " ,"));
     if (!spaces.empty()) return spaces;
-    for (const std::string &line : read_lines(HALATION_TUNING_SPACES))
-        if (const Words words = words_of(line); !words.empty() && words.front() == schedule)
-            spaces.emplace_back(words.begin() + 1, words.end());
+    for (const std::string &line : read_lines(HALATION_TUNING_SPACES)) {
+        const Words words = words_of(line);
+        if (words.size() > 2 && words[0] == schedule && (words[1] == "any" || words[1] == calls.phase()))
+            spaces.emplace_back(words.begin() + 2, words.end());
+    }
     return spaces;
 }
 
+// A GPU kernel pads a smaller head dimension, so one of the exact size does less work.
+Fields without_padding(Fields kernel, const Workload &workload) {
+    if (device_of(kernel.at("architecture")) == "cpu" || workload.mla) return kernel;
+    kernel["dims"] = internal::text(workload.key_dim);
+    if (workload.value_dim != workload.key_dim) kernel["dims"] += internal::text("/", workload.value_dim);
+    return kernel;
+}
+
 // Profile lines. Those that differ least from the usual kernel come first.
-Words candidates_for(const Request &request, const Calls &calls, const Fields &usual) {
+Words candidates_for(const Request &request, const Workload &workload, const Start &known) {
+    const Fields &usual = known.usual;
+    const Calls calls = Calls::of(workload);
     Fields start = fields_of(words_of(usual.at("parameters"), ","));
     start["schedule"] = usual.at("schedule");
     std::multimap<ptrdiff_t, std::string> by_distance;
-    for (const Words &space : spaces_for(request, usual.at("schedule"))) {
+    if (request.spaces.empty()) {
+        for (const Fields &rival : known.rivals) by_distance.emplace(0, profile_line(calls, rival));
+        if (const Fields exact = without_padding(usual, workload); exact != usual)
+            by_distance.emplace(0, profile_line(calls, exact));
+    }
+    for (const Words &space : spaces_for(request, usual.at("schedule"), calls)) {
         // Another schedule has other parameters.
         const Fields from = fields_of(space).count("schedule") != 0 ? Fields() : start;
         for (Fields parameters : combinations(from, space)) {
@@ -138,10 +175,10 @@ void plan(const Request &request) {
     for (const auto &[specification, place] : shapes_of(request)) {
         try {
             for (const Workload &workload : benchmarks::parse_workloads(specification)) {
-                const Fields usual = usual_kernel(set, workload);
-                const Words lines = candidates_for(request, Calls::of(workload), usual);
+                const Start start = start_for(set, workload);
+                const Words lines = candidates_for(request, workload, start);
                 std::cout << workload.description << ": " << lines.size() << " candidates against "
-                          << usual.at("name") << '\n';
+                          << start.usual.at("name") << '\n';
                 for (const std::string &line : lines)
                     if (std::count(profile.begin(), profile.end(), line) == 0) profile.push_back(line);
             }

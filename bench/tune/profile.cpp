@@ -31,9 +31,8 @@ Calls Calls::of(const benchmarks::Workload &workload) {
 }
 
 std::string profile_line(const Calls &calls, const Fields &kernel) {
-    std::string line =
-        text("target=", kernel.at("architecture"), " phase=", calls.prefill ? "prefill" : "decode",
-             " head_dim=", calls.head_dim, " group=", calls.group);
+    std::string line = text("target=", kernel.at("architecture"), " phase=", calls.phase(),
+                            " head_dim=", calls.head_dim, " group=", calls.group);
     for (const char *name : {"type", "generator", "dims", "options", "schedule", "parameters"})
         if (!kernel.at(name).empty()) line += text(" ", name, "=", kernel.at(name));
     return line;

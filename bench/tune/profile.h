@@ -20,6 +20,7 @@ struct Calls {
     int64_t head_dim, group;
     bool prefill;
 
+    const char *phase() const { return prefill ? "prefill" : "decode"; }
     // Refuses a workload that mixes decode and prefill.
     static Calls of(const benchmarks::Workload &workload);
 };

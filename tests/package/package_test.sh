@@ -204,7 +204,7 @@ test_tuning() {
     # With no gain asked for, a candidate wins. It replaces the line for the same calls, and no other.
     { cat "$here/candidates.profile"; tail -n 1 "$here/candidates.profile" | sed 's/group=3/group=5/'; } >profile
     run "$tuner" --output profile --seconds 0.002 --least-gain 0
-    expect '\[2/2\] cpu_decode keys=16,rows=2: [0-9.]+ x.*Chose cpu_decode'
+    expect '\[2/2\] cpu_decode d512 keys=16,rows=2: [0-9.]+ x.*Chose cpu_decode'
     run read_profile profile
     [[ $(grep -c group=3 output) == 1 && $(grep -c group=5 output) == 1 ]] || fail "the wrong lines were kept"
     run "$tuner" --output profile --seconds 0.002 --least-gain 1000
