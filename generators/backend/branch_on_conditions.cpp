@@ -131,6 +131,32 @@ void skip_unwanted_stores(std::vector<Op> &ops) {
     }
 }
 
+// Puts each run of operations that only some warps compute under one branch.
+void branch_on_warps(Program &program) {
+    std::vector<Op> rewritten;
+    int previous = 0;
+    for (const Op &op : program.body) {
+        const std::set<std::string> written = op.writes();
+        const int count = written.empty() ? 0 : program.tiles.at(*written.begin()).directives.only_warps;
+        if (count == 0)
+            for (const std::string &name : op.reads())
+                if (const Tile &read = program.tiles.at(name);
+                    read.directives.only_warps > 0 && !read.shared && read.per_step)
+                    refuse(name, "only some warps compute it, so the others must read it from shared memory");
+        // Reading a shared tile that the run wrote needs a barrier, which must stand between two branches.
+        const auto follows_write = [&](const std::string &name) {
+            return program.tiles.at(name).shared && rewritten.back().writes().count(name) != 0;
+        };
+        const std::set<std::string> reads = op.reads();
+        if (count > 0 && count == previous && std::none_of(reads.begin(), reads.end(), follows_write))
+            rewritten.back().body.push_back(op);
+        else
+            rewritten.push_back(count > 0 ? only_if(warp_variable() < count, op) : op);
+        previous = count;
+    }
+    program.body = rewritten;
+}
+
 }  // namespace
 
 void branch_on_conditions(Program &program) {
@@ -147,6 +173,7 @@ void branch_on_conditions(Program &program) {
             else
                 op = branch_if_scalar(op);
         }
+    branch_on_warps(program);
     skip_unwanted_stores(program.steps.defined() ? program.after : program.before);
 }
 

@@ -69,7 +69,12 @@ public:
     // too small to matter.
     void fuse_offset(const Halide::Func &f) { of(f).fused_offset = true; }
 
+    // Only the first `count` warps compute f inside the loop. The others get what they need of it through
+    // shared memory.
+    void only_on_warps(const Halide::Func &f, int count) { of(f).only_warps = count; }
+
     struct OfFunc {
+        int only_warps = 0;
         bool carried = false, delayed = false, usually_true = false, usually_unscaled = false,
              fused_offset = false;
         std::optional<Matmul> matmul;

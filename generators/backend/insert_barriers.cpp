@@ -14,6 +14,11 @@ struct Touched {
     bool operator==(const Touched &other) const { return read == other.read && written == other.written; }
 };
 
+// Only such a branch can hold a barrier.
+bool is_taken_by_all(const Op &op) {
+    return op.kind == Kind::branch && op.axes.empty() && is_scalar(op.where, {{"warp", 0, {}}});
+}
+
 class Inserter {
 public:
     explicit Inserter(const Program &program) : program_(program) {}
@@ -22,8 +27,7 @@ public:
         for (size_t n = 0; n < ops.size(); n++) {
             if (ops[n].kind == Kind::loop) {
                 rewrite_loop(ops[n], touched);
-            } else if (ops[n].kind == Kind::branch && is_scalar(ops[n].where, ops[n].axes) &&
-                       ops[n].axes.empty()) {
+            } else if (is_taken_by_all(ops[n])) {
                 Touched other = touched;
                 rewrite(ops[n].body, touched);
                 rewrite(ops[n].otherwise, other);

@@ -48,6 +48,8 @@ bool Program::has_producer() const {
 
 Expr step_variable() { return axis_variable("step"); }
 
+Expr warp_variable() { return axis_variable("warp"); }
+
 Expr axis_variable(const std::string &name) { return Variable::make(Halide::Int(32), name); }
 
 Expr read_tile(const Tile &tile, const std::vector<Expr> &coordinates) {

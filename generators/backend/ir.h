@@ -126,6 +126,7 @@ struct Program {
 constexpr int kProducerWarps = 4;
 
 Expr step_variable();
+Expr warp_variable();
 Expr axis_variable(const std::string &name);
 Expr read_tile(const Tile &tile, const std::vector<Expr> &coordinates);
 // Null unless the expression is itself a read of a tile, whose name is then tile_name(read).

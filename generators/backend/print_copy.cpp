@@ -186,9 +186,6 @@ private:
         out_.line("const ", element_, " *const line = from_lane(lines[", line_register, "], int(",
                   lines_are_rows() ? "row" : "column", " % ", lanes_, "));");
     }
-    std::string destination() const {
-        return out_.shared_address(tile_, text("warp * ", rows_, " + row"), "column");
-    }
 
     void print_pieces() {
         const Printer::Block loops(out_);
@@ -211,14 +208,29 @@ private:
         lines_are_rows() ? each_row() : each_column();
         locate(lines_are_rows() ? text("pass * ", rows_at_once(), " / ", lanes_) : "0");
         lines_are_rows() ? each_column() : each_row();
-        move_piece(rows_ % rows_at_once() == 0 ? "" : text("row < ", rows_), destination(),
-                   "line + " + offset_across(), "[pass][c]");
+        // Spelling out the constant parts of both addresses lets the compiler fold them into the instruction.
+        const std::string first_row = text("pass * ", rows_at_once());
+        const std::string to = text(
+            out_.shared_address(
+                tile_, text("warp * ", rows_, " + ", first_row, " % 8 + lane / ", lanes_in_row_), "column"),
+            " + ", first_row, " / 8 * ", 8 * tile_.panel_width());
+        std::string from = "line + " + offset_across();
+        if (!checked_) {
+            out_.at_coordinate(other_axis(), text("lane % ", lanes_in_row_, " * ", piece_));
+            from = text("line + ", offset_across(), " + c * ", lanes_in_row_ * piece_);
+            out_.at_coordinate(other_axis(), "column");
+        }
+        move_piece(rows_ % rows_at_once() == 0 ? "" : text("row < ", rows_), to, from, "[pass][c]");
     }
 
     // Whether a copy may go in pieces has two parts. This one is the same for every step.
     void declare_whole_across() {
         if (expr_uses_var(where_, line_axis().name))
             refuse(op_.tile, "its condition may not depend on its lines");
+        for (const Expr &index : at_)
+            if (!is_of_line(index) && expr_uses_var(index, "step"))
+                refuse(op_.tile,
+                       "its pieces may be unaligned, and then only its lines may move from step to step");
         out_.line("bool ", op_.tile, "_whole = true;");
         const Printer::Block loop(out_);
         out_.open("TILE_UNROLL_BY(1) for (uint32_t n = 0; n < ", other_axis().extent, "; n += ", lanes_, ")");
@@ -246,8 +258,10 @@ private:
         out_.line("const uint32_t row = (first + lane) / ", width, ", column = (first + lane) % ", width,
                   ";");
         locate("0");
-        out_.line("if (row < ", rows_, ") store_shared(", destination(), ", ", out_.print(where_),
-                  " ? load_global<", element_, ">(line + ", offset_across(), ") : ", element_, "{});");
+        out_.line("if (row < ", rows_, ") store_shared(",
+                  out_.shared_address(tile_, text("warp * ", rows_, " + row"), "column"), ", ",
+                  out_.print(where_), " ? load_global<", element_, ">(line + ", offset_across(),
+                  ") : ", element_, "{});");
         out_.close();
     }
 

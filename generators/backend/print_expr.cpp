@@ -108,6 +108,7 @@ std::string Printer::print_divisor(const Expr &divisor) {
 
 std::string Printer::print_variable(const Variable *variable) {
     if (variable->name == "step") return step_;
+    if (variable->name == "warp") return "int32_t(warp)";
     if (const auto place = places_.find(variable->name); place != places_.end())
         return place->second.coordinate;
     std::smatch parts;

@@ -12,6 +12,18 @@ void choose(ScheduleContext &context) {
                        rows / 16 * given.integer("column_groups", 1), 1);
 }
 
+// Groups that split a block's keys would each read all the queries from shared memory, which then limits
+// their speed. So the first computes all the weights, and hands them over.
+void score_on_first_warps(AttentionPipeline &p, tile::Directives &tiles, int warps) {
+    algorithm::OnlineSoftmax &s = p.softmax;
+    for (const Halide::Func &step : p.logits.steps) tiles.only_on_warps(step, warps);
+    for (const Halide::Func &stage :
+         {p.score, s.block_peak, s.peak, s.decay, s.weight, s.share, s.block_sum, s.last_peak, s.total})
+        tiles.only_on_warps(stage, warps);
+    for (Halide::Func for_all : {s.decay, p.normalized.value().factor})
+        for_all.store_in(Halide::MemoryType::GPUShared);
+}
+
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     tile::Directives &tiles = context.tiles;
@@ -26,10 +38,12 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     if (given.integer("hold_queries", 0) != 0) gpu::hold_queries(p);
 
     const int column_groups = given.integer("column_groups", 1);
+    const int row_warps = context.tiling.rows / 16;
+    const bool one_scorer = column_groups > 1 && given.integer("one_scorer", 0) != 0;
     if (column_groups > 1) p.softmax.share.store_in(Halide::MemoryType::GPUShared);
-    const tile::Matmul matmul{"wgmma", 1, context.tiling.rows / 16, column_groups};
-    tiles.tile_matmul(p.score, matmul);
-    tiles.tile_matmul(p.softmax.block_mix, matmul);
+    if (one_scorer) score_on_first_warps(p, tiles, row_warps);
+    tiles.tile_matmul(p.score, {"wgmma", 1, row_warps, one_scorer ? 1 : column_groups});
+    tiles.tile_matmul(p.softmax.block_mix, {"wgmma", 1, row_warps, column_groups});
 
     // One block's softmax runs while the block before it is mixed in, and while the other group multiplies.
     if (given.integer("overlap", 1) != 0) tiles.delay(p.softmax.mix);
