@@ -141,9 +141,14 @@ private:
             append(body, {barrier, fetch(step + 1, Kind::load_ahead)});
         } else if (ahead > 0) {
             out.push_back(loop_over(0, ahead, {fetch(step), commit}));
-            body = {counting(Kind::wait_copies, ahead - 1), barrier, fetch(step + ahead), commit};
-        } else if (looks_ahead) {
-            body = {barrier, fetch(step), commit, counting(Kind::wait_copies, 0), barrier};
+        }
+        if (looks_ahead && body.empty()) {
+            // Copying before the wait keeps one more step in flight, for one more barrier. A lone warp's is
+            // free.
+            if (ahead == 0 || program_.directives.warps == 1)
+                body = {barrier, fetch(step + ahead), commit, counting(Kind::wait_copies, ahead), barrier};
+            else
+                body = {counting(Kind::wait_copies, ahead - 1), barrier, fetch(step + ahead), commit};
         }
         if (!item_copies_.empty()) append(out, {counting(Kind::wait_copies, ahead), barrier});
         append(out, program_.before);
