@@ -63,8 +63,9 @@ Call::Call(const Target &target, Case made, const char *kernel)
     args.lse = mirror_.place(args.lse);
     context.kernel = kernel;
     // If the arguments are bad, that is for the call itself to say.
-    if (halation_attention_workspace(&args, &context, &context.workspace_bytes) != HALATION_OK) return;
-    if (context.workspace_bytes > 0) workspace_ = attach_workspace(target, args, context);
+    size_t bytes = 0;
+    if (halation_attention_workspace(&args, &context, &bytes) == HALATION_OK && bytes > 0)
+        workspace_ = attach_workspace(target, args, context);
 }
 
 void Call::switch_to(Case next) {
