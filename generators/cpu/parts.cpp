@@ -84,12 +84,10 @@ Part Parts::gather(bool keys) const {
                 to(d, j) = (keys ? operands.keys : operands.values).stored(d, j, 0);
                 write_to_scratch(to, {extent("width", kChunk), extent("height")});
                 const int piece = 16 / bytes;
-                if (keys) {
-                    for (const int run : {piece, internal::kNoWindow})
-                        to.specialize(in.key_run == run).vectorize(d, piece);
-                } else {
-                    to.vectorize(d, piece).specialize(in.v.dim(0).stride() == 1);
-                }
+                if (keys)
+                    to.specialize(in.key_run == piece).vectorize(d, piece).unroll(d, kChunk / piece);
+                else
+                    to.vectorize(d, 8);
                 return Pipeline(to);
             }};
 }

@@ -17,7 +17,7 @@ public:
 
     // The page, slot and offsets of each of a block's `height` keys, for KV head 0.
     Part locate() const;
-    // Copies `height` keys or values of any layout into rows of `width` channels, padded with zeros.
+    // Copies `height` keys or values of the blocked layout into rows of `width` channels, padded with zeros.
     Part gather_keys() const { return gather(true); }
     Part gather_values() const { return gather(false); }
     // Copies `height` rows of queries to rows of `width` channels that are key_chunks chunks apart.

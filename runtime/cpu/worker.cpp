@@ -164,17 +164,23 @@ std::array<Worker::Rows, 2> Worker::rows_of(const Located &block, int32_t head) 
     return {{{first(call_.k), block.key_offsets}, {first(call_.v), block.value_offsets}}};
 }
 
-std::array<Worker::Rows, 2> Worker::gather() {
-    frame_.height = plan_->kernel->key_block;
-    const auto copy = [&](CpuAttentionCode::Part part, const Rows &to, int32_t channels) {
+std::array<Worker::Rows, 2> Worker::gather(const std::array<Rows, 2> &cached) {
+    const int64_t keys = frame_.height = plan_->kernel->key_block;
+    const auto copy = [&](CpuAttentionCode::Part part, const Rows &from, int32_t dim, const Rows &to) {
+        const int64_t width = frame_.width = padded_channels(dim), bytes = cache_bytes_;
+        if (call_.blocked == 0 && width == dim) return from;
+        for (int64_t key = 0; key < keys; key++) to.offsets[key] = key * width;
         frame_.to = {to.first};
-        frame_.width = channels;
-        part(frame_);
-        for (int64_t key = 0; key < frame_.height; key++) to.offsets[key] = key * channels;
+        if (call_.blocked != 0)
+            part(frame_);
+        else
+            for (int64_t key = 0; key < keys; key++)
+                std::memcpy(to.first + key * width * bytes, from.first + from.offsets[key] * bytes,
+                            dim * bytes);
         return to;
     };
-    return {copy(code_->gather_keys, buffers_.gathered_keys, key_channels_),
-            copy(code_->gather_values, buffers_.gathered_values, value_channels_)};
+    return {copy(code_->gather_keys, cached[0], call_.key_dim, buffers_.gathered_keys),
+            copy(code_->gather_values, cached[1], call_.value_dim, buffers_.gathered_values)};
 }
 
 void Worker::pack(const Rows &keys, const Rows &values) {
@@ -200,6 +206,10 @@ void Worker::pack(const Rows &keys, const Rows &values) {
 
 void Worker::fold_blocks(int32_t first_key, int32_t blocks) {
     const int32_t keys = plan_->kernel->key_block;
+    if (must_gather(call_)) {  // for the padding
+        std::fill_n(buffers_.gathered_keys.first, keys * key_channels_ * cache_bytes_, std::byte{});
+        std::fill_n(buffers_.gathered_values.first, keys * value_channels_ * cache_bytes_, std::byte{});
+    }
     locate(first_key, buffers_.located[0]);
     for (int32_t block = 0; block < blocks; block++, first_key += keys) {
         const bool last = block + 1 == blocks;
@@ -211,7 +221,8 @@ void Worker::fold_blocks(int32_t first_key, int32_t blocks) {
         frame_.key_slots = {here.slots};
         for (int32_t head = 0; head < heads_; head++) {
             frame_.kv_head = first_head_ + head;
-            const auto [key_rows, value_rows] = must_gather(call_) ? gather() : rows_of(here, head);
+            const auto [key_rows, value_rows] =
+                must_gather(call_) ? gather(rows_of(here, head)) : rows_of(here, head);
             const auto [next_keys, next_values] =
                 head + 1 < heads_ ? rows_of(here, head + 1) : rows_of(next, 0);
             frame_.key_rows = {key_rows.first};

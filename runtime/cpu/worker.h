@@ -53,7 +53,7 @@ private:
     void fold_blocks(int32_t first_key, int32_t blocks);
     void locate(int32_t first_key, const Located &to);
     std::array<Rows, 2> rows_of(const Located &block, int32_t head) const;
-    std::array<Rows, 2> gather();
+    std::array<Rows, 2> gather(const std::array<Rows, 2> &cached);
     void pack(const Rows &keys, const Rows &values);
     int32_t list_lines(const Rows &keys, const Rows &values);
     void fold_tiles(int32_t head, int32_t next_lines);

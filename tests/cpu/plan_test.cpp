@@ -1,0 +1,131 @@
+#include "runtime/cpu/plan.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <tuple>
+
+namespace halation::internal {
+namespace {
+
+void no_part(const AttentionFrame & /*frame*/) {}
+
+CpuAttentionCode code(bool packs) {
+    CpuAttentionCode made{};
+    made.pack_keys = packs ? no_part : nullptr;
+    made.query_bytes = made.packed_bytes = 4;
+    return made;
+}
+
+// 32 query heads on 8 KV heads of 128 channels, in an nhd cache.
+class Planning : public testing::Test {
+protected:
+    struct Sizes {
+        int32_t tokens, keys;
+    };
+
+    const Plan &plan(const std::vector<Sizes> &requests, int32_t threads) {
+        q_indptr_ = {0};
+        kv_lens_.clear();
+        for (const Sizes &sizes : requests) {
+            q_indptr_.push_back(q_indptr_.back() + sizes.tokens);
+            kv_lens_.push_back(sizes.keys);
+        }
+        call.type = call.cache_type = HALATION_BF16;
+        call.paged = 1;
+        call.kv_heads = 8;
+        call.group = Divisor::of(4);
+        call.key_dim = call.value_dim = 128;
+        call.k.stride[3] = 128;
+        call.k.stride[1] = 1024;
+        call.scale = 1;
+        call.lengths = {q_indptr_.data(), nullptr,
+                        kv_lens_.data(),  nullptr,
+                        nullptr,          static_cast<int32_t>(requests.size()),
+                        q_indptr_.back(), kMaxLength,
+                        kMaxLength,       0};
+        plan_.make(call, KernelSet({"test"}, {table_.data(), table_.size()}, 3), nullptr, threads);
+        return plan_;
+    }
+
+    static const RequestPlan &of_request(const Plan &plan, int32_t index) {
+        return *std::find_if(plan.requests.begin(), plan.requests.end(),
+                             [&](const RequestPlan &each) { return each.index == index; });
+    }
+
+    void SetUp() override { call.window_left = kNoWindow; }
+
+    AttentionCall call{};
+
+private:
+    const CpuAttentionCode in_place_ = code(false), packing_ = code(true);
+    const Kernel narrow_{
+        "narrow", "test", nullptr, {},        KernelKind::attention, HALATION_BF16, 512, 512, 0,
+        4,        32,     ~0U,     &in_place_};
+    const Kernel wide_{"wide", "test", nullptr, {},       KernelKind::attention, HALATION_BF16, 512, 512, 0,
+                       24,     64,     ~0U,     &packing_};
+    const std::array<const Kernel *, 2> table_{&narrow_, &wide_};
+    std::vector<int32_t> q_indptr_, kv_lens_;
+    Plan plan_;
+};
+
+TEST_F(Planning, TasksCoverEveryRowAndHeadOnce) {
+    const Plan &made = plan({{1, 50000}, {0, 9}, {700, 900}, {3, 0}, {20, 30000}}, 16);
+    std::set<std::tuple<int32_t, int32_t, int32_t, int32_t>> seen;
+    for (int64_t number = 0; number < made.tasks; number++) {
+        const Task task = made.task(number);
+        ASSERT_TRUE(task.band >= 0 && task.band < task.plan->bands && task.run < task.plan->runs &&
+                    task.piece < task.plan->pieces);
+        seen.emplace(task.plan->index, task.band, task.run, task.piece);
+    }
+    EXPECT_EQ(static_cast<int64_t>(seen.size()), made.tasks);
+    ASSERT_EQ(made.requests.size(), 4U);
+    for (const RequestPlan &each : made.requests) {
+        EXPECT_EQ(each.bands, divide_up(each.request.q_len * 4, each.band_rows));
+        EXPECT_EQ(each.runs, divide_up(8, each.run_heads));
+        EXPECT_EQ(each.band_rows % each.kernel->rows, 0);
+    }
+}
+
+TEST_F(Planning, EachRequestGetsItsOwnTile) {
+    const Plan &made = plan({{1, 1000}, {512, 1000}}, 4);
+    EXPECT_STREQ(of_request(made, 0).kernel->name, "narrow");
+    EXPECT_STREQ(of_request(made, 1).kernel->name, "wide");
+}
+
+TEST_F(Planning, AShortDecodeWakesNoThread) { EXPECT_EQ(plan({{1, 64}}, 64).threads, 1); }
+
+TEST_F(Planning, ALongDecodeIsSplitOverAllThreadsAndStillReadsWholePages) {
+    const Plan &made = plan({{1, 32768}}, 16);
+    EXPECT_EQ(made.threads, 16);
+    EXPECT_GE(made.requests[0].pieces, 16);
+    EXPECT_EQ(made.requests[0].run_heads, 8);
+}
+
+TEST_F(Planning, AWindowCostsItsWidthAndNotTheLength) {
+    call.window_left = 63;
+    EXPECT_EQ(plan({{1, 1 << 20}}, 64).threads, 1);
+}
+
+TEST_F(Planning, MemoryForSplitsDoesNotFollowTheLengths) {
+    for (const int32_t tokens : {1, 16, 300, 100000})
+        for (const int32_t keys : {100000, 100000000})
+            EXPECT_LE(plan({{tokens, keys}}, 16).partial_floats * 4, 16 << 20) << tokens << " by " << keys;
+}
+
+TEST_F(Planning, InvariantSplitsDependOnTheRequestAlone) {
+    call.batch_invariant = 1;
+    for (const Sizes &sizes : {Sizes{1, 9000}, Sizes{30, 9000}, Sizes{200, 9000}}) {
+        const RequestPlan alone = plan({sizes}, 1).requests[0];
+        for (const RequestPlan &other :
+             {RequestPlan(plan({sizes}, 200).requests[0]), of_request(plan({sizes, {900, 70000}}, 7), 0)}) {
+            EXPECT_EQ(other.pieces, alone.pieces);
+            EXPECT_TRUE(alone.pieces == 1 || other.band_rows == alone.band_rows);
+        }
+    }
+}
+
+}  // namespace
+}  // namespace halation::internal
