@@ -49,7 +49,7 @@ install(DIRECTORY generators runtime schedules DESTINATION "${source_folder}" CO
   FILES_MATCHING PATTERN *.h PATTERN kernels.cmake PATTERN include EXCLUDE PATTERN validation EXCLUDE)
 set(scripts compilers cpu_kernels gpu_kernels halation_add_kernels halide kernels show_kernel user_kernels)
 list(TRANSFORM scripts REPLACE .+ cmake/\\0.cmake)
-install(FILES ${scripts} DESTINATION "${source_folder}/cmake" COMPONENT generators OPTIONAL)
+install(FILES ${scripts} DESTINATION "${source_folder}/cmake" COMPONENT generators)
 
 # ---- tools ----
 

@@ -6,8 +6,8 @@
 # Each family of targets defines _halation_compile_<family>(sources generator target folder kernel...),
 # which sets `sources` to files that define halation::internal::<kernel> for each kernel.
 include_guard(GLOBAL)
-include("${CMAKE_CURRENT_LIST_DIR}/cpu_kernels.cmake" OPTIONAL)
-include("${CMAKE_CURRENT_LIST_DIR}/gpu_kernels.cmake" OPTIONAL)
+include("${CMAKE_CURRENT_LIST_DIR}/cpu_kernels.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/gpu_kernels.cmake")
 
 function(_halation_family family target)
   if(target MATCHES "^sm_")
@@ -54,18 +54,24 @@ function(_halation_read_group kernels name)
   set(${kernels} ${found} PARENT_SCOPE)
 endfunction()
 
-# Sets `kernels` to the names of all the kernels in the list that follows.
-function(_halation_read_list kernels)
+# Sets `kernels` to the names that the function `reader` finds in the groups that follow.
+function(_halation_read_groups kernels reader)
   set(names "")
   set(group "")
   foreach(word IN LISTS ARGN ITEMS KERNEL)
     if(NOT word STREQUAL "KERNEL")
       list(APPEND group "${word}")
     elseif(group)
-      _halation_read_group(names ${group})
+      cmake_language(CALL ${reader} names ${group})
       set(group "")
     endif()
   endforeach()
+  set(${kernels} ${names} PARENT_SCOPE)
+endfunction()
+
+# Sets `kernels` to the names of all the kernels in the list that follows.
+function(_halation_read_list kernels)
+  _halation_read_groups(names _halation_read_group ${ARGN})
   set(${kernels} ${names} PARENT_SCOPE)
 endfunction()
 

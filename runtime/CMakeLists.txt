@@ -2,7 +2,6 @@
 find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp validation/*.cpp cpu/*.cpp gpu/*.cpp)
-include(stand_ins.cmake)
 add_library(halation_objects OBJECT ${sources})
 target_link_libraries(halation_objects PRIVATE halation_runtime_headers)
 set_source_files_properties(api.cpp PROPERTIES COMPILE_DEFINITIONS HALATION_VERSION="${PROJECT_VERSION}")

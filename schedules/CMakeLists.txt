@@ -6,9 +6,7 @@ target_include_directories(halation_runtime_headers INTERFACE "${PROJECT_SOURCE_
 target_compile_features(halation_runtime_headers INTERFACE cxx_std_17)
 
 foreach(family cpu gpu cuda amdgpu)
-  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${family}/CMakeLists.txt")
-    add_subdirectory(${family})
-  endif()
+  add_subdirectory(${family} EXCLUDE_FROM_ALL)
 endforeach()
 
 include("${PROJECT_SOURCE_DIR}/cmake/omitted_kernels.cmake")

@@ -100,7 +100,7 @@ public:
     }
 
 private:
-    void expect_shape(Shape shape, const char *form) const;
+    void expect_shape(Shape wanted, const char *form) const;
     void expect_addressable(LastStride last) const;
 
     const char *name_;

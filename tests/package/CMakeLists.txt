@@ -1,5 +1,12 @@
 # Uses Halation as another project would: installed and then moved, from an archive, and by FetchContent.
 # Each test is a function of package_test.sh.
+get_property(needed GLOBAL PROPERTY halation_built_kernels)
+list(FILTER needed INCLUDE REGEX "^(x86_64|avx2|avx512|neon)_(prefill|merge).*_bf16_")
+if(NOT needed MATCHES "prefill" OR NOT needed MATCHES "merge")
+  message(STATUS "Leaving out the package's tests: their examples need a CPU's bf16 kernels")
+  return()
+endif()
+
 set(environment "SOURCE=${PROJECT_SOURCE_DIR}" "BUILD=${PROJECT_BINARY_DIR}" "SCRATCH=${CMAKE_CURRENT_BINARY_DIR}/scratch"
   "CMAKE=${CMAKE_COMMAND}" "CPACK=${CMAKE_CPACK_COMMAND}" "CC=${CMAKE_C_COMPILER}" "CXX=${CMAKE_CXX_COMPILER}"
   "CMAKE_GENERATOR=${CMAKE_GENERATOR}" "LIBDIR=${CMAKE_INSTALL_LIBDIR}" "HALIDE_DIR=${HALATION_HALIDE_DIR}"

@@ -97,6 +97,8 @@ test_schedule() {
     build
     run env CUDA_VISIBLE_DEVICES= build/schedule
     expect "dispatch chose ${cpu}_mine_bf16_d128: the program's own kernel.* ${cpu}_prefill[^:]*: relative difference"
+    run build/schedule  # on a card, if there is one
+    expect "dispatch chose [a-z0-9_]+_mine_bf16_d128"
     build --target my_cpu_kernels_show >output
     expect "${cpu}_mine_bf16_d128.stmt.*produce score"
     ! cmp -s "build/my_cpu_kernels.kernels/$cpu/${cpu}_mine_bf16_d128.stmt" \
