@@ -12,7 +12,7 @@ target_link_libraries(halation_runtime_tests PRIVATE halation_test_cases halatio
 target_compile_options(halation_runtime_tests PRIVATE -O0)
 
 set(devices cuda hip)
-foreach(target IN LISTS HALATION_RESOLVED_TARGETS)
+foreach(target IN LISTS HALATION_TARGETS)
   if(NOT target MATCHES "^(sm_|gfx)")
     list(APPEND devices cpu_${target})
   elseif(TARGET halation_simulator)
