@@ -17,6 +17,17 @@ find_program(HALATION_AMDGPU_CLANG
     clang++-15 clang++
   DOC "The compiler for AMDGPU kernels")
 
+# Sets `command` to what makes a code object for `target`, up to its input and output. It suits hipcc too.
+function(_halation_amdgpu_command command target)
+  # The first lld on the PATH may be older than this clang's own.
+  execute_process(COMMAND "${HALATION_AMDGPU_CLANG}" --print-resource-dir OUTPUT_VARIABLE resources
+    OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  cmake_path(SET tools NORMALIZE "${resources}/../../../bin")
+  # ROCm before 6.2 cannot load a code object of a later version than 5.
+  set(${command} "${HALATION_AMDGPU_CLANG}" "-B${tools}" -c -x hip --offload-arch=${target} -mcode-object-version=5
+    --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc PARENT_SCOPE)
+endfunction()
+
 # Sets `problem` to why a GPU target cannot be built here, or to nothing.
 function(_halation_compiler_problem problem target)
   set(${problem} "" PARENT_SCOPE)
@@ -35,8 +46,8 @@ function(_halation_compiler_problem problem target)
       return()
     endif()
     # This also links, which needs lld.
-    execute_process(COMMAND "${HALATION_AMDGPU_CLANG}" -x hip --offload-arch=${target} -mcode-object-version=5
-      --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc /dev/null
+    _halation_amdgpu_command(compile ${target})
+    execute_process(COMMAND ${compile} /dev/null
       -o "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/halation_probe.co" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
     if(failed)
       set(${problem} "${HALATION_AMDGPU_CLANG} is too old for it, or lacks lld (set HALATION_AMDGPU_CLANG)"

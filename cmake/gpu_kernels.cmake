@@ -1,6 +1,7 @@
 # Compiles GPU kernels: the generator prints source, the vendor's compiler makes an image of a few kernels
 # at a time, and a small C++ file embeds that image beside the kernels' table entries.
 include_guard(GLOBAL)
+include("${CMAKE_CURRENT_LIST_DIR}/compilers.cmake")
 
 # A compiler run has a fixed cost of about a second, and a batch is rebuilt whole.
 set(HALATION_GPU_BATCH 4 CACHE STRING "How many GPU kernels one run of the compiler builds")
@@ -74,12 +75,12 @@ function(_halation_compile_cuda sources generator target folder)
 endfunction()
 
 function(_halation_compile_amdgpu sources generator target folder)
-  find_program(HALATION_AMDGPU_CLANG NAMES amdclang++ clang++-22 HINTS /opt/rocm/bin REQUIRED)
-  # ROCm before 6.2 cannot load a code object of a later version than 5.
+  if(NOT HALATION_AMDGPU_CLANG)
+    message(FATAL_ERROR "${target} kernels need clang; set HALATION_AMDGPU_CLANG")
+  endif()
+  _halation_amdgpu_command(compile ${target})
   # Vectorizing pairs of floats, and hoisting constants out of the persistent loop, both cause spills.
-  set(compile "${HALATION_AMDGPU_CLANG}" -x hip -std=c++17 -O3 -w -fno-slp-vectorize -mllvm -disable-machine-licm
-    --offload-arch=${target} -mcode-object-version=5
-    --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc)
+  list(APPEND compile -std=c++17 -O3 -w -fno-slp-vectorize -mllvm -disable-machine-licm)
   _halation_compile_gpu(files ${generator} "${folder}" hip "${compile}" ${ARGN})
   set(${sources} ${files} PARENT_SCOPE)
 endfunction()

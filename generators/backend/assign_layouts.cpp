@@ -97,6 +97,13 @@ private:
         op.a.outer = along_m(instruction.operand_outer);
         op.b.outer = along_n(instruction.operand_outer);
         op.a.k = op.b.k = k.layout = along_k.cover(k.extent, how.interleave_k, 1, 1);
+        if (how.k_in_halves) {
+            if (instruction.operand_k.lane.count != 1 || how.interleave_k * how.widen_k != 1)
+                refuse(op.tile, "k_in_halves is for WMMA, with no interleave or widening of k");
+            // The lower half's k come first.
+            op.a.k = op.b.k = k.layout = Fragment{{}, 8, 1, 8}.cover(k.extent, 2, 1, 1);
+            op.a.k_in_halves = op.b.k_in_halves = true;
+        }
         for (int dimension = 0; dimension < 2; dimension++)
             require({op.tile, dimension}, op.axes[dimension].layout, instruction.name);
         for (const Operand *operand : {&op.a, &op.b}) {
@@ -106,7 +113,8 @@ private:
                 refuse(tile.name,
                        "an operand in registers must be 16-bit, and summed along its first dimension");
             tile.packed = true;
-            require({tile.name, 0}, operand->k, op.tile);
+            require({tile.name, 0},
+                    how.k_in_halves ? instruction.result_m.cover(k.extent, 1, 1, 1) : operand->k, op.tile);
             require({tile.name, 1}, operand->outer, op.tile);
         }
         if (instruction.asynchronous) check_warpgroup_matmul(op, how);

@@ -29,6 +29,9 @@ struct Matmul {
     // Joins this many fragments along k, so that a lane holds that many times the consecutive elements.
     // Any order of k gives the same sum, and this one lets it read both operands in wider pieces.
     int widen_k = 1;
+    // The operand in registers lies as a WMMA's result does, with alternate k in the two halves of the warp.
+    // They trade, since that instruction wants every k in both.
+    bool k_in_halves = false;
 };
 
 // How one dimension of a register tile that no Matmul touches is dealt to threads.

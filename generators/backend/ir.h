@@ -57,6 +57,7 @@ struct Operand {
     Expr value;           // 16 bits; it reads one element of the tile, and may convert it
     int k_dimension = 0;  // of the tile
     AxisLayout outer, k;
+    bool k_in_halves = false;  // see Matmul
 };
 
 enum class Kind {

@@ -50,7 +50,11 @@ void OperandReader::read(const std::string &name, int outer, int words, const st
         return matrices_outer_ > 0 ? read_matrices(name, outer, words) : read_vectors(name, outer, words);
     out_.unrolled("o", outer);
     out_.unrolled("w", words);
-    out_.line(name, "[o][w] = ", array_name(tile_.name), "[first_outer + o][first_word + w];");
+    const std::string row = array_name(tile_.name) + "[first_outer + o]";
+    if (!operand_.k_in_halves) return out_.line(name, "[o][w] = ", row, "[first_word + w];");
+    out_.line("const uint32_t own = ", row,
+              "[(first_word + w) / 8 * 4 + w % 4], other = shuffle_xor(own, 16);");
+    out_.line(name, "[o][w] = w / 4 % 2 == lane / 16 ? own : other;");
 }
 
 void OperandReader::read_matrices(const std::string &name, int outer, int words) {
@@ -87,14 +91,15 @@ void OperandReader::read_vectors(const std::string &name, int outer, int words) 
                      &across = k_is_inner_ ? operand_.outer : operand_.k;
     const int run = std::min(inner.run(), k_is_inner_ ? 2 * least_words_ : least_outer_);
     const int width = std::min(run, 16 / tile_.type.bytes());
-    const std::string bits = text("uint", tile_.type.bits(), "_t"),
-                      vector = text("Vector<", bits, ", ", width, ">");
+    // Whole words are loaded where possible, since compilers take narrower elements apart.
+    const int bits = tile_.type.bits(), per_word = std::min(width, 32 / bits);
+    const std::string vector = text("Vector<uint", bits * per_word, "_t, ", width / per_word, ">");
     const std::string first_k = "2 * first_word";
     const auto coordinate = [](const AxisLayout &layout, const std::string &reg) {
         return text(layout.warp.of("warp"), " + ", layout.lane.of("lane"), " + ",
                     layout.offset("(" + reg + ")"));
     };
-    out_.line(bits, " elements[", outer, "][", 2 * words, "];");
+    out_.line("uint32_t elements[", outer, "][", 2 * words, "];");
     {
         const Printer::Block loops(out_);
         out_.unrolled("row", k_is_inner_ ? outer : 2 * words);
@@ -109,11 +114,12 @@ void OperandReader::read_vectors(const std::string &name, int outer, int words) 
         out_.close();
         out_.unrolled("e", run);
         out_.line(k_is_inner_ ? "elements[row][start + e]" : "elements[start + e][row]", " = loaded[",
-                  inner.offset("e"), " / ", width, "].at[", inner.offset("e"), " % ", width, "];");
+                  inner.offset("e"), " / ", width, "].at[", inner.offset("e"), " % ", width, " / ", per_word,
+                  "] >> ", inner.offset("e"), " % ", per_word, " * ", bits, " & ", (1 << bits) - 1, ";");
     }
     out_.unrolled("o", outer);
     out_.unrolled("w", words);
-    out_.line("const uint32_t pair = elements[o][2 * w] | uint32_t{elements[o][2 * w + 1]} << 16;");
+    out_.line("const uint32_t pair = elements[o][2 * w] | elements[o][2 * w + 1] << 16;");
     out_.line(name, "[o][w] = ", out_.print_converted(operand_.value, "pair", "0"), ";");
 }
 

@@ -35,6 +35,11 @@ void print_synchronous(Printer &out, const Op &op) {
 
     if (op.overwrite) zero_accumulator(out, op);
     const Printer::Block loops(out);
+    if (instruction.operand_k.lane.count == 1) {
+        // Each lane reads every k, from so many addresses that keeping them between steps would spill.
+        out.open();
+        out.line("const uint32_t lane = lane_index();");
+    }
     out.open("TILE_UNROLL for (int k = 0; k < ", op.a.k.registers() / 2, "; k += ", words, ")");
     (streams_a ? b : a).read(streams_a ? "b" : "a", streams_a ? b_piece : a_piece, words, "0", "k");
     out.open("TILE_UNROLL for (int piece = 0; piece < ", (streams_a ? op.a : op.b).outer.registers(),

@@ -52,8 +52,14 @@ void print_vector_load(Printer &out, const Op &op, const GuardedLoad &source, in
         text("Vector<", packed ? "uint32_t" : type, ", ", packed ? width / 2 : width, ">");
     const auto loaded = [&](int reg) {
         const int n = axis.layout.offset(reg);
-        const std::string word = text("loaded", n / width * width, ".at[", n % width / (packed ? 2 : 1), "]");
-        return packed ? text("half_of<", type, ">(", word, ", ", n % 2, ")") : word;
+        return text("loaded", n / width * width, ".at[", n % width / (packed ? 2 : 1), "]");
+    };
+    const auto half = [&](int reg) {
+        return text("half_of<", type, ">(", loaded(reg), ", ", axis.layout.offset(reg) % 2, ")");
+    };
+    const auto pair = [&](int reg) {
+        return loaded(reg) == loaded(reg + 1) ? loaded(reg)
+                                              : text("join(", half(reg), ", ", half(reg + 1), ")");
     };
     each_run(out, op, axis.layout.run());
     for (int first = 0; first < axis.layout.run(); first += width) {
@@ -65,8 +71,7 @@ void print_vector_load(Printer &out, const Op &op, const GuardedLoad &source, in
     for (int reg = 0; reg < axis.layout.run(); reg += packed ? 2 : 1) {
         out.at_register(axis, text("start + ", reg));
         if (packed)
-            out.line(array_name(op.tile), "[r1][(start + ", reg, ") / 2] = join(", loaded(reg), ", ",
-                     loaded(reg + 1), ");");
+            out.line(array_name(op.tile), "[r1][(start + ", reg, ") / 2] = ", pair(reg), ";");
         else
             out.line(out.element(op.tile, op.axes), " = ", loaded(reg), ";");
     }

@@ -73,6 +73,11 @@ private:
         return owner;
     }
 
+    // On gfx11 a processor is a pair of compute units, but HIP counts the LDS of only one.
+    size_t counted_shared_bytes(size_t bytes) const override {
+        return properties().targets.front().rfind("gfx11", 0) == 0 ? bytes / 2 : bytes;
+    }
+
     Result enqueue(const Launch &launch) const override {
         return hip_.launch(launch.function, launch.blocks, 1, 1, unsigned(launch.code.threads), 1, 1,
                            unsigned(launch.code.shared_bytes), launch.stream, launch.parameters, nullptr);

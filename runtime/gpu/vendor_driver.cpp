@@ -50,9 +50,9 @@ LoadedKernel VendorDriver::load(const Kernel &kernel) {
     library_.check(library_.module_function(&loaded.function, module_of(kernel), kernel.name), "find ",
                    kernel.name);
     configure(loaded.function, kernel);
-    library_.check(
-        library_.occupancy(&loaded.resident_blocks, loaded.function, code.threads, size_t(code.shared_bytes)),
-        "compute the occupancy of ", kernel.name);
+    library_.check(library_.occupancy(&loaded.resident_blocks, loaded.function, code.threads,
+                                      counted_shared_bytes(size_t(code.shared_bytes))),
+                   "compute the occupancy of ", kernel.name);
     return loaded;
 }
 

@@ -69,6 +69,8 @@ private:
     // The index of the device that a stream was made on.
     virtual int owner_of(vendor::Handle stream) const = 0;
     virtual void configure(vendor::Handle /*function*/, const Kernel & /*kernel*/) const {}
+    // What to tell the vendor's occupancy calculation of a block's shared memory.
+    virtual size_t counted_shared_bytes(size_t bytes) const { return bytes; }
     virtual vendor::Result enqueue(const Launch &launch) const = 0;
 
     vendor::Handle module_of(const Kernel &kernel);

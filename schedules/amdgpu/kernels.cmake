@@ -1,4 +1,5 @@
 # The AMDGPU part of the kernel list. docs/amdgpu.md has the registers, LDS and occupancy that result.
+set(amdgpus gfx90a gfx942 gfx950 gfx1100)
 macro(_halation_mfma name dims options)
   _halation_gpu_tile(${name} "gfx90a;gfx942;gfx950" "${dims}" amdgpu_matrix_cores "${options}" ${ARGN})
 endmacro()
@@ -15,7 +16,12 @@ _halation_mfma(mla 512+64 "softcap;biases" keys=16 resident=3)
 _halation_mfma(mla_fp8 512+64 "${every_fp8}" keys=16 resident=4)
 # Prefill waits on the matrix cores. With 32 rows in each wave, LDS feeds them twice as fast as they need.
 _halation_mfma(prefill 64 also_contiguous rows=128 keys=64 row_warps=4 resident=2)
-_halation_mfma(prefill "128;192/128" also_contiguous rows=128 keys=32 row_warps=4 resident=2)
+_halation_mfma(prefill 128 also_contiguous rows=128 keys=32 row_warps=4 resident=2)
+_halation_gpu_tile(prefill "gfx90a;gfx942" 192/128 amdgpu_matrix_cores also_contiguous rows=128 keys=32 row_warps=4
+  resident=2)
+# Wider operands leave gfx950 no registers for these queries, but it has the LDS.
+_halation_gpu_tile(prefill gfx950 192/128 amdgpu_matrix_cores also_contiguous rows=128 keys=32 row_warps=4
+  resident=2 hold_queries=0)
 _halation_mfma(prefill 256 "also_contiguous;softcap" rows=128 keys=32 row_warps=8)
 _halation_mfma(prefill_options 128 "${every}" rows=64 keys=32 row_warps=4 resident=2)
 _halation_mfma(prefill_fp8 128 "${every_fp8}" rows=64 keys=32 row_warps=4 resident=2)
@@ -23,15 +29,15 @@ _halation_mfma(mla_wide 512+64 "" rows=64 keys=32 row_warps=4)
 
 # A WMMA operand takes twice the registers for half the lanes, so queries mostly stay in LDS.
 _halation_wmma(decode 64 "${every}" keys=32 resident=8 hold_queries=0)
-_halation_wmma(decode 128 "${every}" keys=16 resident=8 hold_queries=0)
+_halation_wmma(decode 128 "${every}" keys=16 column_warps=2 key_warps=1 resident=8 hold_queries=0)
 _halation_wmma(decode 256 "${every}" keys=16 column_warps=4 key_warps=1 resident=5 hold_queries=0)
 _halation_wmma(decode_fp8 128 "${every_fp8}" keys=16 resident=8 hold_queries=0)
 _halation_wmma(mla 512+64 "softcap;biases" keys=16 column_warps=4 key_warps=1 resident=3 hold_queries=0)
 _halation_wmma(mla_fp8 512+64 "${every_fp8}" keys=16 column_warps=4 key_warps=1 resident=3 hold_queries=0)
 _halation_wmma(prefill "64;128" also_contiguous rows=128 keys=32 row_warps=8 resident=2)
-_halation_wmma(prefill 192/128 also_contiguous rows=64 keys=32 row_warps=4 resident=2 hold_queries=0)
+_halation_wmma(prefill 192/128 also_contiguous rows=64 keys=32 row_warps=4 resident=2 hold_queries=0 prefetch=0)
 _halation_wmma(prefill 256 "also_contiguous;softcap" rows=32 keys=32 row_warps=2 column_warps=2 resident=2
-  hold_queries=0)
+  hold_queries=0 prefetch=0)
 _halation_wmma(prefill_options 128 "${every}" rows=64 keys=32 row_warps=4 resident=3 hold_queries=0)
 _halation_wmma(prefill_fp8 128 "${every_fp8}" rows=64 keys=32 row_warps=4 resident=3 hold_queries=0)
 
@@ -41,7 +47,7 @@ _halation_mfma(general 128 "general;${every}" keys=32 resident=3)
 _halation_mfma(general_fp8 128 "general;${every_fp8}" keys=64 resident=3)
 _halation_wmma(general 128 "general;${every}" keys=32 column_warps=2 resident=4)
 _halation_wmma(general_fp8 128 "general;${every_fp8}" keys=32 column_warps=2 resident=4)
-set(amdgpus gfx90a gfx942 gfx950 gfx1100)
-_halation_gpu_tile(general "${amdgpus}" 512 amdgpu_matrix_cores "general;${every}" keys=16 column_warps=4 key_warps=1)
-_halation_gpu_tile(general_fp8 "${amdgpus}" 512 amdgpu_matrix_cores "general;${every_fp8}" keys=16 column_warps=4
-  key_warps=1 resident=2)
+_halation_mfma(general 512 "general;${every}" keys=16 column_warps=4 key_warps=1)
+_halation_mfma(general_fp8 512 "general;${every_fp8}" keys=16 column_warps=4 key_warps=1)
+_halation_wmma(general 512 "general;${every}" keys=16 column_warps=8 key_warps=1 resident=2)
+_halation_wmma(general_fp8 512 "general;${every_fp8}" keys=16 column_warps=8 key_warps=1 resident=2)

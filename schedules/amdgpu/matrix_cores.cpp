@@ -45,16 +45,18 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     tile::Matmul mix{instruction(keys), 0, column_warps, row_warps};
 
     // A lane reads 16 bytes of a key at a time, and 8 of a value, so that 16 lanes span the banks once.
+    // WMMA's lanes hold whole runs of k already, and have registers for only two channels of values.
     const int bytes = spec.cache_type().bytes();
     if (!is_wmma) scores.widen_k = 4 / bytes;
     if (spec.general && spec.rope_dim == 0) {
         // Here a channel's keys lie together.
         if (!is_wmma) scores.interleave_m = mix.interleave_k = std::gcd(4 / bytes, keys / key_warps / 16);
     } else {
-        mix.interleave_m = std::gcd(8 / bytes, spec.value_dim / column_warps / 16);
+        mix.interleave_m = std::gcd(is_wmma ? 2 : 8 / bytes, spec.value_dim / column_warps / 16);
     }
-    // WMMA leaves half of a row's keys in each half of the wave, and wants them all in both.
-    if (is_wmma || key_warps > 1) p.softmax.share.store_in(MemoryType::GPUShared);
+    // Each wave needs the weights of every key.
+    if (key_warps > 1) p.softmax.share.store_in(MemoryType::GPUShared);
+    mix.k_in_halves = is_wmma && key_warps == 1;
     if (context.tiling.rows > 32) context.tiles.fuse_offset(p.softmax.weight);
     context.tiles.tile_matmul(p.score, scores);
     context.tiles.tile_matmul(p.softmax.block_mix, mix);

@@ -38,6 +38,15 @@ uint32_t matrix_opcode(const std::string &target, bool is_bf16) {
     return is_bf16 ? 0xCC41 : 0xCC40;
 }
 
+// The device's idea of the struct's size must be the host's.
+template <class Call>
+int32_t type_in(const std::vector<char> &parameter) {
+    Call call{};
+    EXPECT_EQ(parameter.size(), sizeof call);
+    std::memcpy(static_cast<void *>(&call), parameter.data(), std::min(parameter.size(), sizeof call));
+    return call.type;
+}
+
 class AmdgpuKernel : public testing::TestWithParam<std::string> {
 protected:
     const Kernel &kernel = kernel_named(GetParam());
@@ -133,15 +142,12 @@ TEST_P(AmdgpuKernel, IsLaunchedAsItsMetadataSays) {
     machine.on_launch = nullptr;
 
     ASSERT_EQ(machine.launches.size(), 1U);
-    const auto type_in = [&](auto call) {
-        EXPECT_EQ(parameter.size(), sizeof call);
-        std::memcpy(static_cast<void *>(&call), parameter.data(), std::min(parameter.size(), sizeof call));
-        return call.type;
-    };
-    EXPECT_EQ(kernel.kind == KernelKind::merge_states ? type_in(MergeCall{})
-              : kernel.kind == KernelKind::append_kv  ? type_in(AppendCall{})
-                                                      : type_in(AttentionLaunch{}),
-              kernel.type);
+    if (kernel.kind == KernelKind::merge_states)
+        EXPECT_EQ(type_in<MergeCall>(parameter), kernel.type);
+    else if (kernel.kind == KernelKind::append_kv)
+        EXPECT_EQ(type_in<AppendCall>(parameter), kernel.type);
+    else
+        EXPECT_EQ(type_in<AttentionLaunch>(parameter), kernel.type);
 }
 
 INSTANTIATE_TEST_SUITE_P(Built, AmdgpuKernel, testing::ValuesIn(amdgpu_kernel_names()),

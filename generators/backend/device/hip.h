@@ -50,10 +50,17 @@ TILE_DEVICE uint32_t shuffle(uint32_t x, int lane) {
     return uint32_t(__builtin_amdgcn_ds_bpermute(lane * 4, int(x)));
 }
 TILE_DEVICE uint32_t shuffle_xor(uint32_t x, int mask) {
+#if defined(__GFX11__)
+    if (__builtin_constant_p(mask) && mask == 16)
+        return __builtin_amdgcn_permlanex16(x, x, 0x76543210, 0xFEDCBA98, false, false);
+#endif
     return shuffle(x, int(__builtin_amdgcn_workitem_id_x() % kWarpSize) ^ mask);
 }
 TILE_DEVICE uint64_t lanes_where(bool condition) {
-#if defined(__GFX11__)
+#if __clang_major__ < 16
+    constexpr int kNotEqual = 33;
+    return __builtin_amdgcn_uicmp(condition, 0, kNotEqual);
+#elif defined(__GFX11__)
     return __builtin_amdgcn_ballot_w32(condition);
 #else
     return __builtin_amdgcn_ballot_w64(condition);
@@ -83,30 +90,48 @@ TILE_DEVICE void sync_block() {
 
 extern __attribute__((shared, aligned(1024))) unsigned char dynamic_shared[];
 
+template <class T, int Count>
+using Native = T __attribute__((ext_vector_type(Count)));
+// The compiler would take a struct of ours apart, so accesses go through its own types.
+template <class T, bool InWords = sizeof(T) >= 4>
+struct Access {
+    using Type = Native<uint32_t, sizeof(T) / 4>;
+};
+template <class T>
+struct Access<T, false> {
+    using Type = T;
+};
+template <class T>
+using Bits = typename Access<T>::Type;
+
 TILE_DEVICE uint32_t shared_base() { return 0; }
 template <class T>
 TILE_DEVICE T load_shared(uint32_t address) {
-    return *reinterpret_cast<const T *>(dynamic_shared + address);
+    return __builtin_bit_cast(T, *reinterpret_cast<const Bits<T> *>(dynamic_shared + address));
 }
 template <class T>
 TILE_DEVICE void store_shared(uint32_t address, T value) {
-    *reinterpret_cast<T *>(dynamic_shared + address) = value;
+    *reinterpret_cast<Bits<T> *>(dynamic_shared + address) = __builtin_bit_cast(Bits<T>, value);
 }
 // Naming the address space keeps a pointer that came through a shuffle from becoming a flat access.
 template <class T>
 TILE_DEVICE T load_global(const void *address) {
-    return *(const T *)(const __attribute__((address_space(1))) T *)uint64_t(address);
+    return __builtin_bit_cast(
+        T, *(const Bits<T> *)(const __attribute__((address_space(1))) Bits<T> *)uint64_t(address));
 }
 template <class T>
 TILE_DEVICE void store_global(void *address, T value) {
-    *(T *)(__attribute__((address_space(1))) T *)uint64_t(address) = value;
+    *(Bits<T> *)(__attribute__((address_space(1))) Bits<T> *)uint64_t(address) =
+        __builtin_bit_cast(Bits<T>, value);
 }
 
-// These chips have no asynchronous copy of 16 bytes, so it is done at once.
+// These chips have no asynchronous copy of 16 bytes, so it is done at once. An absent piece is read from
+// here rather than skipped, because after a branch each load would be waited for before the next began.
+static __attribute__((device)) const Vector<uint32_t, 4> kAbsentPiece{};
 template <int Bytes>
 TILE_DEVICE void copy_async(uint32_t to, const void *from, bool present) {
     using Piece = Vector<uint32_t, Bytes / 4>;
-    store_shared(to, present ? load_global<Piece>(from) : Piece{});
+    store_shared(to, load_global<Piece>(present ? from : &kAbsentPiece));
 }
 TILE_DEVICE void commit_copies() {}
 template <int Pending>
@@ -150,9 +175,6 @@ TILE_DEVICE float fast_exp2(float x) { return __builtin_exp2f(x); }
 TILE_DEVICE float fast_log2(float x) { return __builtin_log2f(x); }
 #endif
 TILE_DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
-
-template <class T, int Count>
-using Native = T __attribute__((ext_vector_type(Count)));
 
 TILE_DEVICE float to_float(bf16 x) { return __builtin_bit_cast(float, uint32_t{x.bits} << 16); }
 TILE_DEVICE float to_float(f16 x) { return __builtin_bit_cast(_Float16, x.bits); }

@@ -179,7 +179,7 @@ TILE_KERNEL(count_blocks, Counter, 32, 1) {
 }
 
 TEST_F(SimulatorFaults, ACapturedLaunchRunsAtEachReplay) {
-    const internal::GpuKernelCode code{nullptr, 0, count_blocks_simulated, 32, 0, 1, 0};
+    const internal::GpuKernelCode code{nullptr, 0, count_blocks_simulated, 32, 0, 1, 0, {}};
     internal::Kernel kernel{};
     kernel.name = "count_blocks";
     kernel.code = &code;

@@ -1,0 +1,48 @@
+// The simulator counts the passes that each tuned AMDGPU kernel makes over the banks of LDS.
+#ifdef HALATION_HAS_SIMULATOR
+#include "tests/runtime/harness/devices.h"
+#include "tests/simulator/simulator.h"
+
+namespace halation::tests {
+namespace {
+
+using namespace internal;
+
+class SimulatedAmdgpu : public DeviceTest {
+protected:
+    void TearDown() override { simulator::settings().count_bank_conflicts = false; }
+};
+
+TEST_P(SimulatedAmdgpu, TunedKernelsHaveNoBankConflicts) {
+    simulator::settings().count_bank_conflicts = true;
+    for (const Kernel *kernel : target.device().kernels()) {
+        // The two types share their addresses.
+        if (kernel->kind != KernelKind::attention || kernel->type != HALATION_BF16 ||
+            (kernel->abilities & kUnaligned) != 0)
+            continue;
+        const Numbers keys{int64_t{2} * kernel->key_block};
+        Recipe recipe =
+            kernel->rope_dim > 0 ? mla(keys) : paged(keys).dims(kernel->key_dim, kernel->value_dim);
+        if ((kernel->abilities & kFp8Cache) != 0)
+            recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::token);
+        simulator::take_counts();
+        EXPECT_TRUE(computes(recipe.grouped(4, 1), kernel->name));
+        const simulator::Counts counts = simulator::take_counts();
+        EXPECT_GT(counts.shared_passes, 0) << kernel->name;
+        EXPECT_EQ(counts.conflict_passes, 0) << kernel->name << " needs only " << counts.shared_passes;
+    }
+}
+
+std::vector<std::string> simulated_amdgpus() {
+    std::vector<std::string> names;
+    for (const std::string &name : device_names(kSimulators))
+        if (name.find("gfx") != std::string::npos) names.push_back(name);
+    return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(, SimulatedAmdgpu, testing::ValuesIn(simulated_amdgpus()), name_of_parameter);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(SimulatedAmdgpu);
+
+}  // namespace
+}  // namespace halation::tests
+#endif
