@@ -84,9 +84,10 @@ _halation_gpu_tile(prefill_fp8 "${cuda}" "128;256" cuda_mma "${every_fp8}" rows=
 _halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 query_stages=2)
 _halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous rows=128 keys=128 query_stages=2)
 _halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 keys=128)
-_halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=64)
+_halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=80)
 _halation_gpu_tile(prefill_options sm_90a "64;128;256" cuda_wgmma "${every}" rows=128 keys=64)
-_halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" rows=64 keys=64 column_groups=2 turns=0 overlap=0)
+_halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" rows=64 keys=64 column_groups=2 one_scorer=1
+  turns=0 overlap=0)
 
 # ---- AMDGPU ----
 include("${CMAKE_CURRENT_LIST_DIR}/amdgpu/kernels.cmake")

@@ -16,8 +16,9 @@ using Binding = std::function<std::string(const std::string &name)>;
 //   kWarps, kProducerWarps, kSharedBytes
 //   Rings                          how far a thread has come; each starts from {}
 //   prepare(call)                  every thread calls it once, before a barrier of the block
-//   begin_producer(), produce(call, item, rings)   the producer warps, which follow the computing ones
 //   begin_consumer(), run(call, item, rings)       the computing warps
+//   begin_producer(), produce(call, item, rings, progress)   the producer warps, which follow those.
+//                                  The first has nothing to produce; progress(steps left) follows each step
 // A block runs any number of items, one after another.
 std::string print_source(const Program &program, const std::string &name, const Binding &binding);
 

@@ -10,7 +10,7 @@ namespace {
 constexpr std::array kKindNames{
     "copy",          "store",   "map",           "reduce",       "contract",      "combine_lanes", "publish",
     "combine_warps", "look_up", "load_ahead",    "store_loaded", "commit_copies", "wait_copies",   "barrier",
-    "await",         "release", "wait_matrices", "begin_turn",   "end_turn",      "branch",        "loop"};
+    "await",         "release", "wait_matrices", "report_progress", "begin_turn",   "end_turn",      "branch",        "loop"};
 static_assert(kKindNames.size() == static_cast<size_t>(Kind::loop) + 1);
 
 std::string show(const Expr &e) { return std::regex_replace(text(e), std::regex(R"((\(\w+\))?tile )"), ""); }

@@ -60,7 +60,8 @@ public:
     void carry(const Halide::Func &scan) { of(scan).carried = true; }
     void tile_matmul(const Halide::Func &sum, const Matmul &how) { of(sum).matmul = how; }
     void spread(const Halide::Func &f, const Halide::Var &dimension, const Spread &how);
-    // For bulk copies, a box is `box_rows` steps along dimension 1 of a 5-dimensional input.
+    // For bulk copies, a box is `box_rows` steps along dimension 1 of a 5-dimensional input. Only its two ends
+    // are checked, so this promises that rows whose ends are that far apart are all consecutive.
     void copy_with(const Halide::Func &f, CopyEngine engine, int box_rows = 0);
     // Runs a fold's update one iteration late, behind the next iteration's first matrix instructions.
     void delay(const Halide::Func &fold) { of(fold).delayed = true; }

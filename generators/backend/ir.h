@@ -80,7 +80,8 @@ enum class Kind {
     await,          // until the producer has filled the tile
     release,        // the producer may refill it
     wait_matrices,  // until `count` contractions are left; `retired` have finished
-    begin_turn,
+    report_progress,  // tells the producer's caller how many steps are left
+ begin_turn,
     end_turn,
     branch,  // if `where` holds over all the axes in the whole warp, `body`; else `otherwise`
     loop,    // `body`, for each step from `count` up to `value`
@@ -124,6 +125,7 @@ struct Program {
     bool has_producer() const;
 };
 
+// The first is free for the program's caller, the second copies once for each item, and the others in the loop.
 constexpr int kProducerWarps = 4;
 
 Expr step_variable();

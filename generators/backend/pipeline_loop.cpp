@@ -112,14 +112,14 @@ private:
     }
 
     // Indices are loaded one copy early, so that no copy waits for them.
-    Ops look_up(const Expr &step) const {
-        return for_step(as_kind(step_copies_, Kind::look_up), min(step, program_.steps - 1));
+    Ops look_up(const Ops &copies, const Expr &step) const {
+        return for_step(as_kind(copies, Kind::look_up), min(step, program_.steps - 1));
     }
 
     // The copies of one step, if there is such a step.
     Op fetch(const Expr &step, Kind kind = Kind::copy) const {
         Ops ops = for_step(as_kind(step_copies_, kind), step);
-        append(ops, look_up(step + 1));
+        append(ops, look_up(step_copies_, step + 1));
         return only_if(step < program_.steps, ops);
     }
 
@@ -128,7 +128,7 @@ private:
         const Op commit(Kind::commit_copies), barrier(Kind::barrier);
         const bool looks_ahead = !step_copies_.empty();
         const int ahead = looks_ahead ? tile_of(step_copies_[0]).depth - 1 : 0;
-        if (looks_ahead) out.push_back(only_if(0 < program_.steps, look_up(0)));
+        if (looks_ahead) out.push_back(only_if(0 < program_.steps, look_up(step_copies_, 0)));
         for (const Op &copy : item_copies_) append(out, {as_kind({copy}, Kind::look_up)[0], copy});
         if (!item_copies_.empty()) out.push_back(commit);
 
@@ -214,13 +214,27 @@ private:
         return true;
     }
 
-    void copy_in_producer() {
-        Ops &producer = program_.producer, &out = program_.consumer;
-        if (!step_copies_.empty()) producer.push_back(only_if(0 < program_.steps, look_up(0)));
-        for (const Op &copy : item_copies_) append(producer, {as_kind({copy}, Kind::look_up)[0], copy});
-        if (!step_copies_.empty())
-            producer.push_back(loop_over(0, program_.steps, fetch(step_variable()).body));
+    // Each ring has a warp to itself as far as they go, so that a full ring holds up no other.
+    void deal_copies_to_warps() {
+        Ops of_item;
+        for (const Op &copy : item_copies_) append(of_item, {as_kind({copy}, Kind::look_up)[0], copy});
+        program_.producer.push_back(only_if(warp_variable() == 1, of_item));
+        for (int warp = 2; warp < kProducerWarps; warp++) {
+            Ops copies;
+            for (size_t n = warp - 2; n < step_copies_.size(); n += kProducerWarps - 2) copies.push_back(step_copies_[n]);
+            if (copies.empty()) continue;
+            Ops body = for_step(copies, step_variable());
+            append(body, look_up(copies, step_variable() + 1));
+            body.emplace_back(Kind::report_progress);
+            Ops ops = look_up(copies, 0);
+            ops.push_back(loop_over(0, program_.steps, body));
+            program_.producer.push_back(only_if(warp_variable() == warp && 0 < program_.steps, ops));
+        }
+    }
 
+    void copy_in_producer() {
+        deal_copies_to_warps();
+        Ops &out = program_.consumer;
         for (const Op &copy : step_copies_) bracket_readers(program_.body, copy.tile);
         Ops releases, last_releases;
         for (const Op &copy : item_copies_) {

@@ -44,7 +44,7 @@ public:
           op_(op),
           tile_(out.program.tiles.at(op.tile)),
           lanes_(out.program.architecture->warp_size),
-          warps_(tile_.from_producer ? kProducerWarps : out.program.directives.warps),
+          warps_(tile_.from_producer ? 1 : out.program.directives.warps),
           element_(type_name(tile_.type)) {
         const std::optional<GuardedLoad> source = as_guarded_load(op.value);
         if (!source || op.axes.empty())
@@ -55,6 +55,7 @@ public:
         for (const Expr &index : source->load->args) at_.push_back(hoist.mutate(index));
         look_ups_ = hoist.loads;
         op.axes.size() == 1 ? plan_list() : plan_rectangle(source->load->args);
+ if (tile_.directives.engine == CopyEngine::bulk) plan_boxes();
     }
 
     void declare() {
@@ -89,6 +90,7 @@ private:
     int rows_ = 0;   // that a warp copies
     int piece_ = 1;  // elements in one access
     int lanes_in_row_ = 1;
+ int box_ = 0;  // if not 0, the lines are only the first and last rows of boxes this tall
     bool checked_ = false;  // only a test at run time can tell that pieces are whole and aligned
 
     bool is_list() const { return op_.axes.size() == 1; }
@@ -101,6 +103,8 @@ private:
     int columns() const { return tile_.extents[tile_.inner] / piece_ / lanes_in_row_; }
     std::string piece_type() const { return text("Vector<uint32_t, ", piece_ * tile_.type.bytes() / 4, ">"); }
     std::string look_up_name(size_t n) const { return text(op_.tile, "_index", n); }
+
+    std::string in_share(const std::string &row) const { return warps_ > 1 ? text("warp * ", rows_, " + ", row) : row; }
 
     int share_of_a_warp(int extent) const {
         if (extent % warps_ != 0)
@@ -138,13 +142,18 @@ private:
     // Places the line axis at the lane's n-th line.
     void at_own_line(const std::string &n) {
         const std::string index = text("(", n, " * ", lanes_, " + lane) % ", lines_);
-        out_.at_coordinate(line_axis(), lines_are_rows() ? text("warp * ", lines_, " + ", index) : index);
+        if (box_ > 0)
+            out_.at_coordinate(line_axis(), text(index, " / 2 * ", box_, " + lane % 2 * ", box_ - 1));
+        else
+            out_.at_coordinate(line_axis(), lines_are_rows() ? in_share(index) : index);
         for (size_t load = 0; load < look_ups_.size(); load++)
             out_.at_coordinate({text("looked_up", load), 0, {}}, text(look_up_name(load), "[", n, "]"));
     }
 
     void print_look_ups() {
-        out_.unrolled("n", look_ups_.empty() ? 0 : line_registers());
+        if (look_ups_.empty()) return;
+        const Printer::Block loop(out_);
+        out_.unrolled("n", line_registers());
         at_own_line("n");
         for (size_t n = 0; n < look_ups_.size(); n++)
             out_.line(look_up_name(n), "[n] = ", out_.print(look_ups_[n]), ";");
@@ -180,7 +189,7 @@ private:
 
     // With `row` (within the warp's share) and `column` declared, declares the element's address `from`.
     void locate(const std::string &line_register) {
-        out_.at_coordinate(op_.axes[1 - tile_.inner], text("warp * ", rows_, " + row"));
+        out_.at_coordinate(op_.axes[1 - tile_.inner], in_share("row"));
         out_.at_coordinate(op_.axes[tile_.inner], "column");
         if (op_.kind == Kind::store_loaded) return;
         out_.line("const ", element_, " *const line = from_lane(lines[", line_register, "], int(",
@@ -212,7 +221,7 @@ private:
         const std::string first_row = text("pass * ", rows_at_once());
         const std::string to = text(
             out_.shared_address(
-                tile_, text("warp * ", rows_, " + ", first_row, " % 8 + lane / ", lanes_in_row_), "column"),
+                tile_, in_share(text(first_row, " % 8 + lane / ", lanes_in_row_)), "column"),
             " + ", first_row, " / 8 * ", 8 * tile_.panel_width());
         std::string from = "line + " + offset_across();
         if (!checked_) {
@@ -259,7 +268,7 @@ private:
                   ";");
         locate("0");
         out_.line("if (row < ", rows_, ") store_shared(",
-                  out_.shared_address(tile_, text("warp * ", rows_, " + row"), "column"), ", ",
+                  out_.shared_address(tile_, in_share("row"), "column"), ", ",
                   out_.print(where_), " ? load_global<", element_, ">(line + ", offset_across(),
                   ") : ", element_, "{});");
         out_.close();
@@ -289,39 +298,44 @@ private:
                   tile_.depth, " + 1) % 2);");
     }
 
-    // The tensor map's own bounds stand in for the copy's condition.
+    void plan_boxes() {
+        box_ = tile_.directives.box_rows;
+        if (at_.size() != 5 || is_list() || !lines_are_rows() || tile_.panel_width() != 128 || box_ < 8 || box_ % 8 != 0 ||
+            rows_ % box_ != 0 || rows_ / box_ > lanes_ / 2 || expr_uses_var(where_, line_axis().name))
+            refuse(op_.tile, "a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and its ", rows_,
+                   " rows cut into at most ", lanes_ / 2, " boxes of a multiple of 8");
+        lines_ = 2 * rows_ / box_;
+    }
+
+    // A pair of lanes looks at the two ends of a box. The tensor map's bounds stand in for the condition.
     void print_bulk() {
-        const int box = tile_.directives.box_rows, panels = tile_.row_bytes() / 128;
-        if (at_.size() != 5 || !lines_are_rows() || tile_.panel_width() != 128 || line_registers() > 1 ||
-            box < 8 || box % 8 != 0 || rows_ % box != 0 || panels > box ||
-            expr_uses_var(where_, line_axis().name))
-            refuse(op_.tile,
-                   "a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and boxes of a "
-                   "multiple of 8 rows that divide each warp's ",
-                   rows_, " rows, of which there are at most 32");
         at_own_line("0");
-        out_.at_coordinate(other_axis(), text("lane % ", box, " * ", 128 / tile_.type.bytes()));
-        std::string in_box = "true";
+        out_.at_coordinate(other_axis(), "0");
+        std::string is_box = "true";
         for (size_t n = 0; n < at_.size(); n++) {
-            out_.line("const int32_t c", n, " = ", out_.print(at_[n]),
-                      n == 1 ? text(" - int32_t(lane % ", box, ")") : "", ";");
-            const bool varies = expr_uses_var(at_[n], line_axis().name) ||
-                                (!look_ups_.empty() && expr_uses_var(at_[n], "looked_up0"));
-            if (n == 1 || varies || (n > 0 && look_ups_.size() > 1))
-                in_box += text(" & (c", n, " == from_lane(c", n, ", int(lane / ", box, " * ", box, ")))");
+            out_.line("const int32_t c", n, " = ", out_.print(at_[n]), n == 1 ? text(" - int32_t(lane % 2) * ", box_ - 1) : "", ";");
+            bool varies = n == 1 || expr_uses_var(at_[n], line_axis().name);
+            for (size_t load = 0; load < look_ups_.size(); load++) varies |= expr_uses_var(at_[n], text("looked_up", load));
+            if (varies) is_box += text(" & (c", n, " == from_partner(c", n, ", 1))");
         }
-        out_.line("const bool in_boxes = all_lanes(", in_box, ") && ", out_.binding("maps_ready"), ";");
+        out_.line("const bool in_boxes = all_lanes(", is_box, ") && ", out_.binding("maps_ready"), ";");
         wait_until_empty();
         const std::string full = out_.ring_barrier(tile_, false);
         out_.open("if (in_boxes)");
-        out_.line("if (lane == 0) barrier_arrive_expecting(", full, ", ", rows_ * tile_.row_bytes(), ");");
+        out_.line("if (lane == 0) barrier_arrive_expecting(", full, ", ", tile_.stage_bytes(), ");");
         out_.line("sync_warp();");
-        out_.line("if (lane < ", rows_, " && lane % ", box, " < ", panels, ") copy_box(",
-                  out_.stage_of(tile_), " + lane % ", box, " * ", tile_.rows() * 128, " + (warp * ", rows_,
-                  " + lane / ", box, " * ", box, ") * 128, &",
-                  out_.binding(plain_name(buffer_.name()) + "_map"), ", ", full, ", c0, c1, c2, c3, c4);");
+        out_.open("if (lane < ", lines_, " && lane % 2 == 0)");
+        out_.unrolled("panel", tile_.row_bytes() / 128);
+        out_.line("copy_box(", out_.stage_of(tile_), " + (panel * ", rows_, " + lane / 2 * ", box_, ") * 128, &",
+                  out_.binding(plain_name(buffer_.name()) + "_map"), ", ", full, ", c0 + panel * ", 128 / tile_.type.bytes(), ", c1, c2, c3, c4);");
+        out_.close();
+        out_.close();
         out_.close(" else");
         out_.open();
+        box_ = 0;
+        lines_ = rows_;
+        declare();
+        print_look_ups();
         print_gather();
     }
 };

@@ -51,8 +51,7 @@ private:
         out_.open("if (thread_index() == 0)");
         for (const auto &[name, tile] : program_.tiles)
             for (int slot = 0; tile.from_producer && slot < tile.depth; slot++) {
-                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", ", kProducerWarps,
-                          ");");
+                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", 1);");
                 out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * (tile.depth + slot), ", ",
                           warps(), ");");
             }
@@ -89,8 +88,9 @@ private:
 
     void print_function(const char *name, const std::vector<Op> &ops, int role_warps) {
         const Printer::Block block(out_);
-        out_.open("template <class Call, class Item> static TILE_DEVICE void ", name,
-                  "(const Call &call, const Item &item, Rings &rings)");
+        const bool produces = &ops == &program_.producer;
+        out_.open("template <class Call, class Item", produces ? ", class Progress" : "", "> static TILE_DEVICE void ", name,
+                  "(const Call &call, const Item &item, Rings &rings", produces ? ", Progress progress)" : ")");
         if (ops.empty()) return;
         out_.line("const uint32_t shared = shared_base(), lane = lane_index(), warp = ",
                   role_warps > 1 ? text("uint32_t(warp_index()) % ", role_warps) : "0", ";");
@@ -100,7 +100,7 @@ private:
             out_.begin(op);
             declare_copy_state(out_, op);
         });
-        if (&ops == &program_.consumer) declare_tiles(false);
+        if (!produces) declare_tiles(false);
         print_ops(ops);
         out_.begin(Op());
         out_.line("rings.items++;");
@@ -156,6 +156,8 @@ private:
             case Kind::await:
             case Kind::release:
                 return print_handover(op);
+            case Kind::report_progress:
+                return out_.line("progress(", out_.print(program_.steps), " - 1 - step);");
             case Kind::begin_turn:
                 return out_.line("sync_named(", kFirstTurnBarrier, " + warp / 4, 256);");
             case Kind::end_turn:
@@ -205,7 +207,7 @@ private:
             condition = "all_lanes(holds)";
         }
         out_.open("if (", condition, ")");
-        if (holds_loop(op.body)) declare_tiles(true);  // for the step that is peeled off the loop
+        if (holds_loop(op.body) && !op.reads().empty()) declare_tiles(true);  // for the step that is peeled off the loop
         print_ops(op.body);
         if (op.otherwise.empty()) return;
         out_.close(" else");

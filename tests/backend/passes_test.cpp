@@ -73,7 +73,7 @@ TEST(Passes, ATileIsReleasedOnlyAfterItsReaderHasFinished) {
                 ElementsAre(Kind::await, Kind::await, Kind::contract, Kind::wait_matrices, Kind::release,
                             Kind::release));
     EXPECT_THAT(kinds_in_last_loop(program.producer),
-                ElementsAre(Kind::copy, Kind::copy, Kind::look_up, Kind::look_up));
+                ElementsAre(Kind::copy, Kind::look_up, Kind::report_progress));
 }
 
 TEST(Passes, WarpsMeetAtABarrierToJoinAReduction) {

@@ -28,7 +28,7 @@ std::string print_kernel(std::string &source, const Program &program, const std:
     Program::run(arguments, item, rings);
   } else {
     Program::begin_producer();
-    Program::produce(arguments, item, rings);
+    Program::produce(arguments, item, rings, [](int) {});
   }
 }
 )");
