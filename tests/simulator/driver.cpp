@@ -88,7 +88,10 @@ public:
                           settings().count_bank_conflicts,
                           counts};
             counts.launches++;
+            const std::optional<WrittenBytes> overlapped = std::exchange(last_writes_, std::nullopt);
+            launch.overlapped = overlapped ? &*overlapped : nullptr;
             run(launch);
+            if (launch.early_start && !launch.passes_on_early_start) last_writes_ = std::move(launch.written);
         };
         if (is_captured(stream))
             static_cast<std::vector<std::function<void()>> *>(stream)->emplace_back(run_now);
@@ -132,6 +135,7 @@ private:
         if (bytes == 0) return;
         const Lock lock(machine_mutex);
         memory_.check(on_device, bytes, 1, access);
+        last_writes_.reset();
         std::memcpy(to, from, bytes);
     }
 
@@ -139,6 +143,8 @@ private:
     KernelTable kernels_;
     GpuProperties properties_;
     GlobalMemory memory_;
+    // Of the last launch, while a launch that starts early could overlap nothing else.
+    std::optional<WrittenBytes> last_writes_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "tests/simulator/global_memory.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -13,6 +14,20 @@ constexpr size_t kGap = 4096;  // so that running off the end does not land in a
 constexpr size_t kLargestFilled = size_t{64} << 20;
 
 }  // namespace
+
+void WrittenBytes::add(const void *pointer, size_t bytes) {
+    // A store is aligned to its size, so it lies in one line.
+    lines_[uintptr_t(pointer) / 64] |= ~uint64_t{0} >> (64 - bytes) << uintptr_t(pointer) % 64;
+}
+
+bool WrittenBytes::any_in(const void *pointer, size_t bytes) const {
+    for (uintptr_t at = uintptr_t(pointer), end = at + bytes; at < end; at += 64 - at % 64) {
+        const auto line = lines_.find(at / 64);
+        if (line != lines_.end() && line->second >> at % 64 << (64 - std::min<size_t>(end - at, 64)) != 0)
+            return true;
+    }
+    return false;
+}
 
 GlobalMemory::~GlobalMemory() {
     for (const auto &[address, allocation] : allocations_) std::free(allocation.block);

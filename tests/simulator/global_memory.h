@@ -4,8 +4,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <unordered_map>
 
 namespace halation::simulator {
+
+class WrittenBytes {
+public:
+    void add(const void *pointer, size_t bytes);
+    bool any_in(const void *pointer, size_t bytes) const;
+
+private:
+    std::unordered_map<uintptr_t, uint64_t> lines_;  // a bit for each of 64 bytes
+};
 
 class GlobalMemory {
 public:

@@ -31,6 +31,10 @@ struct Launch {
     bool early_start, count_bank_conflicts;
     Counts &counts;
     int64_t global_writes = 0;
+    // If the launch before this one is all that can still be running: what it wrote.
+    const WrittenBytes *overlapped = nullptr;
+    WrittenBytes written{};
+    bool passes_on_early_start = false;  // it lets the next launch start before it has waited itself
 };
 
 // Lanes that execute an instruction together: a warp or a warpgroup.

@@ -30,17 +30,24 @@ uint64_t &atomic_word(uint64_t *word) {
     return *word;
 }
 
+void note_write(const void *address, size_t bytes) {
+    if (Launch &launch = running_lane->block->launch; launch.early_start) launch.written.add(address, bytes);
+}
+
 void update(uint64_t &word, uint64_t value) {
     if (word != value) running_lane->block->launch.global_writes++;
+    note_write(&word, sizeof word);
     word = value;
 }
 
 }  // namespace
 
 void check_global(const void *address, size_t bytes, size_t alignment, const char *access) {
-    if (!running_lane->may_touch_global)
+    Launch &launch = running_lane->block->launch;
+    if (!running_lane->may_touch_global &&
+        (launch.overlapped == nullptr || launch.overlapped->any_in(address, bytes)))
         fault("missing wait: ", access, " global memory before wait_for_earlier_launches");
-    running_lane->block->launch.memory.check(address, bytes, alignment, access);
+    launch.memory.check(address, bytes, alignment, access);
 }
 
 namespace instructions {
@@ -71,6 +78,7 @@ void read_global(void *to, const void *address, uint32_t bytes, uint32_t alignme
 
 void write_global(void *address, const void *from, uint32_t bytes, uint32_t alignment) {
     check_global(address, bytes, alignment, "writes");
+    note_write(address, bytes);
     if (bytes >= sizeof(float)) {
         float first = 0;
         std::memcpy(&first, from, sizeof first);
@@ -144,7 +152,9 @@ void common::pause_polling() {
 
 void common::wait_for_earlier_launches() { running_lane->may_touch_global = true; }
 
-void common::allow_next_launch() {}
+void common::allow_next_launch() {
+    if (!running_lane->may_touch_global) running_lane->block->launch.passes_on_early_start = true;
+}
 
 }  // namespace instructions
 }  // namespace halation::simulator
