@@ -127,6 +127,17 @@ const Kernel *best_for(const KernelSet &set, const Demand &demand) {
 [[noreturn]] void refuse(const KernelSet &set, const Demand &demand) {
     const std::string problem =
         text("no ", set.targets.front(), " kernel in this build takes ", describe(demand));
+    if (demand.variant != nullptr) {
+        for (const Kernel *kernel : set.all()) {
+            Demand as_declared = demand;
+            as_declared.variant_types = kernel->variant_types;
+            if (obstacle(*kernel, as_declared) == nullptr)
+                fail(HALATION_UNSUPPORTED,
+                     "variant_tensors differ in number or type from those that variant '", demand.variant,
+                     "' declares");
+        }
+        fail(HALATION_UNSUPPORTED, problem, "; to build one, use halation_add_kernels");
+    }
     for (const OmittedKernel &omitted : omitted_kernels())
         if (std::count(set.targets.begin(), set.targets.end(), omitted.kernel.target) != 0 &&
             obstacle(omitted.kernel, demand) == nullptr)
