@@ -16,7 +16,7 @@ macro(_halation_cpu_tile name targets types dims schedule)
         set(generator mla_decode)
       endif()
       list(APPEND HALATION_KERNEL_LIST KERNEL ${name}${cache} GENERATOR ${generator} TARGETS ${targets}
-        TYPES ${types} DIMS ${each} SCHEDULE ${schedule} OPTIONS also_contiguous softcap biases ${fp8}
+        TYPES ${types} DIMS ${each} SCHEDULE ${schedule} OPTIONS also_contiguous general softcap biases ${fp8}
         PARAMETERS ${ARGN})
     endforeach()
   endforeach()
@@ -27,15 +27,16 @@ set(cpu_types bf16 f16 f32)
 _halation_cpu_tile(decode1 "avx2;avx512;neon" "${cpu_types}" 512 cpu_decode rows=1)
 _halation_cpu_tile(decode4 "${cpu_whole}" "${cpu_types}" 512 cpu_decode rows=4)
 _halation_cpu_tile(prefill8 x86_64 "${cpu_types}" "512;512+64" cpu_prefill rows=8)
-_halation_cpu_tile(prefill16 "avx2;avx512;neon" "${cpu_types}" "512;512+64" cpu_prefill rows=16)
-# Three vectors of rows by four keys fill AVX2's 16 registers.
-_halation_cpu_tile(prefill24 avx2 "${cpu_types}" "512;512+64" cpu_prefill rows=24)
+_halation_cpu_tile(prefill16 "avx512;neon" "${cpu_types}" "512;512+64" cpu_prefill rows=16)
+# Two vectors of rows by six keys, or three by four, fill AVX2's 16 registers.
+_halation_cpu_tile(prefill16 avx2 "${cpu_types}" "512;512+64" cpu_prefill rows=16 keys=48)
+_halation_cpu_tile(prefill24 avx2 "${cpu_types}" "512;512+64" cpu_prefill rows=24 keys=48)
 _halation_cpu_tile(prefill48 avx512 "${cpu_types}" "512;512+64" cpu_prefill rows=48)
 # These two targets hold only what their instructions speed up, and leave the rest to avx512.
 _halation_cpu_tile(decode1 "avx512_bf16;amx" bf16 512 cpu_decode rows=1)
 _halation_cpu_tile(decode4 "avx512_bf16;amx" bf16 512 cpu_decode rows=4)
 _halation_cpu_tile(prefill16 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=16 operands=bf16)
-_halation_cpu_tile(prefill48 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=48 operands=bf16)
+_halation_cpu_tile(prefill32 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=32 keys=128 operands=bf16)
 _halation_cpu_tile(prefill16 amx bf16 "512;512+64" cpu_prefill rows=16 operands=amx)
 _halation_cpu_tile(prefill32 amx bf16 "512;512+64" cpu_prefill rows=32 keys=128 operands=amx)
 

@@ -103,9 +103,11 @@ void fold_all_terms(OnlineSoftmax &softmax, const Expr &count, int lanes) {
 }
 
 void prefetch_next_block(Stage stage, const VarOrRVar &loop, int lines) {
-    stage.rename(loop,
-                 VarOrRVar(kPrefetchingLoop + std::to_string(std::clamp(lines, 1, internal::kMostPrefetches)),
-                           loop.is_rvar));
+    stage.rename(loop, VarOrRVar(prefetching_loop(lines), loop.is_rvar));
+}
+
+std::string prefetching_loop(int lines) {
+    return kPrefetchingLoop + std::to_string(std::clamp(lines, 1, internal::kMostPrefetches));
 }
 
 Expr with_prefetch(const Expr &value, const Expr &next, const Expr &starts_line) {

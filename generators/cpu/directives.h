@@ -44,6 +44,8 @@ constexpr const char *kPrefetchMarker = "with_prefetch";
 // For a kernel that packs. Each turn of the loop prefetches up to `lines` more cache lines of the next block,
 // from a list that the launcher makes. This renames the loop, so say it last.
 void prefetch_next_block(Halide::Stage stage, const Halide::VarOrRVar &loop, int lines);
+// The name that it gives, for loops that compute_with or compute_at must know by name.
+std::string prefetching_loop(int lines);
 constexpr const char *kPrefetchingLoop = "prefetching_";
 
 }  // namespace halation::cpu

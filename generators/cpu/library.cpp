@@ -100,6 +100,9 @@ std::string Library::include(const Part &part, const Isa &isa, const std::string
             write_if_changed(file(".key"), key);
         }
         std::string text = Internal::replace_all(read_file(file(".s")), ".L", ".L" + part.name + ".");
+        // Halide reaches the bf16 instructions by naming AMD's Zen 4, but Intel's processors run them too.
+        if (text.find("\textrq") != std::string::npos || text.find("\tinsertq") != std::string::npos)
+            throw std::invalid_argument(part.name + ": LLVM chose SSE4A, which only AMD's processors have");
         // Halide's only prefetch bypasses the second-level cache, which is where the next rows must wait.
         text = Internal::replace_all(text, "prefetchnta", "prefetcht1");
         text = Internal::replace_all(text, "pldl1strm", "pldl2keep");

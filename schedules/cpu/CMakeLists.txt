@@ -6,7 +6,8 @@ endif()
 # Object libraries, because schedules register themselves and nothing refers to them. A generator program
 # is halation_generators, halation_cpu_backend, halation_cpu_main and any schedules.
 cmake_path(SET root NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../..")
-set(backend amx.cpp directives.cpp isa.cpp library.cpp parts.cpp passes.cpp staging.cpp)
+set(backend amx.cpp directives.cpp isa.cpp library.cpp parts.cpp prefetch_pass.cpp staging.cpp
+  standalone_passes.cpp vector_passes.cpp)
 list(TRANSFORM backend PREPEND "${root}/generators/cpu/")
 add_library(halation_cpu_backend OBJECT ${backend})
 add_library(halation_cpu_schedules OBJECT decode.cpp merge_and_append.cpp prefill.cpp)

@@ -2,12 +2,16 @@
 // lanes, and both products are register tiles of all the rows by `step` keys or channels, fed by broadcasts.
 //
 // Parameters: rows, keys, step, and operands (f32; bf16 for dot product instructions; amx).
+#include <numeric>
+
 #include "generators/cpu/amx.h"
 #include "generators/cpu/staging.h"
 
 namespace halation::cpu {
 namespace {
 using namespace Halide;
+
+constexpr int kKeyGroup = 8;
 
 void choose(ScheduleContext &context) {
     const Isa isa = Isa::named(context.target);
@@ -41,7 +45,10 @@ void multiply_in_registers(Func f, const Var &across, const RVar &r, Layout layo
         sum.split(step, step, pair, 2).reorder(pair, i, vector, across, step, chunk);
         sum.atomic().vectorize(pair).vectorize(i);
     }
-    if (layout != Layout::floats || !across.same_as(j)) sum.unroll(step);
+    if (layout == Layout::floats && across.same_as(j))
+        sum.unroll(step, 4);
+    else
+        sum.unroll(step);
     if (prefetches > 0) prefetch_next_block(sum, chunk, prefetches);
 }
 
@@ -65,9 +72,34 @@ Stage reduce_over_keys(Func f, const RVar &key, int lanes, int chains) {
         .unroll(chain);
 }
 
+// For dot products, a few keys' weights at a time are summed and rounded while they are in registers.
+void weigh_in_pairs(OnlineSoftmax &s, const ScheduleContext &context, int lanes) {
+    const int keys = context.tiling.key_block;
+    const RVar outer("r_outer"), inner("r_inner");
+    const Var pair("pair"), group("key_group");
+    // AMX's own loops are too short to hide a prefetch in.
+    const Var vector(Staging::of(context).layout() == Layout::tiles ? prefetching_loop(4) : "vector");
+    Func sums = s.block_sum.update().split(s.rj, outer, inner, kKeyGroup).rfactor(outer, group);
+    sums.compute_root().reorder_storage(i, group, b).bound_storage(group, keys / kKeyGroup);
+    sums.vectorize(i, lanes).unroll(i);
+    sums.update().split(i, vector, i, lanes).reorder(i, inner, vector, group, b).vectorize(i).unroll(inner);
+    s.block_sum.compute_root().vectorize(i, lanes).update().reorder(i, outer).vectorize(i, lanes).unroll(i);
+
+    Func paired = store_in_pairs(s.share, s.block_mix, pair);
+    paired.compute_root().reorder_storage(pair, i, j, b).bound(pair, 0, 2).bound_storage(j, keys / 2);
+    paired.split(j, group, j, kKeyGroup / 2, TailStrategy::RoundUp).split(i, vector, i, lanes);
+    paired.reorder(pair, i, j, vector, group, b).vectorize(i).unroll(pair).unroll(j);
+    paired.compute_with(sums.update(), vector, LoopAlignStrategy::AlignStart);
+    s.weight.compute_at(sums, vector)
+        .reorder_storage(i, j, b)
+        .bound_extent(j, kKeyGroup)
+        .bound_extent(i, lanes);
+    s.weight.vectorize(i).unroll(j);
+}
+
 void schedule_softmax(AttentionPipeline &p, const ScheduleContext &context, const Expr &plain, int lanes) {
     const int keys = context.tiling.key_block, chains = context.tiling.rows / lanes > 2 ? 2 : 4;
-    const Var vector("vector"), pair("pair");
+    const Var vector("vector");
     OnlineSoftmax &s = p.softmax;
     store_by_key(p.logits.logit(), keys).split(i, vector, i, lanes).reorder(i, j, vector).vectorize(i);
     if (context.spec.fp8)
@@ -75,26 +107,20 @@ void schedule_softmax(AttentionPipeline &p, const ScheduleContext &context, cons
             scale.compute_root().bound_storage(j, keys);
 
     Stage peaks = reduce_over_keys(s.block_peak, s.rj, lanes, chains);
-    reduce_over_keys(s.block_sum, s.rj, lanes, chains);
     for (Func f : {s.decay, p.outputs[1].output, p.outputs[2].output}) f.compute_root().vectorize(i, lanes);
     for (Func f : {s.peak, s.last_peak, s.total})
         f.compute_root().vectorize(i, lanes).update().vectorize(i, lanes);
-    store_by_key(s.weight, keys)
-        .split(i, vector, i, lanes)
-        .reorder(i, j, vector)
-        .vectorize(i)
-        .unroll(j, 4, TailStrategy::RoundUp);
-    if (Staging::of(context).layout() == Layout::tiles) prefetch_next_block(s.weight, j, 2);
+    if (context.tiling.operand.is_bfloat()) {
+        weigh_in_pairs(s, context, lanes);
+    } else {
+        reduce_over_keys(s.block_sum, s.rj, lanes, chains);
+        store_by_key(s.weight, keys).split(i, vector, i, lanes).reorder(i, j, vector).vectorize(i);
+        s.weight.unroll(j, 4, TailStrategy::RoundUp);
+        if (context.spec.fp8) store_by_key(s.share, keys).reorder(i, j).vectorize(i, lanes).unroll(i);
+    }
     if (plain.defined()) {
         peaks.specialize(plain);
         s.weight.specialize(plain);
-    }
-    if (context.tiling.operand.is_bfloat()) {
-        Func paired = store_in_pairs(s.share, s.block_mix, pair);
-        paired.compute_root().reorder_storage(pair, i, j, b).bound(pair, 0, 2).bound_storage(j, keys / 2);
-        paired.reorder(pair, i, j).vectorize(i, lanes).unroll(pair).unroll(i);
-    } else if (context.spec.fp8) {
-        store_by_key(s.share, keys).reorder(i, j).vectorize(i, lanes).unroll(i);
     }
 }
 
@@ -103,12 +129,14 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     const Staging &staging = Staging::of(context);
     const Layout layout = staging.layout();
     const int lanes = isa.lanes, rows = context.tiling.rows, keys = context.tiling.key_block;
-    // The widest tile that leaves registers for its operands.
-    const int fitting = std::min(largest_power_of_two((isa.registers - 1) / (rows / lanes) - 1), 16);
-    const int step = context.parameters.integer("step", fitting);
+    // The widest tiles that leave registers for their operands.
+    const int fitting = std::clamp((isa.registers - 1) / (rows / lanes) - 1, 1, 16);
+    const int step = context.parameters.integer("step", largest_power_of_two(fitting));
     require_multiple("block_mix", "a chunk's channels", kChunk, step);
-    schedule_softmax(p, context, staging.prepare(p, layout == Layout::tiles ? kChunk : std::max(step, 4)),
-                     lanes);
+    const int wider = step * 3 / 2, key_step = wider <= fitting && keys % wider == 0 ? wider : step;
+    const int key_unit =
+        layout == Layout::tiles ? kChunk : std::lcm(key_step, layout == Layout::pairs ? kKeyGroup : 4);
+    schedule_softmax(p, context, staging.prepare(p, key_unit), lanes);
 
     OnlineSoftmax &s = p.softmax;
     Func mix = p.outputs[0].output;
@@ -124,10 +152,10 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         return;
     }
     Func scores = store_by_key(p.score.in(), keys);
-    scores.split(j, j, inner, step, TailStrategy::RoundUp).split(i, vector, i, lanes);
+    scores.split(j, j, inner, key_step, TailStrategy::RoundUp).split(i, vector, i, lanes);
     scores.reorder(i, vector, inner, j).vectorize(i).unroll(vector).unroll(inner);
     multiply_in_registers(p.score.compute_at(scores, j).reorder_storage(i, j, b), j, p.rd, layout, lanes,
-                          step);
+                          key_step);
     multiply_in_registers(s.block_mix.compute_at(mix, d), d, s.rj, layout, lanes, 0);
 }
 

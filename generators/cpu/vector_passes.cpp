@@ -1,0 +1,125 @@
+// The passes that choose better vector instructions.
+#include "generators/cpu/directives.h"
+#include "generators/cpu/passes.h"
+
+namespace halation::cpu {
+using namespace Halide;
+using namespace Halide::Internal;
+
+namespace {
+
+class BranchOnWholeVectors : public IRMutator {
+    using IRMutator::visit;
+
+    Expr visit(const Call *original) override {
+        Expr changed = IRMutator::visit(original);
+        const Call *call = Call::as_intrinsic(changed, {Call::if_then_else});
+        if (call == nullptr || call->args.size() != 3) return changed;
+        const Expr &condition = call->args[0];
+        if (condition.type().is_scalar() || condition.as<Broadcast>() != nullptr) return changed;
+        const auto over_lanes = [&](VectorReduce::Operator how) {
+            return VectorReduce::make(how, condition, 1);
+        };
+        return guarded(over_lanes(VectorReduce::And), call->args[1],
+                       guarded(over_lanes(VectorReduce::Or), changed, call->args[2]));
+    }
+};
+
+class UseWordsForPairs : public IRMutator {
+    using IRMutator::visit;
+
+    // The operand of a cast from `type`, if `e` is one.
+    static Expr cast_from(Type type, const Expr &e) {
+        const auto *cast = e.as<Cast>();
+        return cast != nullptr && cast->value.type().element_of() == type ? cast->value : Expr();
+    }
+
+    static bool repeats_a_pair(const Shuffle *shuffle) {
+        for (size_t lane = 0; lane < shuffle->indices.size(); lane++)
+            if (shuffle->indices[lane] != static_cast<int>(lane % 2)) return false;
+        return shuffle->vectors.front().type().lanes() == 2 && shuffle->indices.size() % 2 == 0;
+    }
+
+    Expr visit(const Shuffle *shuffle) override {
+        const int lanes = shuffle->type.lanes();
+        const Expr &first = shuffle->vectors.front();
+        if (const Expr pair = cast_from(BFloat(16), first); pair.defined() && repeats_a_pair(shuffle))
+            return Cast::make(
+                shuffle->type,
+                reinterpret(BFloat(16, lanes), Broadcast::make(reinterpret(UInt(32), pair), lanes / 2)));
+        const Expr low = cast_from(Float(32), first), high = cast_from(Float(32), shuffle->vectors.back());
+        if (!shuffle->type.is_bfloat() || !shuffle->is_interleave() || shuffle->vectors.size() != 2 ||
+            !low.defined() || !high.defined())
+            return IRMutator::visit(shuffle);
+        const Type words = UInt(32, lanes / 2);
+        const auto rounded = [&](const Expr &e) { return reinterpret(words, e) + 0x8000; };
+        return reinterpret(shuffle->type,
+                           rounded(low) >> 16 | (rounded(high) & make_const(words, uint64_t{0xffff0000})));
+    }
+};
+
+class ReduceInTrees : public IRMutator {
+public:
+    explicit ReduceInTrees(int lanes) : lanes_(lanes) {}
+
+private:
+    using IRMutator::visit;
+    static constexpr int kQuad = 4;
+
+    // From two vectors, the even or the odd runs of `run` lanes within each `span` lanes.
+    Expr alternate(const Expr &first, const Expr &second, int run, int span, int parity) const {
+        std::vector<int> indices;
+        for (int start = 0; start < lanes_; start += span)
+            for (const int source : {0, lanes_})
+                for (int lane = 0; lane < span; lane++)
+                    if (lane / run % 2 == parity) indices.push_back(source + start + lane);
+        return Shuffle::make({first, second}, indices);
+    }
+
+    Expr visit(const VectorReduce *reduce) override {
+        const int sums = reduce->type.lanes(), terms = reduce->value.type().lanes() / sums;
+        const bool adds = reduce->op == VectorReduce::Add;
+        if (reduce->type.element_of() != Float(32) || (!adds && reduce->op != VectorReduce::Max) ||
+            terms % lanes_ != 0 || sums > lanes_)
+            return IRMutator::visit(reduce);
+        std::vector<std::pair<std::string, Expr>> lets;
+        const auto named = [&](const Expr &value) {
+            return Variable::make(value.type(), lets.emplace_back(unique_name('t'), value).first);
+        };
+        const auto join = [&](const Expr &a, const Expr &b) {
+            return named(adds ? Add::make(a, b) : Max::make(a, b));
+        };
+        const Expr all = named(mutate(reduce->value));
+        std::vector<Expr> level(sums);
+        for (int at = 0; at < sums * terms; at += lanes_) {
+            const Expr vector = Shuffle::make_slice(all, at, 1, lanes_);
+            level[at / terms] = at % terms == 0 ? named(vector) : join(level[at / terms], vector);
+        }
+        for (int joined = 1; joined < lanes_; joined *= 2) {
+            const int run = joined < kQuad ? 1 : kQuad, span = joined < kQuad ? kQuad : lanes_;
+            std::vector<Expr> next;
+            for (size_t n = 0; n < level.size(); n += 2) {
+                const Expr &first = level[n], &second = level[std::min(n + 1, level.size() - 1)];
+                next.push_back(
+                    join(alternate(first, second, run, span, 0), alternate(first, second, run, span, 1)));
+            }
+            level = next;
+        }
+        Expr result = Shuffle::make_slice(level.front(), 0, 1, sums);
+        for (auto let = lets.rbegin(); let != lets.rend(); ++let)
+            result = Let::make(let->first, let->second, result);
+        return result;
+    }
+
+    int lanes_;
+};
+
+}  // namespace
+
+Stmt branch_on_whole_vectors(const Stmt &body) { return BranchOnWholeVectors().mutate(body); }
+
+Stmt use_words_for_pairs(const Stmt &body) { return UseWordsForPairs().mutate(body); }
+
+Stmt reduce_in_trees(const Stmt &body, int lanes) { return ReduceInTrees(lanes).mutate(body); }
+
+}  // namespace halation::cpu
