@@ -64,6 +64,9 @@ set(every also_contiguous softcap biases)
 set(every_fp8 fp8 softcap biases)
 _halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" keys=32 stages=3 resident=8 hold_queries=1)
 _halation_gpu_tile(decode "${cuda}" 128 cuda_mma "${every}" keys=32 stages=2 resident=6 hold_queries=1)
+# A few tokens for each request would otherwise read their keys once for every 16 rows.
+_halation_gpu_tile(decode32 "${cuda}" 128 cuda_mma "${every}" rows=32 row_warps=2 keys=32 stages=3 resident=4
+  hold_queries=1)
 _halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" keys=16 stages=2 resident=5)
 _halation_gpu_tile(decode_fp8 "${cuda}" "64;128" cuda_mma "${every_fp8}" keys=32 stages=2 resident=8 hold_queries=1)
 _halation_gpu_tile(decode_fp8 "${cuda}" 256 cuda_mma "${every_fp8}" keys=16 stages=2 resident=8)

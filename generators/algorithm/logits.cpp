@@ -21,6 +21,13 @@ Expr tanh_from_exp2(const Expr &x, const Tiling &tiling) {
     return select(abs(x) < 0.25F, near_zero, x < 0, -far, far);
 }
 
+Expr capped(const Expr &s, const Expr &cap, const Tiling &tiling) {
+    Expr careful = cap * tanh_from_exp2(s / cap, tiling);
+    if (tiling.largest_short_cap == 0) return careful;
+    return guarded(cap <= tiling.largest_short_cap, cap - 2 * cap / (1 + tiling.exp2(s * (2 * kLog2E / cap))),
+                   careful);
+}
+
 Expr mask_bias(const AttentionInputs &in) {
     const std::vector<Expr> at{in.held_key(), in.token(i), in.head(i), in.request};
     return guarded(in.mask_kind == 1, select(in.bool_mask(at) != 0, 0.F, kHidden),
@@ -45,8 +52,7 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
 
     if (spec.softcap || spec.biases || variant.logit)
         step("scaled", guarded(scales_first(in, spec), s * in.scale, s));
-    if (spec.softcap)
-        step("capped", guarded(in.softcap > 0, in.softcap * tanh_from_exp2(s / in.softcap, tiling), s));
+    if (spec.softcap) step("capped", guarded(in.softcap > 0, capped(s, in.softcap, tiling), s));
     if (spec.biases) {
         const Expr distance = f32(max(in.position(i) - in.key(), in.key() - in.position(i)));
         step("sloped", guarded(in.has_alibi != 0, s - in.alibi_slopes(in.head(i)) * distance, s));

@@ -194,16 +194,21 @@ private:
         const auto kernel_for = [&](int32_t rows) {
             return &choose_kernel(kernels_, call, rows, context.kernel);
         };
-        // Which side of the line a request falls on must not depend on its batch, and nor must its kernel.
-        const bool by_class = lengths.q_indptr != nullptr || call.batch_invariant != 0;
-        const Kernel *longest = kernel_for(!by_class                     ? most_rows
-                                           : most_rows > kMostNarrowRows ? kMaxLength
-                                                                         : 1);
+        const bool mixes = lengths.q_indptr != nullptr && lengths.batch > 1,
+                   invariant = call.batch_invariant != 0;
+        const int32_t tallest = most_rows > kMostNarrowRows ? kMaxLength : 1;
+        const Kernel *longest = nullptr, *shortest = nullptr;
+        if (mixes) {
+            // Only the device knows each request's rows. Their mean says what the short ones are like, unless
+            // long ones inflate it, or a request's kernel must not depend on its batch.
+            const int32_t mean_rows = divide_up(lengths.total_tokens, lengths.batch) * call.group;
+            shortest = kernel_for(invariant || mean_rows > kMostNarrowRows ? 1 : mean_rows);
+            longest = tallest == 1 ? shortest : kernel_for(tallest);
+        } else {
+            longest = shortest = kernel_for(invariant ? tallest : most_rows);
+        }
         Steps steps;
         if (most_rows == 0 || lengths.batch == 0 || lengths.total_tokens == 0) return steps;
-        const Kernel *shortest = lengths.q_indptr != nullptr && lengths.batch > 1 ? kernel_for(1) : longest;
-        if (shortest == longest && call.batch_invariant == 0 && lengths.batch == 1)
-            longest = shortest = kernel_for(most_rows);
         const auto add = [&](const Kernel *kernel, int32_t fewest, int32_t most) {
             const LoadedKernel &loaded = load(*kernel);
             const int32_t resident = std::clamp(loaded.resident_blocks, 1, code_of(*kernel).resident_blocks);

@@ -15,6 +15,7 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     // With 8, weights reach 256, which f16 holds, and the running sums are hardly ever rescaled.
     context.tiling = {rows, keys, context.spec.type, tile::exp2,
                       static_cast<float>(parameters.integer("slack", 8))};
+    context.tiling.largest_short_cap = 128;  // then a logit is off by less than 1e-4
     context.tiles.warps = warps;
     context.tiles.resident_blocks = parameters.integer("resident", resident);
 
