@@ -19,6 +19,10 @@ python_checks() {
 
 tidy_one() {
     local output start=$SECONDS
+    if ! grep -qF "/$1\"" build/lint/compile_commands.json; then
+        echo "$1 is NOT CHECKED: this machine's build does not compile it"
+        return
+    fi
     output=$(clang-tidy --quiet -p build/lint "$1" 2>&1) && echo "$1 ($((SECONDS - start)) s)" && return
     printf '%s FAILED\n%s\n' "$1" "$output"
     return 1
