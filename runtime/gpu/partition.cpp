@@ -52,8 +52,9 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
         plan.blocks = static_cast<int32_t>(std::min<int64_t>(capacity, most_tiles));
     }
     const size_t slot_bytes = sizeof(float) * plan.slot_rows * (plan.slot_channels + 2);
-    // With a block for every tile, no ticket is taken.
-    const bool uses_workspace = plan.may_split || most_tiles > plan.blocks;
+    // With a block for every tile, no ticket is taken; but a bad q_indptr can make more tiles than the shapes
+    // allow.
+    const bool uses_workspace = plan.may_split || most_tiles > plan.blocks || lengths.q_indptr != nullptr;
     plan.workspace_bytes = uses_workspace ? counter_bytes(plan) + 2 * slot_bytes * plan.blocks : 0;
     return plan;
 }
