@@ -57,12 +57,14 @@ def _time_on_gpu(loops: Sequence[Loop]) -> list[float]:
 
 
 def _time_on_cpu(loops: Sequence[Loop]) -> list[float]:
+    # One thread's own time leaves out the turns that other programs take on its core.
+    clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
     times = []
     for loop in loops:
         loop()  # outlasts the spinning of the previous contender's threads, and wakes this one's
-        start = time.perf_counter()
+        start = clock()
         loop()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return times
 
 

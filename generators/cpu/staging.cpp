@@ -30,7 +30,7 @@ ImageParam scratch(Type type, const std::string &name, const std::vector<int> &i
     return image;
 }
 
-void write_to_scratch(Func output, const std::vector<Expr> &extents) {
+void write_to_scratch(const Func &output, const std::vector<Expr> &extents) {
     lay_out_densely(output.output_buffer(), extents);
     for (int n = 0; n < output.dimensions(); n++) output.output_buffer().dim(n).set_extent(extents.at(n));
 }
@@ -81,7 +81,7 @@ Expr Staging::in_place(const std::string &side, Type to) const {
     const auto element = [&](const std::string &name) {
         return row_element(scratch(type, name + "_rows", {}), scratch(Int(64), name + "_offsets", {}), d, j);
     };
-    const Expr value = from_cache(element(side), inputs_->fp8, to);
+    Expr value = from_cache(element(side), inputs_->fp8, to);
     if (!prefetch_) return value;
     return with_prefetch(value, element("next_" + side),
                          d % std::min(kChunk, kLineBytes / type.bytes()) == 0);

@@ -21,7 +21,7 @@ enum class Layout {
 // A buffer of the launcher's, with constant extents but for the last.
 ImageParam scratch(Type type, const std::string &name, const std::vector<int> &inner_extents);
 // Declares the same of an output, and says how much of it is written.
-void write_to_scratch(Func output, const std::vector<Expr> &extents);
+void write_to_scratch(const Func &output, const std::vector<Expr> &extents);
 // Channel d of row j, which starts offsets(j) elements past `rows`.
 Expr row_element(const ImageParam &rows, const ImageParam &offsets, const Expr &channel, const Expr &row);
 // An element of a cache in the type that the products multiply. FP8 comes out too small by fp8_shortfall.

@@ -55,7 +55,7 @@ private:
 
     Expr visit(const Call *call) override {
         if (starts_with(call->name, "_halide_buffer_get_")) return buffer_field(call);
-        const Expr changed = IRMutator::visit(call);
+        Expr changed = IRMutator::visit(call);
         const auto &arguments = changed.as<Call>()->args;
         for (size_t n = 0; n < arguments.size(); n++) {
             if (arguments[n].type() == call->args[n].type()) continue;

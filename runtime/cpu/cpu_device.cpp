@@ -42,6 +42,24 @@ private:
     uint64_t before_ = 0;
 };
 
+// AMX kernels release the tiles, but some programs configure theirs only once for each thread.
+class TileConfiguration {
+public:
+#if defined(__x86_64__)
+    explicit TileConfiguration(bool has_amx) {
+        if (has_amx) __asm__ volatile("sttilecfg %0" : "=m"(before_));
+    }
+    ~TileConfiguration() {
+        if (before_.front() != 0) __asm__ volatile("ldtilecfg %0" : : "m"(before_));
+    }
+
+private:
+    std::array<unsigned char, 64> before_{};  // starts with the palette, which is 0 if there is none
+#else
+    explicit TileConfiguration(bool /*has_amx*/) {}
+#endif
+};
+
 // Runs work(n) for thread numbers n below `threads`. Any one run must be able to do all the work.
 template <class Work>
 void on_threads(const halation_context &context, int32_t threads, Work work) {
@@ -103,7 +121,7 @@ public:
             return Explanation{kernel.name,
                                reason_for(kernels_, kernel, call, tokens * call.group, context.kernel)};
         };
-        const Explanation shortest = for_tokens(std::min(least, most)), longest = for_tokens(most);
+        Explanation shortest = for_tokens(std::min(least, most)), longest = for_tokens(most);
         if (shortest.kernel == longest.kernel) return longest;
         return {shortest.kernel + "+" + longest.kernel, shortest.reason + "; " + longest.reason};
     }
@@ -115,6 +133,7 @@ public:
         scratch->prepare(call);
         std::atomic<int64_t> next{0};
         on_threads(context, plan.threads, [&](int32_t index) {
+            const TileConfiguration callers(uses_amx_);
             Worker worker(call, scratch->for_worker(index), scratch->partials());
             for (int64_t number = next++; number < plan.tasks; number = next++) worker.run(plan.task(number));
         });
@@ -174,6 +193,7 @@ private:
     }
 
     KernelSet kernels_;
+    bool uses_amx_ = kernels_.targets.front() == "amx";
     int processors_ = usable_processors();
 };
 

@@ -72,7 +72,8 @@ void cut_finely(const AttentionCall &call, RequestPlan &plan, double target) {
             plan.pieces = std::clamp(keys / kInvariantPieceKeys, 1, kInvariantPieces);
     } else if (plan.bands == 1 && plan.band_rows <= kLeastBandRows) {
         // Each piece's state is written and joined, so spare pieces are made only if they dwarf that.
-        const double spare = std::min<double>(excess(), keys / (kSpareKeysPerRow * plan.band_rows));
+        const int32_t worthwhile = keys / (kSpareKeysPerRow * plan.band_rows);
+        const double spare = std::min<double>(excess(), worthwhile);
         plan.pieces = at_most(std::ceil(std::max(excess() / kTasksPerThread, spare)));
     }
     if (excess() > 2 && plan.run_heads > 1) {

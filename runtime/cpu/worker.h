@@ -47,7 +47,7 @@ private:
     };
 
     static size_t lay_out(const AttentionCall &call, const RequestPlan &plan, std::byte *scratch,
-                          Buffers &buffers);
+                          Buffers &to);
 
     void load_queries(int32_t head);
     void fold_blocks(int32_t first_key, int32_t blocks);

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 #include <sched.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 
@@ -67,6 +68,31 @@ TEST(InstructionSets, TheEnvironmentCapsTheDevice) {
     unsetenv("HALATION_CPU_ISA");
 }
 // NOLINTEND(concurrency-mt-unsafe)
+
+#if defined(__x86_64__)
+TEST(InstructionSets, ACallLeavesTheCallersTileConfiguration) {
+    const Names targets = runnable_cpu_targets();
+    if (targets.empty() || targets.front() != "amx") GTEST_SKIP() << "this CPU or this build has no AMX";
+    const std::array<int64_t, 4> shape{1, 1, 32, 64};
+    std::vector<uint16_t> ones(size_t{32} * 64, 0x3f80), out(ones.size());
+    halation_attention_args args;
+    halation_attention_args_init(&args);
+    args.q = args.k = args.v = halation_contiguous(ones.data(), HALATION_BF16, 4, shape.data());
+    args.out = halation_contiguous(out.data(), HALATION_BF16, 4, shape.data());
+    halation_context context;
+    halation_context_init(&context);
+    context.threads = 1;
+
+    std::array<unsigned char, 64> mine{1}, after{};
+    mine[16] = 8;  // tile 0 has 3 rows of 8 bytes
+    mine[48] = 3;
+    __asm__ volatile("ldtilecfg %0" : : "m"(mine));
+    ASSERT_EQ(halation_flash_attention(&args, &context), HALATION_OK);
+    __asm__ volatile("sttilecfg %0\ntilerelease" : "=m"(after));
+    EXPECT_EQ(after, mine);
+    EXPECT_EQ(out.front(), ones.front());
+}
+#endif
 
 class Cgroups : public testing::Test {
 protected:
