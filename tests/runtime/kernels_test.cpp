@@ -64,25 +64,24 @@ protected:
     Recipe crowded() const {
         const int64_t tokens = (kernel->rows + 2) / 3;
         Numbers keys;
-        for (int64_t n = 0; n < (is_mla() ? 140 : 300); n++)
-            keys.push_back(tokens + n * 37 % (n % 10 == 0 ? 700 : 90));
+        for (int64_t n = 0; n < sized(10, is_mla() ? 140 : 300); n++)
+            keys.push_back(tokens + n * 37 % (n % 10 == 9 ? 700 : 90));
         return plain().with(&R::kv_lens, keys).queries(Numbers(keys.size(), tokens));
     }
 
     std::vector<Recipe> attention_recipes() const {
         std::vector<Recipe> recipes{plain(), with_every_ability()};
-        if (family == kSimulators) return recipes;
         if (can(kPagedKeys)) recipes.push_back(plain().pages_of(256).non_causal().with(&R::joined, true));
         if (can(kFp8Cache)) recipes.push_back(plain().quantized(HALATION_F8_E5M2, Scales::head));
         if (can(kContiguousKeys) && can(kSameTypeCache) && !is_mla()) {
-            const int64_t length = 2 * kernel->rows + 70;
+            const int64_t length = sized(kernel->rows / 2 + 9, 2 * kernel->rows + 70);
             recipes.push_back(plain()
                                   .with(&R::keys, Keys::dense)
                                   .with(&R::kv_lens, Numbers{length, length})
                                   .queries({length, length})
                                   .with(&R::layout, HALATION_BSHD));
         }
-        if (family == kCards) recipes.push_back(crowded());
+        if (!on_cpu()) recipes.push_back(crowded());
         return recipes;
     }
 

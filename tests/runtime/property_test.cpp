@@ -142,7 +142,7 @@ TEST_P(EveryDevice, AgreesWithTheReferenceOnRandomCases) {
     // A relative L2 error means something only over enough values.
     constexpr int64_t kLeastValues = 128;
     int64_t seed = setting("HALATION_PROPERTY_SEED", 0);
-    for (int64_t left = setting("HALATION_PROPERTY_CASES", sized(25, 200)); left > 0; seed++) {
+    for (int64_t left = setting("HALATION_PROPERTY_CASES", sized(60, 200)); left > 0; seed++) {
         Dice dice(seed);
         const Recipe recipe =
             draw_recipe(dice, on_cpu(), sized(3'000'000, 60'000'000)).with(&Recipe::seed, seed);

@@ -23,7 +23,7 @@ protected:
     void SetUp() override;
 
     bool on_cpu() const { return family == kCpus; }
-    // The simulator does about 10^8 multiply-adds a second, so it gets the smaller size.
+    // The simulator is slow, so it gets the smaller size.
     int64_t sized(int64_t simulated, int64_t real) const { return family == kSimulators ? simulated : real; }
 
     // Runs the case, and compares it with the reference.
