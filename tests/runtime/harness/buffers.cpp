@@ -1,5 +1,8 @@
 #include "tests/runtime/harness/buffers.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -30,6 +33,23 @@ const Bytes &pool_of(int32_t type) {
         return made;
     }();
     return pools.at(type);
+}
+
+// Sanitizers cannot see into generated CPU kernels, so on the host an overrun meets a page that faults.
+std::shared_ptr<unsigned char> allocate(const Target &target, size_t bytes) {
+    if (!target.device().is_host()) {
+        const auto memory = std::make_shared<DeviceMemory>(target, bytes);
+        return {memory, memory->data()};
+    }
+    const size_t page = sysconf(_SC_PAGESIZE), used = (bytes + 15) / 16 * 16,
+                 inner = (used + page - 1) / page * page;
+    void *mapping = mmap(nullptr, inner + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) throw std::bad_alloc();
+    unsigned char *start = static_cast<unsigned char *>(mapping) + page;
+    std::shared_ptr<unsigned char> memory(start + inner - used,
+                                          [=](unsigned char *) { munmap(mapping, inner + 2 * page); });
+    if (mprotect(start, inner, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+    return memory;
 }
 
 }  // namespace
@@ -105,7 +125,7 @@ Buffers::Place Buffers::find(const void *address) const {
 }
 
 Mirror::Mirror(Target target, const Buffers &host) : target_(std::move(target)), host_(&host) {
-    for (const Bytes &block : host.blocks) memory_.emplace_back(target_, block.size());
+    for (const Bytes &block : host.blocks) memory_.push_back(allocate(target_, block.size()));
     downloaded_ = host.blocks;
     upload(host);
 }
@@ -113,7 +133,7 @@ Mirror::Mirror(Target target, const Buffers &host) : target_(std::move(target)),
 halation_tensor Mirror::place(halation_tensor tensor) const {
     if (tensor.data == nullptr) return tensor;
     const Buffers::Place found = host_->find(tensor.data);
-    tensor.data = memory_[found.block].data() + found.offset;
+    tensor.data = memory_[found.block].get() + found.offset;
     return tensor;
 }
 
@@ -122,14 +142,14 @@ void Mirror::upload(const Buffers &host) {
     for (size_t n = 0; n < memory_.size(); n++) {
         const Bytes &block = host.blocks.at(n);
         if (block.size() != downloaded_[n].size()) throw std::logic_error("the buffers differ in size");
-        target_.device().upload(memory_[n].data(), block.data(), block.size(), nullptr);
+        target_.device().upload(memory_[n].get(), block.data(), block.size(), nullptr);
     }
 }
 
 void Mirror::download(void *stream) {
     target_.device().synchronize(stream);
     for (size_t n = 0; n < memory_.size(); n++)
-        target_.device().download(downloaded_[n].data(), memory_[n].data(), downloaded_[n].size(), stream);
+        target_.device().download(downloaded_[n].data(), memory_[n].get(), downloaded_[n].size(), stream);
 }
 
 unsigned char *Mirror::downloaded(const void *address) {

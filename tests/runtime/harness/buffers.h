@@ -1,6 +1,7 @@
 // Tensors on the host, and their mirror image on a device.
 #pragma once
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ enum class Spacing {
     reversed,    // the outermost stride is negative
 };
 
-// Each tensor has a buffer of its own with no slack, so that a sanitizer or the simulator sees overruns.
+// Each tensor has a buffer of its own with no slack, so that an overrun leaves the buffer.
 class Buffers {
 public:
     Buffers() = default;
@@ -68,7 +69,7 @@ public:
 private:
     support::Target target_;
     const Buffers *host_;
-    std::vector<support::DeviceMemory> memory_;
+    std::vector<std::shared_ptr<unsigned char>> memory_;
     std::vector<Bytes> downloaded_;
 };
 
