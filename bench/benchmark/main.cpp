@@ -84,6 +84,7 @@ void record(benchmark::State &state, const Measurement &m) {
     state.counters["host_us"] = m.host_seconds.value_or(0) * 1e6;
 }
 
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): Google Benchmark owns what is registered
 class Runner {
 public:
     explicit Runner(Request request)
@@ -113,7 +114,6 @@ private:
         const Row &row = rows_[index];
         const std::string name =
             text(row.name(), "/", row.workload.description, row.kernel.empty() ? "" : "/", row.kernel);
-        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns it
         benchmark::RegisterBenchmark(name.c_str(),
                                      [this, index](benchmark::State &state) { record(state, run(index)); })
             ->UseManualTime()
@@ -182,6 +182,7 @@ int run_program(int argc, char **argv) {
     }
     return Runner(std::move(request)).run_all();
 }
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 }  // namespace
 
