@@ -21,7 +21,7 @@ Stmt unwrap_arguments(const Stmt &body, const std::vector<Halide::Internal::Lowe
                       Bindings &bindings);
 
 // Halide evaluates a guard that differs between lanes one lane at a time. Adds whole-vector paths for when
-// the lanes agree.
+// the lanes agree, and masks the loads when they do not.
 Stmt branch_on_whole_vectors(const Stmt &body);
 
 // Treats two bf16 values side by side as one word. A repeated pair becomes a broadcast, which Halide's dot

@@ -8,6 +8,23 @@ using namespace Halide::Internal;
 
 namespace {
 
+// Halide's own lane-by-lane form of a guard can still load a whole vector, past the end of a tensor.
+class PredicateLoads : public IRMutator {
+public:
+    explicit PredicateLoads(Expr lanes) : lanes_(std::move(lanes)) {}
+
+private:
+    Expr lanes_;
+
+    using IRMutator::visit;
+    Expr visit(const Load *load) override {
+        if (load->type.lanes() != lanes_.type().lanes()) return IRMutator::visit(load);
+        return Load::make(load->type, load->name, mutate(load->index), load->image, load->param,
+                          is_const_one(load->predicate) ? lanes_ : lanes_ && load->predicate,
+                          load->alignment);
+    }
+};
+
 class BranchOnWholeVectors : public IRMutator {
     using IRMutator::visit;
 
@@ -20,8 +37,10 @@ class BranchOnWholeVectors : public IRMutator {
         const auto over_lanes = [&](VectorReduce::Operator how) {
             return VectorReduce::make(how, condition, 1);
         };
+        const Expr mixed = Select::make(condition, PredicateLoads(condition).mutate(call->args[1]),
+                                        PredicateLoads(!condition).mutate(call->args[2]));
         return guarded(over_lanes(VectorReduce::And), call->args[1],
-                       guarded(over_lanes(VectorReduce::Or), changed, call->args[2]));
+                       guarded(over_lanes(VectorReduce::Or), mixed, call->args[2]));
     }
 };
 
