@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <random>
+#include <tuple>
 
 #include "tests/reference/numbers.h"
 
@@ -16,13 +17,14 @@ constexpr int64_t kAlignment = 1024;
 // 16 times a prime: no stride of a tensor shares it, so a wrong page or head reads other numbers.
 constexpr int64_t kPeriod = int64_t{16} * 16411;
 
-// Two periods, so that a period or a row may start anywhere in the first.
-const Bytes &pool_of(int32_t type, Arena::Fill fill) {
-    static std::map<std::pair<int32_t, Arena::Fill>, Bytes> pools;
-    Bytes &pool = pools[{type, fill}];
+// Two periods, so that a period or a row may start anywhere in the first. Each tensor has its own seed, or
+// some keys would equal a query and take all of its weight.
+const Bytes &pool_of(int32_t type, Arena::Fill fill, ptrdiff_t seed) {
+    static std::map<std::tuple<int32_t, Arena::Fill, ptrdiff_t>, Bytes> pools;
+    Bytes &pool = pools[{type, fill, seed}];
     if (!pool.empty()) return pool;
     pool.resize(2 * kPeriod);
-    std::mt19937 random(type);
+    std::mt19937 random(seed);
     std::normal_distribution<double> normal;
     std::uniform_real_distribution<double> near_one(0.5, 1.5);
     for (int64_t at = 0; at < kPeriod; at += element_bytes(type))
@@ -43,7 +45,7 @@ size_t Arena::add(int32_t type, const Shape &shape, int64_t copies, Fill fill,
 }
 
 void Arena::replicate(Section &section, internal::Device &device, const CopyOnDevice &copy) const {
-    section.pool = &pool_of(section.type, section.fill);
+    section.pool = &pool_of(section.type, section.fill, &section - sections_.data());
     unsigned char *start = memory_.data() + section.offset;
     const int64_t bytes = section.stride * section.copies;
     device.upload(start, section.pool->data() + section.offset % kPeriod, std::min(bytes, kPeriod), nullptr);
