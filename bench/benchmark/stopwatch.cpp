@@ -86,7 +86,9 @@ public:
     }
 
     std::optional<double> host_seconds(const Call &call, int64_t copies) const override {
-        constexpr int kCalls = 25;  // too few to fill the driver's queue
+        constexpr int kCalls = 50;  // too few to fill the driver's queue
+        // The first round warms the host's caches, as an engine's earlier layers would.
+        wall_times(call, copies, kCalls);
         const double seconds = median(wall_times(call, copies, kCalls));
         wait();
         return seconds;
