@@ -108,11 +108,15 @@ std::vector<Words> spaces_for(const Request &request, const std::string &schedul
     return spaces;
 }
 
-// A GPU kernel pads a smaller head dimension, so one of the exact size does less work.
+// A GPU kernel pads a smaller head dimension, so one of a nearer size does less work.
 Fields without_padding(Fields kernel, const Workload &workload) {
     if (device_of(kernel.at("architecture")) == "cpu" || workload.mla) return kernel;
-    kernel["dims"] = internal::text(workload.key_dim);
-    if (workload.value_dim != workload.key_dim) kernel["dims"] += internal::text("/", workload.value_dim);
+    // wgmma reads rows of whole 128-byte panels.
+    const int64_t step = kernel.at("schedule") == "cuda_wgmma" ? 64 : 16;
+    const auto padded = [&](int64_t dim) { return (dim + step - 1) / step * step; };
+    kernel["dims"] = internal::text(padded(workload.key_dim));
+    if (padded(workload.value_dim) != padded(workload.key_dim))
+        kernel["dims"] += internal::text("/", padded(workload.value_dim));
     return kernel;
 }
 
