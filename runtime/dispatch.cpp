@@ -10,6 +10,9 @@
 namespace halation::internal {
 namespace {
 
+// Taller tiles are charged one more: they waste more of a causal diagonal, and deal out less evenly.
+constexpr int64_t kMostEvenRows = 128;
+
 // What a call asks of a kernel.
 struct Demand {
     KernelKind kind;
@@ -77,6 +80,10 @@ const char *obstacle(const Kernel &kernel, const Demand &demand) {
                : "variant_tensors of this number and type";
 }
 
+ptrdiff_t rank_of(const Kernel &kernel, const KernelSet &set) {
+    return std::find(set.targets.begin(), set.targets.end(), kernel.target) - set.targets.begin();
+}
+
 // Earlier targets win, then less work, then the more specialized kernel, then the earlier entry.
 const Kernel *cheapest(const std::vector<const Kernel *> &kernels, const KernelSet &set,
                        const Demand &demand) {
@@ -85,12 +92,11 @@ const Kernel *cheapest(const std::vector<const Kernel *> &kernels, const KernelS
     for (const Kernel *kernel : kernels) {
         if (obstacle(*kernel, demand) != nullptr) continue;
         const int64_t rows = std::max(kernel->rows, 1),
-                      tiles = (std::max<int64_t>(demand.rows, 1) + rows - 1) / rows;
+                      tiles = (std::max<int64_t>(demand.rows, 1) + rows - 1) / rows +
+                              (rows > kMostEvenRows ? 1 : 0);
         const int64_t work = tiles * (set.load_cost + rows) * (kernel->key_dim + kernel->value_dim) *
                              ((kernel->abilities & kUnaligned) != 0 ? 3 : 1);
-        const std::tuple cost{
-            std::find(set.targets.begin(), set.targets.end(), kernel->target) - set.targets.begin(), work,
-            __builtin_popcount(kernel->abilities)};
+        const std::tuple cost{rank_of(*kernel, set), work, __builtin_popcount(kernel->abilities)};
         if (best == nullptr || cost < least) std::tie(best, least) = std::tie(kernel, cost);
     }
     return best;
@@ -187,6 +193,21 @@ std::vector<const Kernel *> KernelSet::all() const {
     kernels.insert(kernels.end(), built_in.begin(), built_in.end());
     for (const TunedKernel &one : tuned)
         if (std::count(kernels.begin(), kernels.end(), one.kernel) == 0) kernels.push_back(one.kernel);
+    return kernels;
+}
+
+std::vector<const Kernel *> KernelSet::choosable() const {
+    const auto is_outranked = [&](const Kernel *kernel) {
+        const Demand most{kernel->kind,      kernel->type,     kernel->key_dim,
+                          kernel->value_dim, kernel->rope_dim, kernel->abilities};
+        return std::count(built_in.begin(), built_in.end(), kernel) != 0 &&
+               std::any_of(built_in.begin(), built_in.end(), [&](const Kernel *other) {
+                   return rank_of(*other, *this) < rank_of(*kernel, *this) &&
+                          obstacle(*other, most) == nullptr;
+               });
+    };
+    std::vector<const Kernel *> kernels = all();
+    kernels.erase(std::remove_if(kernels.begin(), kernels.end(), is_outranked), kernels.end());
     return kernels;
 }
 

@@ -17,6 +17,8 @@ struct KernelSet {
 
     KernelSet(std::vector<std::string> targets, KernelTable table, int32_t load_cost);
     std::vector<const Kernel *> all() const;
+    // All but the built-in ones that a kernel for a better target can always stand in for.
+    std::vector<const Kernel *> choosable() const;
 };
 
 // The Ability flags that a kernel must have to run the call.

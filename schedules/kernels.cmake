@@ -63,15 +63,21 @@ set(cuda sm_80 sm_90a)
 set(every also_contiguous softcap biases)
 set(every_fp8 fp8 softcap biases)
 _halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" keys=32 stages=3 resident=8 hold_queries=1)
-_halation_gpu_tile(decode "${cuda}" 128 cuda_mma "${every}" keys=32 stages=2 resident=6 hold_queries=1)
+_halation_gpu_tile(decode "${cuda}" 128 cuda_mma "${every}" keys=64 column_warps=4 chains=2 stages=3 resident=2
+  hold_queries=1)
 # A few tokens for each request would otherwise read their keys once for every 16 rows.
 _halation_gpu_tile(decode32 "${cuda}" 128 cuda_mma "${every}" rows=32 row_warps=2 keys=32 stages=3 resident=4
   hold_queries=1)
-_halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" keys=16 stages=2 resident=5)
+_halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" keys=16 column_warps=2 chains=4 stages=3 resident=4
+  hold_queries=1)
 _halation_gpu_tile(decode_fp8 "${cuda}" "64;128" cuda_mma "${every_fp8}" keys=32 stages=2 resident=8 hold_queries=1)
 _halation_gpu_tile(decode_fp8 "${cuda}" 256 cuda_mma "${every_fp8}" keys=16 stages=2 resident=8)
-_halation_gpu_tile(mla "${cuda}" 512+64 cuda_mma "softcap;biases" keys=32 column_warps=4 stages=2 resident=2)
-_halation_gpu_tile(mla_fp8 "${cuda}" 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 stages=3 resident=2)
+_halation_gpu_tile(mla sm_90a 512+64 cuda_mma "softcap;biases" keys=64 column_warps=8 chains=2 stages=2 resident=1
+  hold_queries=1 item_cost=128)
+_halation_gpu_tile(mla sm_80 512+64 cuda_mma "softcap;biases" keys=32 column_warps=4 chains=4 stages=2 resident=2
+  item_cost=96)
+_halation_gpu_tile(mla_fp8 "${cuda}" 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 chains=4 stages=3 resident=2
+  item_cost=96)
 # The blocked layout, and whatever is too rare for a kernel of its own.
 _halation_gpu_tile(general "${cuda}" 128 cuda_mma "general;${every}" keys=32 stages=2 resident=6)
 _halation_gpu_tile(general "${cuda}" 512 cuda_mma "general;${every}" keys=32 column_warps=2 stages=1 resident=2)
@@ -85,12 +91,16 @@ _halation_gpu_tile(prefill sm_80 "192/128;256" cuda_mma also_contiguous rows=64 
 _halation_gpu_tile(prefill_options sm_80 "64;128;256" cuda_mma "${every}" rows=64 keys=32 row_warps=4 resident=2)
 _halation_gpu_tile(prefill_fp8 "${cuda}" "128;256" cuda_mma "${every_fp8}" rows=64 keys=32 row_warps=4 resident=2)
 
-_halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 query_stages=2)
-_halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous rows=128 keys=128 query_stages=2)
-_halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 keys=128)
-_halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=80)
-_halation_gpu_tile(prefill_options sm_90a "64;128;256" cuda_wgmma "${every}" rows=128 keys=64)
-_halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" rows=64 keys=64 column_groups=2 one_scorer=1
+# At 64 channels the softmax takes longer than the products, so a third warpgroup pays on long requests.
+_halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 spare_registers=1)
+_halation_gpu_tile(prefill192 sm_90a 64 cuda_wgmma also_contiguous rows=192 keys=96 stages=4 producer_registers=32)
+_halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1)
+_halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 keys=128 query_stages=1
+  spare_registers=1)
+_halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=80 query_stages=1 producer_registers=40)
+_halation_gpu_tile(prefill_options sm_90a "64;128" cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
+_halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 keys=64 query_stages=1)
+_halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" rows=64 keys=64 column_groups=2 one_scorer=1 query_stages=0
   turns=0 overlap=0)
 
 # ---- AMDGPU ----

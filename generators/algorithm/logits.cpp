@@ -34,6 +34,25 @@ Expr mask_bias(const AttentionInputs &in) {
                    guarded(in.mask_kind == 2, in.f32_mask(at), f32(in.query_type_mask(at))));
 }
 
+// A condition `key >= x` of the row alone narrows its window, which is tested once for a block and not for
+// each key. Returns the rest of the condition.
+Expr absorb_first_key(const Expr &visible, const Expr &key, Expr &first) {
+    using namespace Internal;
+    if (const auto *both = visible.as<And>()) {
+        const Expr one = absorb_first_key(both->a, key, first), other = absorb_first_key(both->b, key, first);
+        return is_const_one(one) ? other : is_const_one(other) ? one : one && other;
+    }
+    Expr bound;
+    if (const auto *at_least = visible.as<GE>(); at_least != nullptr && at_least->a.same_as(key))
+        bound = at_least->b;
+    if (const auto *at_most = visible.as<LE>(); at_most != nullptr && at_most->b.same_as(key))
+        bound = at_most->a;
+    if (!bound.defined() || expr_uses_var(bound, j.name())) return visible;
+    constexpr int kPastEveryKey = 1 << 30;
+    first = max(first, min(bound, kPastEveryKey));
+    return const_true();
+}
+
 }  // namespace
 
 Expr logit_gain(const AttentionInputs &in, const Spec &spec) {
@@ -50,19 +69,27 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     const Site site{in.request, in.head(i), in.token(i), in.position(i), in.key(), in.variant_tensors};
     const Variant variant = spec.variant ? *spec.variant : Variant{};
 
+    // With every option off, one test skips them all.
+    const auto option = [&](const std::string &name, const Expr &is_on, const Expr &value) {
+        step(name, guarded(scales_first(in, spec), guarded(is_on, value, s), s));
+    };
     if (spec.softcap || spec.biases || variant.logit)
         step("scaled", guarded(scales_first(in, spec), s * in.scale, s));
-    if (spec.softcap) step("capped", guarded(in.softcap > 0, capped(s, in.softcap, tiling), s));
+    if (spec.softcap) option("capped", in.softcap > 0, capped(s, in.softcap, tiling));
     if (spec.biases) {
         const Expr distance = f32(max(in.position(i) - in.key(), in.key() - in.position(i)));
-        step("sloped", guarded(in.has_alibi != 0, s - in.alibi_slopes(in.head(i)) * distance, s));
+        option("sloped", in.has_alibi != 0, s - in.alibi_slopes(in.head(i)) * distance);
         const Expr bias = mask_bias(in);
-        step("masked", guarded(in.mask_kind != 0, select(bias <= -1e30F, kHidden, s + bias), s));
+        option("masked", in.mask_kind != 0, select(bias <= -1e30F, kHidden, s + bias));
     }
     if (variant.logit) step("varied", select(s <= kHidden, kHidden, f32(variant.logit(s, site))));
-    if (variant.visible) step("chosen", select(variant.visible(site), s, kHidden));
+    Expr first = in.position(i) - in.window_left;
+    if (variant.visible)
+        if (const Expr rest = absorb_first_key(variant.visible(site), site.key, first);
+            !Internal::is_const_one(rest))
+            step("chosen", select(rest, s, kHidden));
 
-    first_visible(i) = in.position(i) - in.window_left;
+    first_visible(i) = first;
     last_visible(i) = min(in.position(i) + in.window_right, in.key_end - 1);
     step("logit", select(first_visible(i) <= in.key() && in.key() <= last_visible(i), s, kHidden));
 }

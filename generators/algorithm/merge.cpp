@@ -16,11 +16,14 @@ MergeSplits::MergeSplits(const AttentionInputs &in, const Spec &spec, const Tili
                            tiling.rows)) {}
 
 Terms MergeSplits::terms(const AttentionInputs &in, const Spec &spec, const Tiling &tiling, int channels) {
-    const Expr piece = b * tiling.key_block + j, present = piece < pieces && in.is_row(i);
-    const Expr slot = select(piece == 0, first_slot, in.partial + piece * slot_step), row = state_row + i;
-    logit(j, i, b) = guarded(present, states.peak(row, slot), kHidden);
-    mass(j, i, b) = guarded(present, states.total(row, slot));
-    value(d, j, i, b) = guarded(present, states.mix(channel_block * channels + d, row, slot));
+    // Pieces and rows past the last read the last again, so that no load is conditional.
+    const Expr piece = b * tiling.key_block + j;
+    const Expr slot = max(first_slot, in.partial + min(piece, pieces - 1) * slot_step);
+    const Expr row =
+        tiling.rows == 1 ? Expr(state_row) : state_row + min(i, in.q_len * in.group - in.first_row - 1);
+    logit(j, i, b) = select(piece < pieces, states.peak(row, slot), kHidden);
+    mass(j, i, b) = states.total(row, slot);
+    value(d, j, i, b) = states.mix(channel_block * channels + d, row, slot);
     return {logit,  logit_gain(in, spec), blocks_of(pieces, tiling.key_block), value(d, j, i, b),
             Expr(), mass(j, i, b)};
 }
@@ -29,7 +32,7 @@ MergeStates::MergeStates(Type type, const Tiling &tiling, int channels)
     : outs(tensor(type, 4, "outs", 0)),
       lses(tensor(Float(32), 3, "lses")),
       softmax(terms(tiling, channels), State::empty(), tiling),
-      normalized(softmax.end, 1 / lse_unit, Expr(), lse_unit, tiling) {
+      normalized(softmax.end, 1 / lse_unit, {}, lse_unit, tiling) {
     const Expr channel = channel_block * channels + d;
     outputs = {
         {"out",

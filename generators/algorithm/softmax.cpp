@@ -37,7 +37,8 @@ OnlineSoftmax::OnlineSoftmax(const Terms &terms, const State &start, const Tilin
         scaled_weight /= unit(i, b);
         mix_decay *= unit(i, b - 1) / unit(i, b);
     }
-    share(j, i, b) = cast(tiling.operand, scaled_weight);
+    const bool gained = tiling.share_gain != 1;
+    share(j, i, b) = cast(tiling.operand, gained ? scaled_weight * tiling.share_gain : scaled_weight);
 
     block_sum(i, b) = 0.F;
     block_sum(i, b) += each_term(terms.mass.defined() ? weight(j, i, b) * terms.mass : weight(j, i, b));
@@ -51,18 +52,19 @@ OnlineSoftmax::OnlineSoftmax(const Terms &terms, const State &start, const Tilin
     mix(d, i) = start.mix;
     mix(d, i) = mix(d, i) * this_block(mix_decay) + block_mix(d, i, rb);
     end = {last_peak(i), total(i), last_unit.defined() ? mix(d, i) * last_unit(i) : mix(d, i)};
+    if (gained) end.mix *= 1 / tiling.share_gain;
 }
 
-Normalized::Normalized(const State &state, const Expr &gain, const Expr &sink, const Expr &lse_unit,
+Normalized::Normalized(const State &state, const Expr &gain, const Sink &sink, const Expr &lse_unit,
                        const Tiling &tiling) {
     const Expr saw_nothing = state.total == 0;
     const Expr safe_total = select(saw_nothing, 1.F, state.total);
     const Expr own = select(saw_nothing, kHidden, state.peak * gain + log(safe_total) * kLog2E);
-    if (sink.defined()) {
-        const Expr top = max(own, sink), own_part = tiling.exp2(own - top);
-        const Expr both = own_part + tiling.exp2(sink - top);
-        log_total(i) = top + log(both) * kLog2E;
-        factor(i) = own_part / both / safe_total;
+    if (sink.logit.defined()) {
+        const Expr top = max(own, sink.logit), own_part = tiling.exp2(own - top);
+        const Expr both = own_part + tiling.exp2(sink.logit - top);
+        log_total(i) = guarded(sink.present, top + log(both) * kLog2E, own);
+        factor(i) = guarded(sink.present, own_part / both, 1.F) / safe_total;
     } else {
         log_total(i) = own;
         factor(i) = 1 / safe_total;

@@ -35,14 +35,18 @@ struct OnlineSoftmax {
     OnlineSoftmax(const Terms &terms, const State &start, const Tiling &tiling);
 };
 
+// A base-2 logit of row i that has no value. Both fields may be undefined.
+struct Sink {
+    Expr present, logit;
+};
+
 // The result and the log-sum-exp of a finished state.
 struct Normalized {
     Func log_total{"log_total"}, factor{"factor"};  // (i); the logarithm is in base 2
     Expr result;                                    // of (d, i), in f32
     Expr lse_bits;  // of (i): the f32's bits, since Halide would not keep an infinity
 
-    // `sink`, if defined, is a base-2 logit of row i that has no value; kHidden is none.
-    Normalized(const State &state, const Expr &gain, const Expr &sink, const Expr &lse_unit,
+    Normalized(const State &state, const Expr &gain, const Sink &sink, const Expr &lse_unit,
                const Tiling &tiling);
 };
 

@@ -44,6 +44,8 @@ struct Tiling {
     std::function<Expr(Expr)> exp2;    // 0 for very negative arguments, -inf included
     // The running peak moves only when a logit passes it by this many powers of two.
     float peak_slack = 0;
+    // Weights are rounded to the operand type times this power of two, for hardware without subnormals.
+    float share_gain = 1;
     // Soft caps up to this take a short form of tanh, whose error is the cap times that of exp2.
     float largest_short_cap = 0;
 };

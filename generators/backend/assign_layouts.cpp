@@ -76,8 +76,8 @@ private:
         op.instruction = program_.architecture->instruction(how.instruction);
         if (op.instruction == nullptr)
             refuse(op.tile, program_.architecture->name, " has no instruction ", how.instruction);
-        if (how.warps_m < 1 || how.warps_n < 1 ||
-            program_.directives.warps % (how.warps_m * how.warps_n) != 0)
+        if (how.warps_m < 1 || how.warps_n < 1 || how.repeats < 1 ||
+            program_.directives.warps % (how.warps_m * how.repeats * how.warps_n) != 0)
             refuse(op.tile, "its grid of ", how.warps_m, " x ", how.warps_n,
                    " warps does not divide the block's ", program_.directives.warps);
         const Instruction &instruction = *op.instruction;
@@ -90,12 +90,13 @@ private:
             return f.cover(m.extent, how.interleave_m, 1, how.warps_m);
         };
         const auto along_n = [&](const Fragment &f) {
-            return f.cover(n.extent, how.interleave_n, how.warps_m, how.warps_n);
+            return f.cover(n.extent, how.interleave_n, how.warps_m * how.repeats, how.warps_n);
         };
         m.layout = along_m(instruction.result_m);
         n.layout = along_n(instruction.result_n);
         op.a.outer = along_m(instruction.operand_outer);
         op.b.outer = along_n(instruction.operand_outer);
+        op.b.is_b = true;
         op.a.k = op.b.k = k.layout = along_k.cover(k.extent, how.interleave_k, 1, 1);
         if (how.k_in_halves) {
             if (instruction.operand_k.lane.count != 1 || how.interleave_k * how.widen_k != 1)

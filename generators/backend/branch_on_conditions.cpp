@@ -7,6 +7,8 @@ namespace {
 
 // Below this, the rounding of row * scalar is at most 2^-16, which is far inside a 16-bit operand's.
 constexpr float kLargestFusedOffset = 512;
+// A row below this stands for -inf, and leaves no difference small enough for that rounding to matter.
+constexpr float kLowestRow = -1e38F;
 
 Op with_value(Op map, const Expr &value) {
     map.value = value;
@@ -58,17 +60,17 @@ private:
         const auto *difference = (scalar_first ? op->b : op->a).as<Sub>();
         if (difference == nullptr || !is_scalar(scalar, axes_) || expr_uses_var(difference->b, axes_[0].name))
             return IRMutator::visit(op);
-        const Expr offset = difference->b * scalar, small = abs(offset) < kLargestFusedOffset;
+        const Expr offset = difference->b * scalar,
+                   small = abs(offset) < kLargestFusedOffset ||
+                           (difference->b < kLowestRow && offset > std::numeric_limits<float>::lowest());
         is_safe = is_safe.defined() ? is_safe && small : small;
         return Call::make(op->type, "multiply_add", {difference->a, scalar, -offset}, Call::PureExtern);
     }
 };
 
 Op branch_to_fused_offset(const Op &map) {
-    FuseOffset fuse(map.axes);
-    const Expr fused = map.axes.empty() ? map.value : fuse.mutate(map.value);
-    if (!fuse.is_safe.defined()) refuse(map.tile, "fuse_offset found no (x - row) * scalar in ", map.value);
-    return branch_on_rows(map, fuse.is_safe, {with_value(map, fused)}, {map});
+    const auto [fused, is_safe] = with_fused_offset(map);
+    return branch_on_rows(map, is_safe, {fused}, {map});
 }
 
 // Settles the first choice between tiles that is the same for every element, wherever it occurs.
@@ -111,6 +113,19 @@ Op only_if(const Expr &condition, const Op &op) {
     return branch;
 }
 
+// Neighbours that test the same thing share one test.
+void join_branches(std::vector<Op> &ops) {
+    const auto is_whole = [](const Op &op) { return op.kind == Kind::branch && op.axes.empty(); };
+    for (size_t n = ops.size(); n-- > 1;) {
+        Op &first = ops[n - 1];
+        const Op &second = ops[n];
+        if (!is_whole(first) || !is_whole(second) || !equal(first.where, second.where)) continue;
+        first.body.insert(first.body.end(), second.body.begin(), second.body.end());
+        first.otherwise.insert(first.otherwise.end(), second.otherwise.begin(), second.otherwise.end());
+        ops.erase(ops.begin() + static_cast<ptrdiff_t>(n));
+    }
+}
+
 // Skips a store that is off as a whole, and the maps that only such stores need.
 void skip_unwanted_stores(std::vector<Op> &ops) {
     std::map<std::string, Expr> needed_if;
@@ -143,12 +158,19 @@ void branch_on_warps(Program &program) {
                 if (const Tile &read = program.tiles.at(name);
                     read.directives.only_warps > 0 && !read.shared && read.per_step)
                     refuse(name, "only some warps compute it, so the others must read it from shared memory");
-        // Reading a shared tile that the run wrote needs a barrier, which must stand between two branches.
+        // A barrier must stand between two branches. One may be needed before the run's first write of a
+        // shared tile, and before it reads one that it wrote.
+        const auto writes_shared = [&](const Op &writer) {
+            const std::set<std::string> names = writer.writes();
+            return std::any_of(names.begin(), names.end(),
+                               [&](const std::string &name) { return program.tiles.at(name).shared; });
+        };
         const auto follows_write = [&](const std::string &name) {
             return program.tiles.at(name).shared && rewritten.back().writes().count(name) != 0;
         };
         const std::set<std::string> reads = op.reads();
-        if (count > 0 && count == previous && std::none_of(reads.begin(), reads.end(), follows_write))
+        if (count > 0 && count == previous && std::none_of(reads.begin(), reads.end(), follows_write) &&
+            (!writes_shared(op) || writes_shared(rewritten.back())))
             rewritten.back().body.push_back(op);
         else
             rewritten.push_back(count > 0 ? only_if(warp_variable() < count, op) : op);
@@ -158,6 +180,13 @@ void branch_on_warps(Program &program) {
 }
 
 }  // namespace
+
+std::pair<Op, Expr> with_fused_offset(const Op &map) {
+    FuseOffset fuse(map.axes);
+    const Expr fused = map.axes.empty() ? map.value : fuse.mutate(map.value);
+    if (!fuse.is_safe.defined()) refuse(map.tile, "fuse_offset found no (x - row) * scalar in ", map.value);
+    return {with_value(map, fused), fuse.is_safe};
+}
 
 void branch_on_conditions(Program &program) {
     for (std::vector<Op> *section : program.sections())
@@ -173,8 +202,11 @@ void branch_on_conditions(Program &program) {
             else
                 op = branch_if_scalar(op);
         }
+    join_branches(program.body);
     branch_on_warps(program);
-    skip_unwanted_stores(program.steps.defined() ? program.after : program.before);
+    std::vector<Op> &last = program.steps.defined() ? program.after : program.before;
+    skip_unwanted_stores(last);
+    join_branches(last);
 }
 
 }  // namespace halation::tile

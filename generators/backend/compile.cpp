@@ -11,6 +11,7 @@ Program compile(const Halide::Pipeline &pipeline, const Directives &directives,
     fuse_accumulators(program);
     assign_layouts(program);
     combine_reductions(program);
+    speculate(program);
     branch_on_conditions(program);
     pipeline_loop(program);
     insert_matrix_waits(program);

@@ -9,7 +9,8 @@ Program compile(const Halide::Pipeline &pipeline, const Directives &directives,
                 const std::string &architecture, int reserved_shared_bytes = 0);
 
 // Gives the C++ expression for the input or output of a given name, in terms of `call` and `item`. A buffer
-// has `data`, `stride[]` and `extent[]`. Bulk copies of buffer B also ask for B_map and maps_ready.
+// has `data`, `stride[]` and `extent[]`. Bulk copies of buffer B also ask for B_map and box_starts: a mask
+// with a bit for each of the schedule's boxes, set where one of the map's starts. The map's may be taller.
 using Binding = std::function<std::string(const std::string &name)>;
 
 // Prints `struct <name>`, for CUDA and HIP alike; it needs device/primitives.h. Its members are:

@@ -8,9 +8,10 @@ namespace halation::tile {
 namespace {
 
 constexpr std::array kKindNames{
-    "copy",          "store",   "map",           "reduce",       "contract",      "combine_lanes", "publish",
-    "combine_warps", "look_up", "load_ahead",    "store_loaded", "commit_copies", "wait_copies",   "barrier",
-    "await",         "release", "wait_matrices", "report_progress", "begin_turn",   "end_turn",      "branch",        "loop"};
+    "copy",          "store",   "map",     "reduce",        "contract",        "combine_lanes", "publish",
+    "combine_warps", "look_up", "warm",    "load_ahead",    "store_loaded",    "commit_copies", "wait_copies",
+    "barrier",       "await",   "release", "wait_matrices", "report_progress", "begin_turn",    "end_turn",
+    "branch",        "attempt", "loop"};
 static_assert(kKindNames.size() == static_cast<size_t>(Kind::loop) + 1);
 
 std::string show(const Expr &e) { return std::regex_replace(text(e), std::regex(R"((\(\w+\))?tile )"), ""); }
@@ -43,7 +44,8 @@ void describe_ops(std::ostream &out, const std::vector<Op> &ops, const std::stri
         if (op.kind == Kind::contract)
             out << (op.overwrite ? " = " : joins) << op.instruction->name << "(" << show(op.a.value) << ", "
                 << show(op.b.value) << ")";
-        else if (op.value.defined() && op.kind != Kind::look_up && op.kind != Kind::loop)
+        else if (op.value.defined() && op.kind != Kind::look_up && op.kind != Kind::warm &&
+                 op.kind != Kind::loop)
             out << (op.kind == Kind::reduce ? joins : " = ") << show(op.value);
         if (!op.source.empty()) out << " from " << op.source;
         if (op.where.defined()) out << " if " << show(op.where);
@@ -66,6 +68,7 @@ std::string describe(const Program &program) {
     for (const auto &[title, ops] : {std::pair{"before the loop", &program.before},
                                      {"in the loop", &program.body},
                                      {"after the loop", &program.after},
+                                     {"warm-up", &program.warm_up},
                                      {"producer", &program.producer},
                                      {"computing warps", &program.consumer}}) {
         if (!ops->empty()) out << title << ":\n";

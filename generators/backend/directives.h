@@ -32,6 +32,10 @@ struct Matmul {
     // The operand in registers lies as a WMMA's result does, with alternate k in the two halves of the warp.
     // They trade, since that instruction wants every k in both.
     bool k_in_halves = false;
+    // Sums k in this many separate chains, for a warp with too few results to hide the instruction's latency.
+    int chains = 1;
+    // This many grids along m do the same work before n moves on, to match a product with more warps along m.
+    int repeats = 1;
 };
 
 // How one dimension of a register tile that no Matmul touches is dealt to threads.
@@ -40,6 +44,13 @@ struct Spread {
     int vector = 1;     // consecutive elements in each lane
     int lane_step = 1;  // the distance between those lanes
     int warps = 1;
+};
+
+struct Speculation {
+    std::string witness;
+    float limit;
+    // The tries write operands to registers of their own, and so need not wait for a delayed contraction.
+    bool spare_registers;
 };
 
 enum class CopyEngine {
@@ -60,9 +71,11 @@ public:
     void carry(const Halide::Func &scan) { of(scan).carried = true; }
     void tile_matmul(const Halide::Func &sum, const Matmul &how) { of(sum).matmul = how; }
     void spread(const Halide::Func &f, const Halide::Var &dimension, const Spread &how);
-    // For bulk copies, a box is `box_rows` steps along dimension 1 of a 5-dimensional input. Only its two ends
-    // are checked, so this promises that rows whose ends are that far apart are all consecutive.
+    // For bulk copies, a box is `box_rows` steps along dimension 1 of a 5-dimensional input. Only its two
+    // ends are checked, so this promises that rows whose ends are that far apart are all consecutive.
     void copy_with(const Halide::Func &f, CopyEngine engine, int box_rows = 0);
+    // Nothing will read a copy's source again soon, so it is the first to leave the L2 cache.
+    void stream(const Halide::Func &f) { of(f).streamed = true; }
     // Runs a fold's update one iteration late, behind the next iteration's first matrix instructions.
     void delay(const Halide::Func &fold) { of(fold).delayed = true; }
     // f is a select whose condition mostly holds over a warp's whole part: test that first.
@@ -73,6 +86,13 @@ public:
     // too small to matter.
     void fuse_offset(const Halide::Func &f) { of(f).fused_offset = true; }
 
+    // First tries each step with a carried scan left as it was, which spares all that only feeds the scan.
+    // The try stands if no thread's part of the sum `witness` exceeds `limit`; otherwise its warp does the
+    // step again as written. The schedule promises that the scan's value then changes only rounding.
+    void speculate(const Halide::Func &scan, const Halide::Func &witness, float limit, bool spare_registers) {
+        of(scan).speculation = {plain_name(witness.name()), limit, spare_registers};
+    }
+
     // Only the first `count` warps compute f inside the loop. The others get what they need of it through
     // shared memory.
     void only_on_warps(const Halide::Func &f, int count) { of(f).only_warps = count; }
@@ -80,7 +100,8 @@ public:
     struct OfFunc {
         int only_warps = 0;
         bool carried = false, delayed = false, usually_true = false, usually_unscaled = false,
-             fused_offset = false;
+             fused_offset = false, streamed = false;
+        std::optional<Speculation> speculation;
         std::optional<Matmul> matmul;
         std::map<int, Spread> spreads;  // by dimension
         CopyEngine engine = CopyEngine::asynchronous;

@@ -34,7 +34,7 @@ std::set<std::string> Op::reads() const {
 std::set<std::string> Op::writes() const {
     std::set<std::string> names;
     const bool only_names_it = kind == Kind::store || kind == Kind::await || kind == Kind::release ||
-                               kind == Kind::look_up || kind == Kind::load_ahead;
+                               kind == Kind::look_up || kind == Kind::warm || kind == Kind::load_ahead;
     if (!tile.empty() && !only_names_it) names.insert(tile);
     for (const auto *nested : {&body, &otherwise})
         for (const Op &op : *nested) names.merge(op.writes());

@@ -36,6 +36,7 @@ struct Tile {
     int inner = 0;  // the contiguous dimension
     int depth = 1;  // of its ring
     bool from_producer = false;
+    std::string host;              // if not empty, it lies in the last stage of that tile's ring
     int offset = 0, barriers = 0;  // in bytes; a ring's "full" barriers come before its "empty" ones
 
     int elements() const;
@@ -58,6 +59,7 @@ struct Operand {
     int k_dimension = 0;  // of the tile
     AxisLayout outer, k;
     bool k_in_halves = false;  // see Matmul
+    bool is_b = false;
 };
 
 enum class Kind {
@@ -72,19 +74,21 @@ enum class Kind {
     publish,        // each warp writes its part of `source` to the scratch tile
     combine_warps,  // tile = the parts in `source`, joined
     look_up,        // loads the indices that a copy will need
+    warm,           // brings a copy's source into the L2 cache, even before earlier launches have ended
     load_ahead,     // the two halves of a copy through registers
     store_loaded,
     commit_copies,
-    wait_copies,    // until `count` groups are left
-    barrier,        // of the computing warps
-    await,          // until the producer has filled the tile
-    release,        // the producer may refill it
-    wait_matrices,  // until `count` contractions are left; `retired` have finished
+    wait_copies,      // until `count` groups are left
+    barrier,          // of the computing warps
+    await,            // until the producer has filled the tile
+    release,          // the producer may refill it
+    wait_matrices,    // until `count` contractions are left; `retired` have finished
     report_progress,  // tells the producer's caller how many steps are left
- begin_turn,
+    begin_turn,
     end_turn,
-    branch,  // if `where` holds over all the axes in the whole warp, `body`; else `otherwise`
-    loop,    // `body`, for each step from `count` up to `value`
+    branch,   // if `where` holds over all the axes in the whole warp, `body`; else `otherwise`
+    attempt,  // `body`; then, unless `where` holds as for a branch, `otherwise`
+    loop,     // `body`, for each step from `count` up to `value`
 };
 
 struct Op {
@@ -97,6 +101,7 @@ struct Op {
     Halide::Parameter buffer;  // store
     std::vector<Expr> at;
     bool is_max = false;     // reductions
+    bool sampled = false;    // reduce: only each thread's first and last terms
     bool overwrite = false;  // reduce and contract: ignore what the tile holds
     Operand a, b;            // contract
     const Instruction *instruction = nullptr;
@@ -119,13 +124,15 @@ struct Program {
     // Until the loop is pipelined, it is `before`, then `body` for each step, then `after`.
     std::vector<Op> before, body, after;
     std::vector<Op> consumer, producer;
+    std::vector<Op> warm_up;  // what its caller may run beforehand, to no effect but speed
     int shared_bytes = 0;
 
     std::vector<std::vector<Op> *> sections() { return {&before, &body, &after}; }
     bool has_producer() const;
 };
 
-// The first is free for the program's caller, the second copies once for each item, and the others in the loop.
+// The first is free for the program's caller, the second copies once for each item, and the others in the
+// loop.
 constexpr int kProducerWarps = 4;
 
 Expr step_variable();

@@ -61,7 +61,7 @@ struct Architecture {
     std::string name;
     int warp_size, shared_bytes;  // the most shared memory that one block may have
     std::vector<Instruction> instructions;
-    bool loads_matrices;   // has ldmatrix
+    bool is_nvidia;        // has ldmatrix and cache policies, and turns a word into predicates
     bool has_bulk_copies;  // and barriers in shared memory, and movable registers
 
     // Throws ScheduleError for a name that is not sm_80, sm_90a, gfx90a, gfx942, gfx950 or gfx1100.

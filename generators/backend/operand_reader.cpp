@@ -29,7 +29,7 @@ void OperandReader::plan_matrices() {
     const bool has_fragments =
         outer.lane.divisor == 4 && outer.lane.count == 8 && k.lane.divisor == 1 && k.lane.count == 4;
     const int interleave = k_is_inner_ ? k.lane.stride / 2 : outer.lane.stride;
-    if (!out_.program.architecture->loads_matrices || !has_fragments || interleave != per_half) return;
+    if (!out_.program.architecture->is_nvidia || !has_fragments || interleave != per_half) return;
     (k_is_inner_ ? matrix_words_ : matrix_outer_) = per_half;
     for (const int along_outer : {2, 1, 4})
         if (outer.registers() % (along_outer * matrix_outer_) == 0 &&
@@ -59,11 +59,18 @@ void OperandReader::read(const std::string &name, int outer, int words, const st
 
 void OperandReader::read_matrices(const std::string &name, int outer, int words) {
     const AxisLayout &along_outer = operand_.outer, &k = operand_.k;
+    // The four matrices land in consecutive registers, so they come in the order that mma wants.
+    const auto outer_of = [&](const std::string &m) {
+        return operand_.is_b ? text(m, " / ", matrices_words_) : text(m, " % ", matrices_outer_);
+    };
+    const auto word_of = [&](const std::string &m) {
+        return operand_.is_b ? text(m, " % ", matrices_words_) : text(m, " / ", matrices_outer_);
+    };
     // Lane l addresses row l % 8 of matrix l / 8. Offsets add up, as all pieces start on powers of two.
     std::string lane_outer =
         text(along_outer.warp.of("warp"), " + ",
-             along_outer.offset(text("(lane / 8 / ", matrices_words_, " * ", matrix_outer_, ")")));
-    const std::string lane_k_register = text("lane / 8 % ", matrices_words_, " * ", 2 * matrix_words_);
+             along_outer.offset(text("(", outer_of("lane / 8"), " * ", matrix_outer_, ")")));
+    const std::string lane_k_register = text(word_of("lane / 8"), " * ", 2 * matrix_words_);
     std::string lane_k = k.offset("(" + lane_k_register + (k_is_inner_ ? ")" : " + lane % 2)"));
     if (k_is_inner_)
         lane_outer += text(" + lane % 8 * ", along_outer.lane.stride);
@@ -81,8 +88,8 @@ void OperandReader::read_matrices(const std::string &name, int outer, int words)
         ");");
     out_.unrolled("m", 4);
     out_.unrolled("part", matrix_outer_ * matrix_words_);
-    out_.line(name, "[o + m / ", matrices_words_, " * ", matrix_outer_, k_is_inner_ ? "" : " + part",
-              "][w + m % ", matrices_words_, " * ", matrix_words_, k_is_inner_ ? " + part" : "",
+    out_.line(name, "[o + ", outer_of("m"), " * ", matrix_outer_, k_is_inner_ ? "" : " + part", "][w + ",
+              word_of("m"), " * ", matrix_words_, k_is_inner_ ? " + part" : "",
               "] = ", out_.print_converted(operand_.value, "matrices[m]", "part"), ";");
 }
 

@@ -18,8 +18,14 @@ void assign_layouts(Program &program);
 // Joins the threads' parts of each reduction; for a sum that only feeds a fold, once, after the loop.
 void combine_reductions(Program &program);
 
+// Puts the work that depends on a speculated scan under an attempt.
+void speculate(Program &program);
+
 // Turns conditions that hold over a whole tile, or usually do, into branches.
 void branch_on_conditions(Program &program);
+
+// The map with (x - row) * scalar as one instruction, and the condition on its rows under which it may be.
+std::pair<Op, Expr> with_fused_offset(const Op &map);
 
 // Fills rings ahead of their use and delays stages. It moves all operations to `consumer` and `producer`.
 void pipeline_loop(Program &program);

@@ -98,8 +98,8 @@ private:
                    " lacks");
         if (tile.from_producer && program_.directives.warps % 4 != 0)
             refuse(tile.name, "async needs the computing warps to be whole groups of 4");
-        if (tile.from_producer != program_.has_producer())
-            refuse(tile.name, "either every copy is async, or none is");
+        if (tile.per_step && tile.from_producer != program_.has_producer())
+            refuse(tile.name, "once any copy is async, every copy in the loop must be");
         if (engine == CopyEngine::bulk && !tile.from_producer) refuse(tile.name, "a bulk copy must be async");
         if (engine == CopyEngine::registers && (tile.from_producer || tile.depth > 1 || !tile.per_step))
             refuse(tile.name, "a copy through registers must be inside the loop, with no ring and not async");
@@ -123,7 +123,33 @@ private:
         return only_if(step < program_.steps, ops);
     }
 
+    // A ring's last stage is empty until the loop starts, so it can hold a tile that is done with by then.
+    void lend_last_stages() {
+        std::set<std::string> taken;
+        for (const Ops *ops : {&program_.body, &program_.after})
+            for (const Op &op : *ops) taken.merge(op.reads());
+        std::set<std::string> hosts;
+        for (const Op &copy : item_copies_)
+            for (const Op &ring : step_copies_) {
+                Tile &guest = program_.tiles.at(copy.tile);
+                const Tile &host = tile_of(ring);
+                if (taken.count(guest.name) == 0 && guest.host.empty() && host.depth > 1 &&
+                    host.panel_width() > 0 && guest.stage_bytes() <= host.stage_bytes() &&
+                    hosts.insert(host.name).second)
+                    guest.host = host.name;
+            }
+    }
+
+    void plan_warm_up() {
+        program_.warm_up = as_kind(item_copies_, Kind::warm);
+        if (step_copies_.empty()) return;
+        program_.warm_up.push_back(loop_over(0, min(program_.steps, tile_of(step_copies_[0]).depth),
+                                             for_step(as_kind(step_copies_, Kind::warm), step_variable())));
+    }
+
     void copy_ahead() {
+        if (program_.architecture->has_bulk_copies) plan_warm_up();
+        lend_last_stages();
         Ops &out = program_.consumer;
         const Op commit(Kind::commit_copies), barrier(Kind::barrier);
         const bool looks_ahead = !step_copies_.empty();
@@ -221,7 +247,8 @@ private:
         program_.producer.push_back(only_if(warp_variable() == 1, of_item));
         for (int warp = 2; warp < kProducerWarps; warp++) {
             Ops copies;
-            for (size_t n = warp - 2; n < step_copies_.size(); n += kProducerWarps - 2) copies.push_back(step_copies_[n]);
+            for (size_t n = warp - 2; n < step_copies_.size(); n += kProducerWarps - 2)
+                copies.push_back(step_copies_[n]);
             if (copies.empty()) continue;
             Ops body = for_step(copies, step_variable());
             append(body, look_up(copies, step_variable() + 1));
@@ -233,8 +260,12 @@ private:
     }
 
     void copy_in_producer() {
-        deal_copies_to_warps();
         Ops &out = program_.consumer;
+        for (const Op &copy : take(item_copies_, [&](const Op &op) { return !tile_of(op).from_producer; }))
+            append(out, {as_kind({copy}, Kind::look_up)[0], copy});
+        if (!out.empty())
+            append(out, {Op(Kind::commit_copies), counting(Kind::wait_copies, 0), Op(Kind::barrier)});
+        deal_copies_to_warps();
         for (const Op &copy : step_copies_) bracket_readers(program_.body, copy.tile);
         Ops releases, last_releases;
         for (const Op &copy : item_copies_) {

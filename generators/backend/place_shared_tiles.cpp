@@ -5,7 +5,7 @@ namespace halation::tile {
 void place_shared_tiles(Program &program, int reserved) {
     std::vector<Tile *> shared;
     for (auto &[name, tile] : program.tiles)
-        if (tile.shared) shared.push_back(&tile);
+        if (tile.shared && tile.host.empty()) shared.push_back(&tile);
     // A swizzle repeats every 8 rows and must start on such a boundary. Widest first wastes nothing.
     std::stable_sort(shared.begin(), shared.end(),
                      [](const Tile *a, const Tile *b) { return a->panel_width() > b->panel_width(); });
@@ -22,6 +22,9 @@ void place_shared_tiles(Program &program, int reserved) {
         tile->barriers = end;
         if (tile->from_producer) end += 2 * 8 * tile->depth;
     }
+    for (auto &[name, tile] : program.tiles)
+        if (const auto host = program.tiles.find(tile.host); host != program.tiles.end())
+            tile.offset = host->second.offset + host->second.stage_bytes() * (host->second.depth - 1);
     program.shared_bytes = end;
     if (largest != nullptr && end + reserved > program.architecture->shared_bytes)
         refuse(largest->name, "its ring of ", largest->depth, " takes ",

@@ -6,8 +6,8 @@
 namespace halation::tile {
 namespace {
 
-int m_dimension_of(const Printer &out, const Op &op) {
-    return out.program.tiles.at(op.tile).directives.matmul.value_or(Matmul{}).m_dimension;
+Matmul matmul_of(const Printer &out, const Op &op) {
+    return out.program.tiles.at(op.tile).directives.matmul.value_or(Matmul{});
 }
 
 void zero_accumulator(Printer &out, const Op &op) {
@@ -16,8 +16,12 @@ void zero_accumulator(Printer &out, const Op &op) {
     out.line(out.element(op.tile, op.axes), " = 0;");
 }
 
+std::string chain_element(Printer &out, const Op &op, const std::string &chain) {
+    return "chains" + chain + out.element(op.tile, op.axes).substr(array_name(op.tile).size());
+}
+
 // For each run of k, one operand is read whole and the other streams past it in small pieces.
-void print_synchronous(Printer &out, const Op &op) {
+void print_products(Printer &out, const Op &op, int chains) {
     const Instruction &instruction = *op.instruction;
     const auto registers_in = [](const Fragment &fragment, int size) {
         return size / fragment.size * fragment.registers;
@@ -33,7 +37,7 @@ void print_synchronous(Printer &out, const Op &op) {
     const int a_piece = streams_a ? std::lcm(a_outer, a.least_outer()) : op.a.outer.registers();
     const int b_piece = streams_a ? op.b.outer.registers() : std::lcm(b_outer, b.least_outer());
 
-    if (op.overwrite) zero_accumulator(out, op);
+    const std::string chain = text("[(k / ", step_words, " + s) % ", chains, "]");
     const Printer::Block loops(out);
     if (instruction.operand_k.lane.count == 1) {
         // Each lane reads every k, from so many addresses that keeping them between steps would spill.
@@ -58,17 +62,31 @@ void print_synchronous(Printer &out, const Op &op) {
     };
     out.line(fragment("a", "m", a_outer));
     out.line(fragment("b", "n", b_outer));
-    const int m_dimension = m_dimension_of(out, op);
+    const int m_dimension = matmul_of(out, op).m_dimension;
     out.at_register(op.axes[m_dimension],
                     text("(m", streams_a ? text(" + piece / ", a_outer) : "", ") * ", c_m, " + e / ", c_n));
     out.at_register(op.axes[1 - m_dimension],
                     text("(n", streams_a ? "" : text(" + piece / ", b_outer), ") * ", c_n, " + e % ", c_n));
     const std::string each = text("TILE_UNROLL for (int e = 0; e < ", c_m * c_n, "; e++) "),
-                      sum = out.element(op.tile, op.axes);
+                      sum = chains > 1 ? chain_element(out, op, chain) : out.element(op.tile, op.axes);
     out.line("float c[", c_m * c_n, "];");
     out.line(each, "c[e] = ", sum, ";");
     out.line(instruction.name, "(", type_name(op.a.value.type()), "{}, c, a_words, b_words);");
     out.line(each, sum, " = c[e];");
+}
+
+void print_synchronous(Printer &out, const Op &op) {
+    const int chains = matmul_of(out, op).chains;
+    if (op.overwrite) zero_accumulator(out, op);
+    if (chains <= 1) return print_products(out, op, 1);
+    const Printer::Block block(out);
+    out.open();
+    out.line("float chains[", chains, "][", op.axes[1].layout.registers(), "][",
+             op.axes[0].layout.registers(), "] = {};");
+    print_products(out, op, chains);
+    out.unrolled("chain", chains);
+    out.each_register(op.axes, 0, 2);
+    out.line(out.element(op.tile, op.axes), " += ", chain_element(out, op, "[chain]"), ";");
 }
 
 void pin_registers(Printer &out, const Op &op) {

@@ -55,13 +55,13 @@ public:
         for (const Expr &index : source->load->args) at_.push_back(hoist.mutate(index));
         look_ups_ = hoist.loads;
         op.axes.size() == 1 ? plan_list() : plan_rectangle(source->load->args);
- if (tile_.directives.engine == CopyEngine::bulk) plan_boxes();
+        if (tile_.directives.engine == CopyEngine::bulk) plan_boxes();
     }
 
-    void declare() {
+    // `declared` has the names that the scope already holds.
+    void declare(std::set<std::string> &declared) {
         if (checked_) declare_whole_across();
-        for (size_t n = 0; n < look_ups_.size(); n++)
-            out_.line("int32_t ", look_up_name(n), "[", line_registers(), "];");
+        declare_look_ups(declared);
         if (tile_.directives.engine == CopyEngine::registers)
             out_.line(piece_type(), " ", op_.tile, "_loaded[", is_list() ? line_registers() : passes(), "][",
                       is_list() ? 1 : columns(), "];");
@@ -71,6 +71,7 @@ public:
         const Printer::Block block(out_);
         out_.open();
         if (op_.kind == Kind::look_up) return print_look_ups();
+        if (op_.kind == Kind::warm) return print_warm();
         if (tile_.directives.engine == CopyEngine::bulk) return print_bulk();
         if (tile_.from_producer) wait_until_empty();
         print_gather();
@@ -90,10 +91,13 @@ private:
     int rows_ = 0;   // that a warp copies
     int piece_ = 1;  // elements in one access
     int lanes_in_row_ = 1;
- int box_ = 0;  // if not 0, the lines are only the first and last rows of boxes this tall
+    int box_ = 0;           // if not 0, the lines are only the first and last rows of boxes this tall
     bool checked_ = false;  // only a test at run time can tell that pieces are whole and aligned
 
     bool is_list() const { return op_.axes.size() == 1; }
+    bool streams() const {
+        return tile_.directives.streamed && !is_list() && out_.program.architecture->is_nvidia;
+    }
     bool lines_are_rows() const { return is_list() || line_axis_ != tile_.inner; }
     const Axis &line_axis() const { return op_.axes[line_axis_]; }
     const Axis &other_axis() const { return op_.axes[1 - line_axis_]; }
@@ -102,9 +106,17 @@ private:
     int passes() const { return (rows_ + rows_at_once() - 1) / rows_at_once(); }
     int columns() const { return tile_.extents[tile_.inner] / piece_ / lanes_in_row_; }
     std::string piece_type() const { return text("Vector<uint32_t, ", piece_ * tile_.type.bytes() / 4, ">"); }
-    std::string look_up_name(size_t n) const { return text(op_.tile, "_index", n); }
+    // Copies that look up the same indices share them. With a register for each, the move from one to the
+    // other would wait for the load.
+    std::string look_up_name(size_t n) const {
+        const std::string what =
+            text(look_ups_[n], " ", line_axis_, " ", lines_, " ", box_, " ", lines_are_rows());
+        return text("indices", out_.look_ups.emplace(what, out_.look_ups.size()).first->second);
+    }
 
-    std::string in_share(const std::string &row) const { return warps_ > 1 ? text("warp * ", rows_, " + ", row) : row; }
+    std::string in_share(const std::string &row) const {
+        return warps_ > 1 ? text("warp * ", rows_, " + ", row) : row;
+    }
 
     int share_of_a_warp(int extent) const {
         if (extent % warps_ != 0)
@@ -150,6 +162,18 @@ private:
             out_.at_coordinate({text("looked_up", load), 0, {}}, text(look_up_name(load), "[", n, "]"));
     }
 
+    void declare_look_ups(std::set<std::string> &declared) {
+        for (size_t n = 0; n < look_ups_.size(); n++)
+            if (declared.insert(look_up_name(n)).second)
+                out_.line("int32_t ", look_up_name(n), "[", line_registers(), "];");
+    }
+
+    void look_up_now() {
+        std::set<std::string> declared;
+        declare_look_ups(declared);
+        print_look_ups();
+    }
+
     void print_look_ups() {
         if (look_ups_.empty()) return;
         const Printer::Block loop(out_);
@@ -172,14 +196,29 @@ private:
                   out_.offset_in(buffer_, at_, [&](const Expr &index) { return is_of_line(index); }), ";");
     }
 
+    void print_warm() {
+        if (checked_ || is_list()) return;
+        look_up_now();
+        declare_lines();
+        // A prefetch brings 64 bytes. Lanes that have the same line take different parts of it.
+        const int sharers = std::max(lanes_ / lines_, 1), per_part = 64 / tile_.type.bytes();
+        out_.unrolled("n", line_registers());
+        out_.open("TILE_UNROLL for (int first = 0; first < ", other_axis().extent,
+                  "; first += ", sharers * per_part, ")");
+        out_.line("const int column = first + lane / ", lines_, " * ", per_part, ";");
+        out_.at_coordinate(other_axis(), "column");
+        out_.line("if (column < ", other_axis().extent, " && ", out_.print(where_),
+                  ") prefetch_global(lines[n] + ", offset_across(), ");");
+    }
+
     // `slot` indexes the registers of a copy that goes through them.
     void move_piece(const std::string &wanted, const std::string &to, const std::string &from,
                     const std::string &slot) {
         const std::string loaded = op_.tile + "_loaded" + slot, present = out_.print(where_);
         const std::string guard = wanted.empty() ? "" : "if (" + wanted + ") ";
         if (op_.kind == Kind::copy)
-            out_.line(guard, "copy_async<", piece_ * tile_.type.bytes(), ">(", to, ", ", from, ", ", present,
-                      ");");
+            out_.line(guard, streams() ? "stream_async<" : "copy_async<", piece_ * tile_.type.bytes(), ">(",
+                      to, ", ", from, ", ", present, ");");
         else if (op_.kind == Kind::load_ahead)
             out_.line(guard, loaded, " = ", present, " ? load_global<", piece_type(), ">(", from,
                       ") : ", piece_type(), "{};");
@@ -220,8 +259,7 @@ private:
         // Spelling out the constant parts of both addresses lets the compiler fold them into the instruction.
         const std::string first_row = text("pass * ", rows_at_once());
         const std::string to = text(
-            out_.shared_address(
-                tile_, in_share(text(first_row, " % 8 + lane / ", lanes_in_row_)), "column"),
+            out_.shared_address(tile_, in_share(text(first_row, " % 8 + lane / ", lanes_in_row_)), "column"),
             " + ", first_row, " / 8 * ", 8 * tile_.panel_width());
         std::string from = "line + " + offset_across();
         if (!checked_) {
@@ -268,9 +306,8 @@ private:
                   ";");
         locate("0");
         out_.line("if (row < ", rows_, ") store_shared(",
-                  out_.shared_address(tile_, in_share("row"), "column"), ", ",
-                  out_.print(where_), " ? load_global<", element_, ">(line + ", offset_across(),
-                  ") : ", element_, "{});");
+                  out_.shared_address(tile_, in_share("row"), "column"), ", ", out_.print(where_),
+                  " ? load_global<", element_, ">(line + ", offset_across(), ") : ", element_, "{});");
         out_.close();
     }
 
@@ -300,10 +337,12 @@ private:
 
     void plan_boxes() {
         box_ = tile_.directives.box_rows;
-        if (at_.size() != 5 || is_list() || !lines_are_rows() || tile_.panel_width() != 128 || box_ < 8 || box_ % 8 != 0 ||
-            rows_ % box_ != 0 || rows_ / box_ > lanes_ / 2 || expr_uses_var(where_, line_axis().name))
-            refuse(op_.tile, "a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and its ", rows_,
-                   " rows cut into at most ", lanes_ / 2, " boxes of a multiple of 8");
+        if (at_.size() != 5 || is_list() || !lines_are_rows() || tile_.panel_width() != 128 || box_ < 8 ||
+            box_ % 8 != 0 || rows_ % box_ != 0 || rows_ / box_ > lanes_ / 2 ||
+            expr_uses_var(where_, line_axis().name))
+            refuse(op_.tile,
+                   "a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and its ",
+                   rows_, " rows cut into at most ", lanes_ / 2, " boxes of a multiple of 8");
         lines_ = 2 * rows_ / box_;
     }
 
@@ -313,36 +352,40 @@ private:
         out_.at_coordinate(other_axis(), "0");
         std::string is_box = "true";
         for (size_t n = 0; n < at_.size(); n++) {
-            out_.line("const int32_t c", n, " = ", out_.print(at_[n]), n == 1 ? text(" - int32_t(lane % 2) * ", box_ - 1) : "", ";");
+            out_.line("const int32_t c", n, " = ", out_.print(at_[n]),
+                      n == 1 ? text(" - int32_t(lane % 2) * ", box_ - 1) : "", ";");
             bool varies = n == 1 || expr_uses_var(at_[n], line_axis().name);
-            for (size_t load = 0; load < look_ups_.size(); load++) varies |= expr_uses_var(at_[n], text("looked_up", load));
+            for (size_t load = 0; load < look_ups_.size(); load++)
+                varies |= expr_uses_var(at_[n], text("looked_up", load));
             if (varies) is_box += text(" & (c", n, " == from_partner(c", n, ", 1))");
         }
-        out_.line("const bool in_boxes = all_lanes(", is_box, ") && ", out_.binding("maps_ready"), ";");
+        out_.line("const bool in_boxes = all_lanes(", is_box, ") && ", out_.binding("box_starts"), " != 0;");
         wait_until_empty();
         const std::string full = out_.ring_barrier(tile_, false);
         out_.open("if (in_boxes)");
         out_.line("if (lane == 0) barrier_arrive_expecting(", full, ", ", tile_.stage_bytes(), ");");
         out_.line("sync_warp();");
-        out_.open("if (lane < ", lines_, " && lane % 2 == 0)");
+        out_.open("if (lane % 2 == 0 && (", out_.binding("box_starts"), " >> lane / 2 & 1) != 0)");
         out_.unrolled("panel", tile_.row_bytes() / 128);
-        out_.line("copy_box(", out_.stage_of(tile_), " + (panel * ", rows_, " + lane / 2 * ", box_, ") * 128, &",
-                  out_.binding(plain_name(buffer_.name()) + "_map"), ", ", full, ", c0 + panel * ", 128 / tile_.type.bytes(), ", c1, c2, c3, c4);");
+        out_.line("copy_box(", out_.stage_of(tile_), " + (panel * ", rows_, " + lane / 2 * ", box_,
+                  ") * 128, &", out_.binding(plain_name(buffer_.name()) + "_map"), ", ", full,
+                  ", c0 + panel * ", 128 / tile_.type.bytes(), ", c1, c2, c3, c4);");
         out_.close();
         out_.close();
         out_.close(" else");
         out_.open();
         box_ = 0;
         lines_ = rows_;
-        declare();
-        print_look_ups();
+        look_up_now();
         print_gather();
     }
 };
 
 }  // namespace
 
-void declare_copy_state(Printer &out, const Op &copy) { CopyPrinter(out, copy).declare(); }
+void declare_copy_state(Printer &out, const Op &copy, std::set<std::string> &declared) {
+    CopyPrinter(out, copy).declare(declared);
+}
 
 void print_copy(Printer &out, const Op &op) { CopyPrinter(out, op).print(); }
 

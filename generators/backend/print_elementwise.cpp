@@ -23,8 +23,7 @@ int access_width(const Op &op, const Halide::Parameter &buffer, const std::vecto
 // Opens the loops over a thread's runs of consecutive elements, each of which starts at register `start`.
 void each_run(Printer &out, const Op &op, int length) {
     out.each_register(op.axes, 1, op.axes.size());
-    out.open("TILE_UNROLL for (int start = 0; start < ", op.axes[0].layout.registers(), "; start += ", length,
-             ")");
+    out.along_row("start", op.axes[0], length);
 }
 
 void print_packed_map(Printer &out, const Op &op) {
@@ -41,7 +40,9 @@ void print_packed_map(Printer &out, const Op &op) {
         return out.line(array, "[o][w] = whole[o][w];");
     }
     each_run(out, op, 2);
-    out.line(array, "[r1][start / 2] = ", out.print_pair(op.value, op.axes[0], "start", "start + 1"), ";");
+    const bool is_move = read != nullptr && out.program.architecture->has_bulk_copies;
+    out.line(array, "[r1][start / 2] = ", is_move ? "moved(" : "(",
+             out.print_pair(op.value, op.axes[0], "start", "start + 1"), ");");
 }
 
 void print_vector_load(Printer &out, const Op &op, const GuardedLoad &source, int width) {
@@ -139,6 +140,18 @@ void store_in_row(Printer &out, const Op &op, const std::string &value) {
              out.offset_in(op.buffer, op.at, is_of_column), ", ", value, ");");
 }
 
+// For a store that moves in pieces. With the register's part of the column spelt out, the compiler folds
+// it into the instruction.
+void store_piece(Printer &out, const Op &op, const std::string &of_thread, const std::string &of_register,
+                 const std::string &value) {
+    const auto is_of_column = [&](const Expr &e) { return expr_uses_var(e, op.axes[0].name); };
+    out.at_coordinate(op.axes[0], of_thread);
+    const std::string offset = out.offset_in(op.buffer, op.at, is_of_column);
+    out.at_coordinate(op.axes[0], of_thread + " + " + of_register);
+    out.line("if (row_is_wanted & ", out.print(conjuncts(op.where, is_of_column)), ") store_global(row + ",
+             offset, " + (", of_register, "), ", value, ");");
+}
+
 // A quad of lanes holds 8 neighbours, two each. Four such groups change places, and each lane stores one.
 void print_quad_store(Printer &out, const Op &op) {
     const Axis &axis = op.axes[0];
@@ -147,9 +160,8 @@ void print_quad_store(Printer &out, const Op &op) {
     out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
              out.print_pair(op.value, axis, "start + 2 * w", "start + 2 * w + 1"), ";");
     out.line("transpose_quad(words);");
-    out.at_coordinate(
-        axis, text(axis.layout.warp.of("warp"), " + ", axis.layout.offset("start"), " + lane % 4 * 8"));
-    store_in_row(out, op, "words");
+    store_piece(out, op, axis.layout.warp.of("warp") + " + lane % 4 * 8", axis.layout.offset("start"),
+                "words");
 }
 
 }  // namespace
@@ -163,6 +175,7 @@ void print_map(Printer &out, const Op &op) {
             width > 1)
             return print_vector_load(out, op, *source, width);
     if (tile.packed) return print_packed_map(out, op);
+    if (print_bounded_choice(out, op)) return;
     out.each_register(op.axes, 0, op.axes.size());
     out.line(out.element(op.tile, op.axes), " = ", out.print(op.value), ";");
 }
@@ -183,8 +196,8 @@ void print_store(Printer &out, const Op &op) {
     each_stored_run(out, op, layout.run());
     for (int first = 0; first < layout.run(); first += width) {
         const std::string values = vector_of(out, op, first, width);
-        out.at_register(op.axes[0], text("start + ", register_at(layout, first)));
-        store_in_row(out, op, values);
+        store_piece(out, op, layout.warp.of("warp") + " + " + layout.lane.of("lane"),
+                    layout.offset(text("(start + ", register_at(layout, first), ")")), values);
     }
 }
 

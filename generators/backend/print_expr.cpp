@@ -33,6 +33,7 @@ std::string array_name(const std::string &tile) { return tile + "_"; }
 
 void Printer::begin(const Op &op) {
     func_ = op.tile;
+    peeks = op.kind == Kind::warm;
     places_.clear();
     step_ = "step";
     if (op.step.defined()) step_ = print(op.step);
@@ -52,9 +53,16 @@ void Printer::at_coordinate(const Axis &axis, const std::string &coordinate) {
 void Printer::each_register(const std::vector<Axis> &axes, size_t first, size_t end) {
     for (size_t n = end; n > first; n--) {
         const Axis &axis = axes[n - 1];
-        unrolled(text("r", n - 1), axis.layout.registers());
+        n == 1 ? along_row("r0", axis, 1) : unrolled(text("r", n - 1), axis.layout.registers());
         at_register(axis, text("r", n - 1));
     }
+}
+
+void Printer::along_row(const std::string &variable, const Axis &axis, int step) {
+    const int registers = axis.layout.registers();
+    open("TILE_UNROLL for (int ", variable, " = ", slice.empty() ? "0" : slice, "; ", variable, " < ",
+         slice.empty() ? text(registers) : text("minimum(", slice, " + ", kSlice, ", ", registers, ")"), "; ",
+         variable, " += ", step, ")");
 }
 
 std::string Printer::print(const Expr &e) {
@@ -139,7 +147,7 @@ std::string Printer::print_call(const Call *call) {
     const std::vector<Expr> &args = call->args;
     if (as_tile_read(call) != nullptr) return print_read(call);
     if (call->call_type == Call::Image)
-        return text("load_global<", type_name(call->type), ">(",
+        return text(peeks ? "peek_global<" : "load_global<", type_name(call->type), ">(",
                     address_in(call->param, args, call->type, false), ")");
     static const std::map<std::string, std::string> kOperators{{"bitwise_and", "&"},
                                                                {"bitwise_or", "|"},
@@ -201,6 +209,10 @@ std::string Printer::element(const std::string &tile, const std::vector<Axis> &a
 
 std::string Printer::print_pair(const Expr &e, const Axis &axis, const std::string &low,
                                 const std::string &high) {
+    if (const Call *read = as_tile_read(e);
+        read != nullptr && program.tiles.at(tile_name(read)).packed && axis.layout.offset(1) == 1)
+        return text(array_name(tile_name(read)), "[", places_.at(read->args[1].as<Variable>()->name).reg,
+                    "][(", low, ") / 2]");
     const auto *rounded = e.as<Cast>();
     const bool rounds =
         rounded != nullptr && is_short_float(e.type()) && rounded->value.type() == Halide::Float(32);
@@ -225,8 +237,8 @@ std::string Printer::print_converted(const Expr &e, const std::string &word, con
         return text("(", both(mask->args[0]), " & ", both(mask->args[1]), ")");
     if (const Call *shift = Call::as_intrinsic(e, {Call::shift_left});
         shift != nullptr && tile_reads(shift->args[1]).empty())
-        return text("(", both(shift->args[0]), " << ", print(shift->args[1]), " & (0xFFFFU << ",
-                    print(shift->args[1]), " << 16 | 0xFFFFU))");
+        return text("(shift_by_multiplying(", both(shift->args[0]), ", ", print(shift->args[1]),
+                    ") & (0xFFFFU << ", print(shift->args[1]), " << 16 | 0xFFFFU))");
     if (const auto *widened = e.as<Cast>(); widened != nullptr && !e.type().is_float()) {
         const auto *byte = widened->value.as<Cast>();
         if (widened->value.type().bits() == 16 && !widened->value.type().is_float())

@@ -11,10 +11,11 @@ std::string joined(const Op &op, const std::string &a, const std::string &b) {
 void print_in_thread(Printer &out, const Op &op) {
     const Axis &reduced = op.axes.back();
     // Two chains hide the latency of each other's operations.
-    const int chains = reduced.layout.registers() >= 8 ? 2 : 1;
+    const int chains = reduced.layout.registers() >= 8 && !op.sampled ? 2 : 1;
     out.open();
     out.line("float parts[", chains, "];");
     out.unrolled("term", reduced.layout.registers());
+    if (op.sampled) out.line("if (term > 0 && term < ", reduced.layout.registers() - 1, ") continue;");
     out.at_register(reduced, "term");
     out.line("const float value = ", out.print(op.value), ";");
     const std::string part = text("parts[term % ", chains, "]"), result = out.element(op.tile, op.axes);

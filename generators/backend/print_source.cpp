@@ -29,6 +29,7 @@ public:
         print_prepare();
         print_role_starts();
         print_function("produce", program_.producer, kProducerWarps);
+        print_function("warm_up", program_.warm_up, warps());
         print_function("run", program_.consumer, warps());
         out_.close(";");
         std::string source = "namespace halation::tile {\n";
@@ -60,7 +61,7 @@ private:
             if (op.kind != Kind::copy || program_.tiles.at(op.tile).directives.engine != CopyEngine::bulk)
                 return;
             if (const std::optional<GuardedLoad> source = as_guarded_load(op.value))
-                out_.line("if (", out_.binding("maps_ready"), ") prefetch_map(&",
+                out_.line("if (", out_.binding("box_starts"), " != 0) prefetch_map(&",
                           out_.binding(plain_name(source->load->param.name()) + "_map"), ");");
         });
     }
@@ -88,17 +89,19 @@ private:
 
     void print_function(const char *name, const std::vector<Op> &ops, int role_warps) {
         const Printer::Block block(out_);
-        const bool produces = &ops == &program_.producer;
-        out_.open("template <class Call, class Item", produces ? ", class Progress" : "", "> static TILE_DEVICE void ", name,
-                  "(const Call &call, const Item &item, Rings &rings", produces ? ", Progress progress)" : ")");
+        const bool produces = &ops == &program_.producer, warms = &ops == &program_.warm_up;
+        out_.open("template <class Call, class Item", produces ? ", class Progress" : "",
+                  "> static TILE_DEVICE void ", name, "(const Call &call, const Item &item",
+                  warms ? "" : ", Rings &rings", produces ? ", Progress progress)" : ")");
         if (ops.empty()) return;
         out_.line("const uint32_t shared = shared_base(), lane = lane_index(), warp = ",
                   role_warps > 1 ? text("uint32_t(warp_index()) % ", role_warps) : "0", ";");
-        std::set<std::string> copied;
+        if (warms) return print_ops(ops);
+        std::set<std::string> declared;
         for_each_op(ops, [&](const Op &op) {
-            if (op.kind != Kind::look_up || !copied.insert(op.tile).second) return;
+            if (op.kind != Kind::look_up || !declared.insert(op.tile).second) return;
             out_.begin(op);
-            declare_copy_state(out_, op);
+            declare_copy_state(out_, op, declared);
         });
         if (!produces) declare_tiles(false);
         print_ops(ops);
@@ -131,6 +134,7 @@ private:
         switch (op.kind) {
             case Kind::copy:
             case Kind::look_up:
+            case Kind::warm:
             case Kind::load_ahead:
             case Kind::store_loaded:
                 return print_copy(out_, op);
@@ -165,6 +169,8 @@ private:
                                  ", 256);");
             case Kind::branch:
                 return print_branch(op);
+            case Kind::attempt:
+                return print_attempt(op);
             case Kind::loop:
                 return print_loop(op);
         }
@@ -193,6 +199,23 @@ private:
         return std::any_of(ops.begin(), ops.end(), [](const Op &op) { return op.kind == Kind::loop; });
     }
 
+    void print_test(const Op &op) {
+        const Printer::Block loops(out_);
+        out_.each_register(op.axes, 0, op.axes.size());
+        out_.line("holds &= ", out_.print(op.where), ";");
+    }
+
+    void print_attempt(const Op &op) {
+        const Printer::Block block(out_);
+        out_.open();
+        print_try(out_, op.body);
+        out_.begin(op);
+        out_.line("bool holds = true;");
+        print_test(op);
+        out_.open("if (__builtin_expect(!all_lanes(holds), 0))");
+        print_ops(op.otherwise);
+    }
+
     void print_branch(const Op &op) {
         const Printer::Block block(out_);
         std::string condition;
@@ -201,13 +224,12 @@ private:
         } else {
             out_.open();
             out_.line("bool holds = true;");
-            const Printer::Block loops(out_);
-            out_.each_register(op.axes, 0, op.axes.size());
-            out_.line("holds &= ", out_.print(op.where), ";");
+            print_test(op);
             condition = "all_lanes(holds)";
         }
         out_.open("if (", condition, ")");
-        if (holds_loop(op.body) && !op.reads().empty()) declare_tiles(true);  // for the step that is peeled off the loop
+        if (holds_loop(op.body) && !op.reads().empty())
+            declare_tiles(true);  // for the step that is peeled off the loop
         print_ops(op.body);
         if (op.otherwise.empty()) return;
         out_.close(" else");

@@ -5,12 +5,18 @@
 
 namespace halation::tile {
 
+constexpr int kSlice = 8;
+
 class Printer {
 public:
     Printer(const Program &program, Binding binding) : program(program), binding(std::move(binding)) {}
 
     const Program &program;
     const Binding binding;
+    std::map<std::string, size_t> look_ups;  // numbers the distinct ones
+    std::string
+        slice;  // if not empty, maps of whole tiles do only kSlice registers of each row, from this one
+    bool peeks = false;  // its loads may come before the wait for earlier launches
 
     // ---- Text ----
 
@@ -55,6 +61,9 @@ public:
     void at_coordinate(const Axis &axis, const std::string &coordinate);
     // Opens a loop over the thread's registers along each axis from `first` to before `end`.
     void each_register(const std::vector<Axis> &axes, size_t first, size_t end);
+
+    // Opens a loop over every `step`-th register of the first axis, or of its slice.
+    void along_row(const std::string &variable, const Axis &axis, int step);
 
     std::string print(const Expr &e);
     // Two 16-bit values of an expression in one word: those at two registers of `axis`.
@@ -119,10 +128,14 @@ std::optional<GuardedLoad> as_guarded_load(const Expr &e);
 // print_elementwise.cpp
 void print_map(Printer &out, const Op &op);
 void print_store(Printer &out, const Op &op);
+// print_choice.cpp: false if the map is not a choice by bounds on its first axis
+bool print_bounded_choice(Printer &out, const Op &op);
+// print_try.cpp: the body of an attempt, whose first operation sets the scan
+void print_try(Printer &out, const std::vector<Op> &ops);
 // print_reduction.cpp: Kind::reduce, combine_lanes, publish and combine_warps
 void print_reduction(Printer &out, const Op &op);
-// print_copy.cpp: Kind::copy, look_up, load_ahead and store_loaded, and the variables that link them
-void declare_copy_state(Printer &out, const Op &copy);
+// print_copy.cpp: Kind::copy, look_up, warm, load_ahead and store_loaded, and the variables that link them
+void declare_copy_state(Printer &out, const Op &copy, std::set<std::string> &declared);
 void print_copy(Printer &out, const Op &op);
 // print_contraction.cpp
 void print_contraction(Printer &out, const Op &op);

@@ -109,6 +109,7 @@ private:
         Tile before = tile;
         before.name += "_before";
         before.per_step = false;
+        before.directives.speculation.reset();
         program_.tiles[before.name] = before;
         Op keep(Kind::map, before.name);
         keep.axes = axes_of(tile);

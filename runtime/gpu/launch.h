@@ -31,14 +31,14 @@ struct AttentionLaunch : AttentionCall {
     WorkspaceView<3> partial_mix;  // two slots for each block
     WorkspaceView<2> partial_peak, partial_total;
 
-    int32_t maps_ready;
+    uint32_t box_starts;  // see generators/backend/compile.h; 0 if there are no maps
     TensorMap k_map, v_map;
 };
 
 // Keeps counters in different sectors of the cache.
 constexpr int kCounterStride = 4;
 // Shared memory that the work-item loop needs after the program's own.
-constexpr int kLoopSharedBytes = 160;
+constexpr int kLoopSharedBytes = 176;
 // Merge and append kernels run this many independent warps in a block.
 constexpr int kIndependentWarps = 4;
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <mutex>
+#include <numeric>
 #include <unordered_map>
 
 #include "runtime/dispatch.h"
@@ -63,7 +64,8 @@ public:
     std::vector<const Kernel *> kernels() const override { return kernels_.all(); }
 
     void initialize() override {
-        for (const Kernel *kernel : kernels_.all()) load(*kernel);
+        // Loading the others could take minutes, since the driver would compile them for this card.
+        for (const Kernel *kernel : kernels_.choosable()) load(*kernel);
         unit_scale();
     }
 
@@ -108,9 +110,7 @@ public:
             launch.gangs = step.plan.blocks / step.plan.gang;
             launch.costs = code_of(*step.kernel).costs;
             lay_out_workspace(launch, step.plan, workspace);
-            const int box_rows = code_of(*step.kernel).box_rows;
-            launch.maps_ready = static_cast<int32_t>(map_tensor(launch.k_map, call.k, box_rows, call) &&
-                                                     map_tensor(launch.v_map, call.v, box_rows, call));
+            map_cache(launch, *step.kernel);
             driver_->launch(*step.kernel, *step.loaded, step.plan.blocks, &launch, sizeof launch,
                             context.stream, true);
             workspace += step.plan.workspace_bytes;
@@ -220,9 +220,22 @@ private:
         return steps;
     }
 
+    // Each box is an instruction, so they are as tall as the pages allow.
+    void map_cache(AttentionLaunch &launch, const Kernel &kernel) {
+        launch.box_starts = 0;
+        const int least = code_of(kernel).box_rows;
+        if (least == 0) return;
+        int rows = launch.paged != 0 ? std::gcd(launch.page_size.value, kernel.key_block) : kernel.key_block;
+        if (rows % least != 0 || rows > launch.k.extent[1]) rows = least;
+        if (!map_tensor(launch.k_map, launch.k, rows, launch) ||
+            !map_tensor(launch.v_map, launch.v, rows, launch))
+            return;
+        for (int row = 0; row < kernel.key_block; row += rows) launch.box_starts |= 1U << row / least;
+    }
+
     // False if the bulk copy engine cannot describe the tensor, or could never use it.
     bool map_tensor(TensorMap &map, const View<5> &view, int box_rows, const Cache &cache) {
-        if (box_rows == 0 || view.extent[1] < box_rows) return false;
+        if (view.extent[1] < box_rows) return false;
         const int64_t element = cache_element_bytes(cache);
         TensorMapShape shape{
             view.data,

@@ -36,7 +36,7 @@ _halation_wmma(mla 512+64 "softcap;biases" keys=16 column_warps=4 key_warps=1 re
 _halation_wmma(mla_fp8 512+64 "${every_fp8}" keys=16 column_warps=4 key_warps=1 resident=3 hold_queries=0)
 _halation_wmma(prefill "64;128" also_contiguous rows=128 keys=32 row_warps=8 resident=2)
 _halation_wmma(prefill 192/128 also_contiguous rows=64 keys=32 row_warps=4 resident=2 hold_queries=0 prefetch=0)
-_halation_wmma(prefill 256 "also_contiguous;softcap" rows=64 keys=16 row_warps=4 resident=2
+_halation_wmma(prefill 256 "also_contiguous;softcap" rows=64 keys=16 row_warps=4 column_warps=2 key_warps=1 resident=2
   hold_queries=0 prefetch=0)
 _halation_wmma(prefill_options 128 "${every}" rows=64 keys=32 row_warps=4 resident=3 hold_queries=0)
 _halation_wmma(prefill_fp8 128 "${every_fp8}" rows=64 keys=32 row_warps=4 resident=3 hold_queries=0)

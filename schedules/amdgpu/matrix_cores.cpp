@@ -4,6 +4,7 @@
 // one row, which is how MFMA wants the next product's operand, so the weights never leave their registers.
 // LDS is small and registers are plenty: queries go straight to registers, and so does the next block of
 // keys and values while this one is used.
+#include <cmath>
 #include <numeric>
 
 #include "schedules/gpu/attention_stages.h"
@@ -16,6 +17,11 @@ void choose(ScheduleContext &context) {
     Parameters &given = context.parameters;
     gpu::choose_tiling(context, given.integer("rows", 16), given.integer("keys", 32),
                        given.integer("row_warps", 1) * given.integer("column_warps", 1), 1);
+    // Its matrix cores take subnormals as zero, so the largest weight goes to the top of f16's range.
+    if (context.target == "gfx90a" && context.spec.type == Halide::Float(16)) {
+        context.tiling.peak_slack = std::min(context.tiling.peak_slack, 2.F);
+        context.tiling.share_gain = std::exp2(15 - context.tiling.peak_slack);
+    }
 }
 
 void place_operands(AttentionPipeline &p, ScheduleContext &context) {
@@ -43,6 +49,7 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     };
     tile::Matmul scores{instruction(spec.key_dim), 0, key_warps, row_warps};
     tile::Matmul mix{instruction(keys), 0, column_warps, row_warps};
+    scores.repeats = column_warps / std::max(key_warps, 1);
 
     // A lane reads 16 bytes of a key at a time, and 8 of a value, so that 16 lanes span the banks once.
     // WMMA's lanes hold whole runs of k already, and have registers for only two channels of values.

@@ -1,7 +1,7 @@
 // Attention on mma.sync, for sm_80 and later. The warps that compute also copy, some blocks ahead.
 //
-// Decode waits on memory, so a block is one warp with no barrier to wait at, and many share a processor.
-// Warps split the rows of a tall tile, or the keys and channels of one whose sums overflow a warp.
+// Decode waits on memory, so several small blocks share a processor. Their warps split the keys and
+// channels, which lets a block that has fallen behind catch up. In a tall tile they split the rows.
 #include "schedules/gpu/attention_stages.h"
 
 namespace halation {
@@ -16,14 +16,21 @@ void choose(ScheduleContext &context) {
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     const int row_warps = given.integer("row_warps", 1), column_warps = given.integer("column_warps", 1);
-    for (Halide::Func copy : gpu::place_stages(p, context).cache)
+
+    const bool narrow = context.tiling.rows <= 32;
+    for (Halide::Func copy : gpu::place_stages(p, context).cache) {
         copy.ring_buffer(given.integer("stages", 2));
+        if (given.integer("stream", narrow && !context.spec.general ? 1 : 0) != 0) context.tiles.stream(copy);
+    }
     if (given.integer("hold_queries", 0) != 0) gpu::hold_queries(p);
     // Each warp needs the weights of every key, but has computed only some.
     if (column_warps > 1) p.softmax.share.store_in(Halide::MemoryType::GPUShared);
-    if (context.tiling.rows > 32) context.tiles.fuse_offset(p.softmax.weight);
+    if (given.integer("fuse_offset", narrow ? 0 : 1) != 0) context.tiles.fuse_offset(p.softmax.weight);
+    if (given.integer("speculate", 0) != 0) gpu::speculate_on_peak(p, context);
 
-    tile::Matmul scores{"mma_16x8x16", 1, row_warps, column_warps}, mix = scores;
+    tile::Matmul scores = {"mma_16x8x16", 1, row_warps, column_warps}, mix = scores;
+    scores.chains = given.integer("chains", 1);
+
     if (context.spec.fp8) {
         // ldmatrix delivers bytes in pairs along whichever dimension is contiguous.
         scores.interleave_k = 2;

@@ -28,7 +28,9 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     tile::Directives &tiles = context.tiles;
     const gpu::Copies copies = gpu::place_stages(p, context);
-    for (Halide::Func copy : copies.queries) copy.ring_buffer(given.integer("query_stages", 1)).async();
+    // With no room to load them ahead, all the computing warps fetch queries faster than one producer warp.
+    if (const int stages = given.integer("query_stages", 2); stages > 0)
+        for (Halide::Func copy : copies.queries) copy.ring_buffer(stages).async();
     for (Halide::Func copy : copies.cache) {
         copy.ring_buffer(given.integer("stages", 2)).async();
         if (const int box = given.integer("box", 16); box > 0)
@@ -49,6 +51,7 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     if (given.integer("overlap", 1) != 0) tiles.delay(p.softmax.mix);
     tiles.take_turns = given.integer("turns", 1) != 0;
     if (given.integer("fuse_offset", 1) != 0) tiles.fuse_offset(p.softmax.weight);
+    if (given.integer("speculate", 1) != 0) gpu::speculate_on_peak(p, context);
 }
 
 const Registered<AttentionSchedule> wgmma("cuda_wgmma", {choose, apply});

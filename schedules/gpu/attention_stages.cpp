@@ -24,13 +24,14 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
         return (parameters.integer(name, otherwise) + keys - 1) / keys;
     };
     context.dealing.item_cost = in_blocks("item_cost", narrow ? 32 : 128);
-    context.dealing.split_cost = in_blocks("split_cost", narrow ? 64 : 768);
+    context.dealing.split_cost = in_blocks("split_cost", narrow ? 128 : 768);
     context.dealing.least_share = in_blocks("least_share", narrow ? 32 : 256);
     // Either way a lane has all of its loads in flight at once.
     context.dealing.broad_merge =
         tile::text("rows=4,pieces=4,channels=", std::gcd(context.spec.value_dim, 128));
-    context.dealing.deep_merge =
-        tile::text("rows=1,channels=32,pieces=", parameters.integer("merge_pieces", 32));
+    context.dealing.deep_merge = tile::text(
+        "rows=1,channels=", parameters.integer("merge_channels", context.spec.value_dim > 128 ? 32 : 16),
+        ",pieces=", parameters.integer("merge_pieces", 32));
 }
 
 void place_softmax(OnlineSoftmax &s, Normalized &normalized, ScheduleContext &context) {
@@ -66,6 +67,14 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     // In the blocked layout it is a channel's keys that lie together.
     if (context.spec.general && context.spec.rope_dim == 0) x.values.stored.reorder_storage(j, d, b);
     return copies;
+}
+
+void speculate_on_peak(AttentionPipeline &p, ScheduleContext &context) {
+    // No weight then exceeds what the operand holds. A step that is done again has none above 2^slack, so
+    // either limit leaves room for a thread's whole row of those.
+    const float largest_sum = context.tiling.operand.is_bfloat() ? 1 << 24 : 1 << 15;
+    context.tiles.speculate(p.softmax.peak, p.softmax.block_sum, largest_sum,
+                            context.parameters.integer("spare_registers", 0) != 0);
 }
 
 void hold_queries(AttentionPipeline &p) {

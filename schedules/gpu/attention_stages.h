@@ -28,4 +28,7 @@ void hold_queries(AttentionPipeline &p);
 void place_softmax(algorithm::OnlineSoftmax &softmax, algorithm::Normalized &normalized,
                    ScheduleContext &context);
 
+// Skips each block's maximum unless its weights turn out too large without it.
+void speculate_on_peak(AttentionPipeline &p, ScheduleContext &context);
+
 }  // namespace halation::gpu

@@ -32,7 +32,7 @@ struct Sum {
         logit(j, i, b) = given(term);
         const OnlineSoftmax softmax({logit, 1.F, given.width() / kBlock, weighed(term), {}, {}}, start,
                                     tiling);
-        const Normalized normalized(softmax.end, 1.F, sink, 1.F, tiling);
+        const Normalized normalized(softmax.end, 1.F, {Halide::Internal::const_true(), sink}, 1.F, tiling);
         Func all;
         all(d, i) = Halide::mux(d, {normalized.result, Halide::reinterpret<float>(normalized.lse_bits),
                                     softmax.end.peak, softmax.end.total, softmax.end.mix});

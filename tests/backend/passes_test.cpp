@@ -118,6 +118,12 @@ TEST(Refusals, RingsOfUnequalDepth) {
                 ThrowsMessage<ScheduleError>(HasSubstr("share one engine and depth")));
 }
 
+TEST(Refusals, SpeculationOnWhatIsNoScan) {
+    examples::Matmul matmul("sm_80");
+    matmul.tiles.speculate(matmul.sum, matmul.product, 1, false);
+    expect_refusal(matmul, "sum", "only a carried scan can be speculated");
+}
+
 TEST(Refusals, AVectorizedLoop) {
     examples::Softmax softmax("sm_80");
     softmax.weights.vectorize(softmax.x, 4);

@@ -85,6 +85,12 @@ TEST_F(Dispatch, UsesOnlyTheTargetsOfTheDevice) {
     EXPECT_TRUE(is_refusal_naming(choice(set, base.dims(64), 4, "elsewhere"), "elsewhere"));
 }
 
+TEST_F(Dispatch, KnowsWhichKernelsItWillNeverChoose) {
+    std::vector<std::string> names;
+    for (const Kernel *kernel : set.choosable()) names.emplace_back(kernel->name);
+    EXPECT_EQ(names, (std::vector<std::string>{"general", "capped", "narrow_128", "narrow_64", "wide_128"}));
+}
+
 TEST_F(Dispatch, ObeysTheCallerOrSaysWhyNot) {
     EXPECT_EQ(choice(set, base, 4, "general"), "general");
     EXPECT_TRUE(is_refusal_naming(choice(set, base, 4, "narrow_64"), "head dimension"));
@@ -106,6 +112,13 @@ std::vector<Recipe> every_kind_of_call() {
                        {plain.with(&R::softcap, 1), plain.with(&R::alibi, true).with(&R::softcap, 1)});
     for (const Recipe &bf16 : std::vector<Recipe>(recipes)) recipes.push_back(bf16.f16());
     return recipes;
+}
+
+// So halation_initialize never makes a Hopper card compile the PTX for older ones.
+TEST(BuiltInKernels, HopperNeedsNoneForOlderCards) {
+    const KernelSet set({"sm_90a", "sm_80"}, built_in_kernels(), 96);
+    if (KernelSet({"sm_90a"}, built_in_kernels(), 96).built_in.empty()) GTEST_SKIP() << "no sm_90a kernels";
+    for (const Kernel *kernel : set.choosable()) EXPECT_STREQ(kernel->target, "sm_90a") << kernel->name;
 }
 
 TEST_P(EveryDevice, HasAKernelForEveryKindOfCall) {

@@ -121,6 +121,36 @@ TEST_P(EveryDevice, SumsInF32) {
         computes(ragged({70}).grouped(1, 1).f16().holding(constant(200), constant(200), constant(60000))));
 }
 
+TEST_P(EveryDevice, KeepsSubnormalValuesIfItsChipDoes) {
+    constexpr double kSubnormal = 0x1p-15;
+    const Recipe base = paged({1}).grouped(1, 1).f16().holding({}, {}, constant(kSubnormal));
+    for (const Recipe &recipe : {base, base.quantized(HALATION_F8_E5M2, Scales::none)}) {
+        Call call(target, recipe);
+        ASSERT_EQ(call.start(), HALATION_OK) << halation_last_error();
+        EXPECT_EQ(call.first_channel(), std::vector<double>{keeps_subnormals() ? kSubnormal : 0});
+    }
+}
+
+// Each of the other keys has a weight that is subnormal in f16, and together they are 1% of the result.
+TEST_P(EveryDevice, KeepsManySmallWeightsInF16) {
+    const Recipe base = paged({330}).grouped(1, 1).f16().with(&R::scale, 1.F / 64);
+    const Recipe peaked = base.holding(constant(1), only_at(0, 10.25, 0), only_at(0, 0, 1));
+    EXPECT_TRUE(computes(peaked));
+    EXPECT_TRUE(computes(peaked.queries({40})));
+}
+
+// Tall tiles guess that a block leaves the peak alone. These keys break the guess by a little, by more than
+// the operand holds, and by more than f32 does, in the first block and in a later one.
+TEST_P(EveryDevice, RescalesForALateLogitInPrefill) {
+    const Recipe base = ragged({300}).queries({40}).grouped(1, 1).with(&R::scale, 1.F / 64);
+    for (const int64_t place : {20, 200})
+        for (const double logit : {9.0, 12.0, 18.0, 100.0}) {
+            const Recipe recipe = base.holding(constant(1), only_at(place, logit, 0), only_at(place, 5, -3));
+            EXPECT_TRUE(computes(recipe));
+            EXPECT_TRUE(computes(recipe.f16()));
+        }
+}
+
 TEST_P(EveryDevice, KeepsTheRangeOfBf16) {
     for (const double size : {1e-20, 1e25}) {
         EXPECT_TRUE(computes(paged({40, 40}).queries({1, 40}).grouped(1, 1).holding({}, {}, constant(size))));

@@ -139,6 +139,14 @@ TEST_P(EveryDevice, KeepsTinyAndHugeValueScalesInF16) {
     EXPECT_TRUE(computes(base.holding({}, {}, constant(0x1p-12)).with(&R::value_scale, 1e6)));
 }
 
+TEST_P(EveryDevice, KeepsTheRangeOfBf16OverFp8) {
+    const Recipe base = mixed().quantized(HALATION_F8_E4M3FN, Scales::token);
+    for (const double size : {1e-15, 1e15}) {
+        EXPECT_TRUE(computes(base.with(&R::value_scale, size)));
+        EXPECT_TRUE(computes(base.holding(constant(size), {}, {}).with(&R::scale, 0.1 / size)));
+    }
+}
+
 // With one key, the result is that key's value.
 TEST_P(EveryDevice, DecodesEveryFp8Code) {
     for (const int32_t format : {HALATION_F8_E4M3FN, HALATION_F8_E4M3FNUZ, HALATION_F8_E5M2}) {
@@ -149,7 +157,10 @@ TEST_P(EveryDevice, DecodesEveryFp8Code) {
             unsigned char *codes = reference::address(made.args.v_cache, {page});
             for (int code = 0; code < 256; code++) {
                 codes[code] = code;
-                if (!std::isfinite(reference::load(codes + code, format))) codes[code] = 0;
+                const double value = reference::load(codes + code, format);
+                const bool flushed =
+                    type == HALATION_F16 && is_subnormal_in_f16(value) && !keeps_subnormals();
+                if (!std::isfinite(value) || flushed) codes[code] = 0;
             }
             EXPECT_TRUE(computes(std::move(made)));
         }

@@ -116,17 +116,51 @@ TEST_P(Card, ReadsWhatThePreviousCallWrote) {
     EXPECT_TRUE(second.result_bits(1) == prefill);
 }
 
+// The first call's LSE, read as lengths, is clamped to all the keys that the second has room for.
+TEST_P(Card, ReadsLengthsThatThePreviousCallWrote) {
+    Call first(target, paged({200000}).grouped(2, 1).dims(128)),
+        second(target, paged({1024, 1024}).dims(128));
+    ASSERT_TRUE(no_fault(second.start_and_judge()));
+    ASSERT_TRUE(no_fault(first.start_and_judge()));
+    const GpuApi api(target.type, target.index);
+    const GpuApi::Handle stream = api.make_stream();
+    first.context.stream = second.context.stream = stream.get();
+    second.args.block_table.shape[1] = 1024 / 16;
+    second.args.kv_lens.data = first.args.lse.data;
+    const GpuApi::Handle graph = api.capture(stream.get(), [&] {
+        check(first.start());
+        check(second.start());
+    });
+    second.reset();
+    for (const int request : {0, 1}) second.poke(second.args.kv_lens, request, 100);
+    api.replay(graph, stream.get());
+    EXPECT_TRUE(no_fault(second.fault()));
+}
+
 #ifdef HALATION_HAS_SIMULATOR
 
 class Simulated : public DeviceTest {
 protected:
-    void TearDown() override { simulator::settings().blocks_in_turn = false; }
+    void TearDown() override {
+        simulator::settings().blocks_in_turn = false;
+        simulator::settings().before_wait = nullptr;
+    }
 };
 
 // As when another stream holds most of the card.
 TEST_P(Simulated, FinishesWhenBlocksRunOneAtATime) {
     simulator::settings().blocks_in_turn = true;
     EXPECT_TRUE(computes(paged({900, 300}).queries({1, 20}).grouped(2, 1)));
+}
+
+// A block may plan before the launch ahead of it has ended, and must then notice what that one changed.
+TEST_P(Simulated, PlansAgainIfLengthsChangeBeforeItsWait) {
+    for (const Recipe &recipe : {paged({600, 40}), paged({600, 40}).dims(128), mla({600, 40})}) {
+        Call call(target, recipe);
+        const int32_t length = call.poke(call.args.kv_lens, 0, 70);
+        simulator::settings().before_wait = [&] { *static_cast<int32_t *>(call.args.kv_lens.data) = length; };
+        EXPECT_TRUE(no_fault(call.start_and_judge()));
+    }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Simulated, testing::ValuesIn(device_names(kSimulators)), name_of_parameter);

@@ -37,6 +37,12 @@ constexpr int kBankBytes = 256;
 constexpr int kBankBytes = 128;
 #endif
 
+#if defined(TILE_SIMULATED_sm_90a)
+constexpr bool kStartsEarly = true;
+#else
+constexpr bool kStartsEarly = false;
+#endif
+
 constexpr simulated::Element element_of(bf16) { return simulated::Element::bf16; }
 constexpr simulated::Element element_of(f16) { return simulated::Element::f16; }
 
@@ -62,6 +68,12 @@ TILE_DEVICE T load_global(const void *address) {
     return value;
 }
 template <class T>
+TILE_DEVICE T peek_global(const void *address) {
+    T value;
+    simulated::read_global_early(&value, address, sizeof(T), alignof(T));
+    return value;
+}
+template <class T>
 TILE_DEVICE void store_global(void *address, T value) {
     simulated::write_global(address, &value, sizeof(T), alignof(T));
 }
@@ -69,6 +81,10 @@ template <int Bytes>
 TILE_ACCESS void copy_async(uint32_t to, const void *from, bool present) {
     static_assert(Bytes == 4 || Bytes == 16);
     simulated::start_copy(to, from, Bytes, present);
+}
+template <int Bytes>
+TILE_ACCESS void stream_async(uint32_t to, const void *from, bool present) {
+    copy_async<Bytes>(to, from, present);
 }
 template <int Pending>
 TILE_DEVICE void wait_copies() {

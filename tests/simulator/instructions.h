@@ -28,6 +28,8 @@ uint64_t atomic_compare_exchange(uint64_t *word, uint64_t expected, uint64_t val
 uint64_t atomic_load(const uint64_t *word);
 void atomic_store(uint64_t *word, uint64_t value);
 void fence_device();
+inline void acquire_device() { fence_device(); }
+void prefetch_global(const void *address);
 void pause_polling();
 void wait_for_earlier_launches();
 void allow_next_launch();
@@ -40,6 +42,7 @@ float divide_exactly(float a, float b);
 float fast_exp2(float x);
 float fast_log2(float x);
 float reciprocal(float x);
+inline uint32_t shift_by_multiplying(uint32_t x, uint32_t by) { return x << by; }
 uint32_t extend_bytes(uint32_t word, int first);
 
 }  // namespace common
@@ -49,6 +52,7 @@ void check_uniform(const void *value, uint32_t bytes);
 void read_shared(void *to, uint32_t address, uint32_t bytes, uint32_t alignment);
 void write_shared(uint32_t address, const void *from, uint32_t bytes, uint32_t alignment);
 void read_global(void *to, const void *address, uint32_t bytes, uint32_t alignment);
+void read_global_early(void *to, const void *address, uint32_t bytes, uint32_t alignment);
 void write_global(void *address, const void *from, uint32_t bytes, uint32_t alignment);
 void start_copy(uint32_t to, const void *from, uint32_t bytes, bool present);
 void finish_copies(int pending_groups);
@@ -63,6 +67,7 @@ namespace nvidia {
 
 void sync_named(int id, int threads);
 void arrive_named(int id, int threads);
+inline uint32_t hidden_zero() { return 0; }
 
 }  // namespace nvidia
 
@@ -81,6 +86,7 @@ void fence_async_proxy();
 inline void acquire_async_proxy() { fence_async_proxy(); }
 void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3, int c4);
 void prefetch_map(const void *map);
+inline uint32_t moved(uint32_t x) { return x; }
 void wgmma_fence();
 void wgmma_commit();
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "tests/simulator/instructions.h"
 #include "tests/simulator/machine.h"
@@ -74,6 +75,15 @@ void write_shared(uint32_t address, const void *from, uint32_t bytes, uint32_t a
 void read_global(void *to, const void *address, uint32_t bytes, uint32_t alignment) {
     check_global(address, bytes, alignment, "reads");
     std::memcpy(to, address, bytes);
+}
+
+void read_global_early(void *to, const void *address, uint32_t bytes, uint32_t alignment) {
+    running_lane->block->launch.memory.check(address, bytes, alignment, "peeks at");
+    std::memcpy(to, address, bytes);
+}
+
+void common::prefetch_global(const void *address) {
+    running_lane->block->launch.memory.check(address, 1, 1, "prefetches");
 }
 
 void write_global(void *address, const void *from, uint32_t bytes, uint32_t alignment) {
@@ -150,7 +160,10 @@ void common::pause_polling() {
     yield();
 }
 
-void common::wait_for_earlier_launches() { running_lane->may_touch_global = true; }
+void common::wait_for_earlier_launches() {
+    if (const std::function<void()> late = std::exchange(settings().before_wait, nullptr)) late();
+    running_lane->may_touch_global = true;
+}
 
 void common::allow_next_launch() {
     if (!running_lane->may_touch_global) running_lane->block->launch.passes_on_early_start = true;

@@ -35,6 +35,8 @@ struct Settings {
     // Each block ends before the next starts, as when another program holds most of the card.
     bool blocks_in_turn = false;
     bool count_bank_conflicts = false;
+    // Stands for the last stores of an earlier launch. It runs once, at the next wait_for_earlier_launches.
+    std::function<void()> before_wait = nullptr;
 };
 // At first they follow HALATION_SIM_BLOCKS_IN_TURN and HALATION_SIM_BANK_CONFLICTS, each 0 or 1.
 Settings &settings();

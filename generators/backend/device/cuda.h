@@ -43,6 +43,9 @@ TILE_DEVICE void arrive_named(int id, int threads) {
     asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
+// A zero that no compiler can see. Grids have one dimension.
+TILE_DEVICE uint32_t hidden_zero() { return gridDim.y - 1; }
+
 // ---- Memory ----
 
 TILE_DEVICE uint32_t shared_base() {
@@ -113,6 +116,16 @@ TILE_DEVICE void copy_async(uint32_t to, const void *from, bool present) {
         asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(present ? 4 : 0)
                      : "memory");
 }
+// The same for bytes that should be the first to leave the L2 cache.
+template <int Bytes>
+TILE_DEVICE void stream_async(uint32_t to, const void *from, bool present) {
+    static_assert(Bytes == 16);
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(to),
+                 "l"(from), "r"(present ? 16 : 0), "l"(policy)
+                 : "memory");
+}
 TILE_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 // Waits until at most Pending of this thread's committed groups are unfinished.
 template <int Pending>
@@ -123,7 +136,9 @@ TILE_DEVICE void wait_copies() {
 // ---- Between blocks and launches ----
 
 TILE_DEVICE uint64_t atomic_add(uint64_t *word, uint64_t value) {
-    return atomicAdd(reinterpret_cast<unsigned long long *>(word), value);
+    // The compiler would pool an atomicAdd over the warp, and wait for its result at once.
+    asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %0;" : "+l"(value) : "l"(word) : "memory");
+    return value;
 }
 TILE_DEVICE uint64_t atomic_compare_exchange(uint64_t *word, uint64_t expected, uint64_t value) {
     return atomicCAS(reinterpret_cast<unsigned long long *>(word), expected, value);
@@ -138,10 +153,31 @@ TILE_DEVICE void atomic_store(uint64_t *word, uint64_t value) {
 }
 // Acquires and releases at the scope of the device.
 TILE_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+// Only acquires, so it need not wait for this thread's stores.
+TILE_DEVICE void acquire_device() {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+    asm volatile("fence.acquire.gpu;" ::: "memory");
+#else
+    fence_device();
+#endif
+}
 // Between two polls of a word that another block will change.
 TILE_DEVICE void pause_polling() { __nanosleep(20); }
 
-// With an early start, no global memory may be touched before this.
+#if __CUDA_ARCH__ >= 900
+constexpr bool kStartsEarly = true;
+#else
+constexpr bool kStartsEarly = false;
+#endif
+// With an early start, only these two may touch global memory before wait_for_earlier_launches. What is
+// peeked at may be stale, and stays so until an acquire_device after that wait.
+template <class T>
+TILE_DEVICE T peek_global(const void *address) {
+    return load_global<T>(address);
+}
+TILE_DEVICE void prefetch_global(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
 TILE_DEVICE void wait_for_earlier_launches() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -199,6 +235,12 @@ TILE_DEVICE uint32_t multiply_pairs(bf16, uint32_t a, uint32_t b) {
 TILE_DEVICE uint32_t multiply_pairs(f16, uint32_t a, uint32_t b) {
     asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
     return a;
+}
+// x << by. The unit that shifts also masks and permutes, while the multiplier has time to spare.
+TILE_DEVICE uint32_t shift_by_multiplying(uint32_t x, uint32_t by) {
+    uint32_t factor;
+    asm("bmsk.clamp.b32 %0, %1, 1;" : "=r"(factor) : "r"(by));  // which hides that it is a power of two
+    return x * factor;
 }
 // Bytes `first` and `first + 2` of a word, each sign-extended to 16 bits. `first` is 0 or 1.
 TILE_DEVICE uint32_t extend_bytes(uint32_t word, int first) {

@@ -157,11 +157,14 @@ TILE_DEVICE void atomic_store(uint64_t *word, uint64_t value) {
 }
 TILE_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
 TILE_DEVICE void pause_polling() { __builtin_amdgcn_s_sleep(1); }
+TILE_DEVICE void acquire_device() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent"); }
+constexpr bool kStartsEarly = false;
 TILE_DEVICE void wait_for_earlier_launches() {}
 TILE_DEVICE void allow_next_launch() {}
 
 // ---- Arithmetic ----
 
+TILE_DEVICE uint32_t shift_by_multiplying(uint32_t x, uint32_t by) { return x << by; }
 TILE_DEVICE float float_minimum(float a, float b) { return __builtin_fminf(a, b); }
 TILE_DEVICE float float_maximum(float a, float b) { return __builtin_fmaxf(a, b); }
 TILE_DEVICE float float_abs(float x) { return __builtin_fabsf(x); }

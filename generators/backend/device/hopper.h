@@ -69,6 +69,12 @@ TILE_DEVICE void shrink_registers() {
 // Keeps the compiler from moving a register's reads and writes across a wgmma's start or end.
 TILE_DEVICE void pin(float &x) { asm volatile("" : "+f"(x)::"memory"); }
 TILE_DEVICE void pin(uint32_t &x) { asm volatile("" : "+r"(x)::"memory"); }
+// A move that the assembler cannot see through, and so cannot undo by giving a running wgmma's operand and
+// its next value one register.
+TILE_DEVICE uint32_t moved(uint32_t x) {
+    asm volatile("mul.lo.u32 %0, %0, %1;" : "+r"(x) : "r"(hidden_zero() + 1));
+    return x;
+}
 TILE_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 TILE_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int Pending>

@@ -99,6 +99,13 @@ TILE_DEVICE T round_to(float x) {
     return half_of<T>(round_pair(T{}, x, 0.F), 0);
 }
 
+// A bit for each register whose coordinate is below `end`, where runs of Run coordinates start Stride apart.
+template <uint32_t Run, uint32_t Stride>
+TILE_DEVICE uint32_t bits_before(int32_t end) {
+    const uint32_t span = maximum(end, 0), count = span / Stride * Run + minimum(span % Stride, Run);
+    return count >= 32 ? ~0U : (1U << count) - 1;
+}
+
 // Among each 4 neighbouring lanes, word w of lane l changes places with word l of lane w.
 TILE_DEVICE void transpose_quad(Vector<uint32_t, 4> &words) {
     TILE_UNROLL

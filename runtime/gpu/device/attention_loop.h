@@ -1,5 +1,6 @@
 // The persistent loop of an attention kernel. The generator prints `Program` and `Shape`.
 #pragma once
+#include "runtime/gpu/device/guess.h"
 #include "runtime/gpu/device/planner.h"
 #include "runtime/gpu/device/splits.h"
 
@@ -33,8 +34,9 @@ TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
 // All warps plan alike, and copy for themselves.
 template <class Shape, class Program>
 TILE_DEVICE void run_attention(const AttentionLaunch &call) {
-    begin_launch(call);
-    Planner<Shape::kRows, Shape::kKeyBlock> planner(call);
+    Guess<Program> requests(call);
+    if (!requests.is_open()) begin_launch(call);
+    Planner<Shape::kRows, Shape::kKeyBlock, Guess<Program>> planner(call, requests);
     const auto share = [](uint32_t ticket) {
         if (Program::kWarps == 1) return ticket;
         const uint32_t place = shared_base() + Program::kSharedBytes;
@@ -44,8 +46,20 @@ TILE_DEVICE void run_attention(const AttentionLaunch &call) {
         sync_block();
         return uniform(ticket);
     };
-    compute_jobs<Shape, Program>(
-        call, [&] { return planner.next(Program::kWarps == 1 || warp_index() == 0, share); });
+    bool planned = false;
+    if constexpr (!kStartsEarly) planner.start();
+    compute_jobs<Shape, Program>(call, [&] {
+        for (;;) {
+            if (kStartsEarly && !planned) planner.start();
+            planned = true;
+            const Job job = planner.next(Program::kWarps == 1 || warp_index() == 0, share);
+            if (!requests.is_open()) return job;
+            if (job.pieces != 0) Program::warm_up(call, job);
+            begin_launch(call);
+            planned = requests.close();
+            if (planned) return job;
+        }
+    });
 }
 
 }  // namespace halation::tile

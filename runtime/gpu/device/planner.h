@@ -16,15 +16,22 @@ TILE_DEVICE int64_t quotient(int64_t x, int64_t by) {
     return (x | by) >> 32 == 0 ? int64_t{uint32_t(x) / uint32_t(by)} : x / by;
 }
 
-template <int Rows, int KeyBlock>
+// `requests(index)` reads a request's lengths.
+template <int Rows, int KeyBlock, class Requests>
 class Planner {
 public:
-    TILE_DEVICE explicit Planner(const AttentionLaunch &call) : call_(call) {
+    TILE_DEVICE Planner(const AttentionLaunch &call, const Requests &requests)
+        : call_(call), requests_(requests) {}
+
+    // Neither this nor the first `next` after it writes to memory.
+    TILE_DEVICE void start() {
+        share_ = start_ = index_ = even_length_ = 0;
+        started_ = false;
         position_ = block_index();
-        if (call.may_split != 0 || call.lengths.q_indptr != nullptr)
+        if (call_.may_split != 0 || call_.lengths.q_indptr != nullptr)
             survey();
         else
-            end_ = int64_t{tiles_of(call.lengths.max_q_len)} * call.kv_heads * call.lengths.batch;
+            end_ = int64_t{tiles_of(call_.lengths.max_q_len)} * call_.kv_heads * call_.lengths.batch;
     }
 
     // `share(ticket)` gives the ticket that the one warp which `takes_tickets` took to all that plan.
@@ -70,8 +77,10 @@ private:
     };
 
     const AttentionLaunch &call_;
+    const Requests &requests_;
     // Positions count tiles for tickets, and cost for shares.
     int64_t share_ = 0, position_ = 0, end_ = 0;
+    int32_t even_length_ = 0;  // if not 0, what every tile costs: a whole number of shares
     bool started_ = false;
     int64_t lane_start_ = 0;  // of this lane's run of requests
     int32_t index_ = 0;       // a request at or before the position
@@ -89,7 +98,7 @@ private:
     }
 
     TILE_DEVICE Load measure(int32_t index) const {
-        Load load{internal::read_request(call_, index), 0, 0, 0};
+        Load load{requests_(index), 0, 0, 0};
         load.tiles = tiles_of(load.request.q_len);
         load.span = load.shortest = whole_tile(call_, load.request, index, 0, 0, Rows, KeyBlock).blocks;
         if (load.tiles > 1) {
@@ -103,8 +112,12 @@ private:
         return load;
     }
 
+    TILE_DEVICE int32_t length_of(const Load &load) const {
+        return even_length_ > 0 ? even_length_ : load.span + call_.costs.item;
+    }
+
     TILE_DEVICE int64_t cost_of(const Load &load) const {
-        return int64_t{call_.gang.divide(load.tiles * call_.kv_heads)} * (load.span + call_.costs.item);
+        return int64_t{call_.gang.divide(load.tiles * call_.kv_heads)} * length_of(load);
     }
 
     // Returns the sum over all lanes, and leaves in `value` the sum over the lanes before this one.
@@ -143,8 +156,9 @@ private:
             longest = maximum(longest, from_partner(longest, distance));
             shortest = minimum(shortest, from_partner(shortest, distance));
         }
+        longest = from_lane(longest, 0);  // which the compiler sees is uniform
         const bool alike = all_lanes(least_span >= longest);
-        const int64_t all_cost = scan(cost);
+        int64_t all_cost = scan(cost);
         const int32_t all_tiles = scan(tiles);
 
         // Tickets end with a ragged last round; shares end together, but must then merge.
@@ -155,11 +169,21 @@ private:
                                  : 0.5F * (float(longest) + item);
         const float by_tickets =
             maximum(float(longest) + item, all_tiles > block_count() ? work * per_block + tail : 0.F);
-        const int64_t share =
+        int64_t share =
             maximum<int64_t>(quotient(all_cost + call_.gangs - 1, call_.gangs), call_.costs.least_share);
         if (all_lanes(call_.may_split != 0 && float(share + call_.costs.split) < by_tickets)) {
+            // Shares that line up with tiles leave some gangs idle, but spare the others a second piece.
+            const int32_t columns = call_.gang.divide(all_tiles),
+                          pieces = divide_natural(call_.gangs, columns);
+            const int32_t even_share =
+                maximum(divide_natural(longest + pieces - 1, maximum(pieces, 1)), call_.costs.least_share);
+            if (all_lanes(pieces > 0 && even_share <= share + share / 8)) {
+                share = even_share;
+                even_length_ = divide_natural(longest + even_share - 1, even_share) * even_share;
+                cost = int64_t{call_.gang.divide(tiles)} * even_length_;
+                all_cost = int64_t{columns} * even_length_;
+            }
             share_ = share;
-
             lane_start_ = cost;
             position_ = call_.gang.divide(block_index()) * share;
             end_ = minimum(all_cost, position_ + share);
@@ -212,7 +236,7 @@ private:
             tile = tiles - 1 - rank / width;
         }
         const int32_t later = call_.heads.divide(int32_t(unit));
-        return {later > 0 ? internal::read_request(call_, later) : first.request,
+        return {later > 0 ? requests_(later) : first.request,
                 index_ + later,
                 int32_t(unit) - later * call_.kv_heads,
                 int32_t(tile),
@@ -223,9 +247,9 @@ private:
     }
 
     TILE_DEVICE Piece next_piece(const Load &load) {
-        const int32_t length = load.span + call_.costs.item,
-                      column = int32_t(quotient(position_ - start_, length));
-        const int64_t first_block = start_ + int64_t{column} * length + call_.costs.item;
+        const int32_t length = length_of(load), column = int32_t(quotient(position_ - start_, length));
+        // A tile's keys come last in its stretch, so that a share with none of them has no piece of it.
+        const int64_t first_block = start_ + int64_t{column + 1} * length - load.span;
         const int32_t begin = int32_t(maximum<int64_t>(position_ - first_block, 0));
         position_ = minimum(end_, first_block + load.span);
         const int32_t gang = call_.gang.divide(block_index()),

@@ -4,49 +4,82 @@
 
 namespace halation::tile {
 
-// Hands jobs from one warp to the others, one at a time.
+// Hands jobs from one warp to the others. With two slots, the producers can be a job ahead.
+// The lane that arrives at a barrier makes all the accesses, so that compute-sanitizer sees them ordered.
 class Mailbox {
 public:
     TILE_DEVICE explicit Mailbox(uint32_t address) : address_(address) {}
 
-    TILE_DEVICE void prepare(int readers) const {
-        barrier_init(address_ + kFull, 1);
-        barrier_init(address_ + kEmpty, readers);
+    TILE_DEVICE void prepare(int readers, int askers) const {
+        for (uint32_t slot = 0; slot < 2; slot++) {
+            barrier_init(address_ + kFull + 8 * slot, 1);
+            barrier_init(address_ + kEmpty + 8 * slot, readers);
+        }
+        barrier_init(address_ + kWanted, askers);
     }
 
-    TILE_DEVICE void wait_until_wanted() const { barrier_wait(address_ + kEmpty, (count_ + 1) % 2); }
+    TILE_DEVICE void wait_until_wanted() const {
+        barrier_wait(address_ + kWanted, (count_ + 1) % 2);
+        barrier_wait(of_slot(kEmpty), (count_ / 2 + 1) % 2);
+    }
     TILE_DEVICE void post(const Job &job) {
-        if (lane_index() < ParkedJob::kWords) store_shared(own_word(), ParkedJob(job).word());
+        if (lane_index() == 0) {
+            const auto words = bit_cast<Words>(job);
+            TILE_UNROLL
+            for (uint32_t n = 0; n < kPairs; n++) store_shared(slot() + 8 * n, words.at[n]);
+            barrier_arrive(of_slot(kFull));
+        }
         count_++;
-        arrive(kFull);
     }
 
-    // Every reader takes a job, and then asks for the next.
     TILE_DEVICE Job take() {
-        barrier_wait(address_ + kFull, count_++ % 2);
-        return ParkedJob(lane_index() < ParkedJob::kWords ? load_shared<uint32_t>(own_word()) : 0).job();
+        barrier_wait(of_slot(kFull), count_ / 2 % 2);
+        Words words{};
+        if (lane_index() == 0) {
+            TILE_UNROLL
+            for (uint32_t n = 0; n < kPairs; n++) words.at[n] = load_shared<uint64_t>(slot() + 8 * n);
+            barrier_arrive(of_slot(kEmpty));
+        }
+        count_++;
+        TILE_UNROLL
+        for (uint64_t &pair : words.at) pair = from_lane(pair, 0);
+        return bit_cast<Job>(words);
     }
-    TILE_DEVICE void ask_for_next() const { arrive(kEmpty); }
+    TILE_DEVICE void ask_for_next() const {
+        if (lane_index() == 0) barrier_arrive(address_ + kWanted);
+    }
 
 private:
-    static constexpr uint32_t kFull = 64, kEmpty = kFull + 8;
-    static_assert(sizeof(Job) <= kFull && kEmpty + 8 <= internal::kLoopSharedBytes);
+    static constexpr uint32_t kSlot = 64, kFull = 2 * kSlot, kEmpty = kFull + 16, kWanted = kEmpty + 16;
+    static_assert(sizeof(Job) <= kSlot && kWanted + 8 <= internal::kLoopSharedBytes);
+    static constexpr uint32_t kPairs = sizeof(Job) / 8;
+    struct Words {
+        uint64_t at[kPairs];
+    };
     uint32_t address_, count_ = 0;
 
-    TILE_DEVICE uint32_t own_word() const { return address_ + 4 * lane_index(); }
-    TILE_DEVICE void arrive(uint32_t barrier) const {
-        sync_warp();
-        if (lane_index() == 0) barrier_arrive(address_ + barrier);
-    }
+    TILE_DEVICE uint32_t of_slot(uint32_t barriers) const { return address_ + barriers + count_ % 2 * 8; }
+    TILE_DEVICE uint32_t slot() const { return address_ + count_ % 2 * kSlot; }
 };
+
+TILE_DEVICE bool reads_lengths(const internal::Lengths &lengths) {
+    return lengths.q_indptr != nullptr || lengths.q_positions != nullptr || lengths.kv_lens != nullptr ||
+           lengths.kv_indptr != nullptr;
+}
 
 template <class Shape>
 TILE_DEVICE void plan_jobs(const AttentionLaunch &call, Mailbox &mailbox) {
-    Planner<Shape::kRows, Shape::kKeyBlock> planner(call);
-    for (bool more = true; more;) {
+    const auto requests = [&](int32_t index) { return internal::read_request(call, index); };
+    Planner<Shape::kRows, Shape::kKeyBlock, decltype(requests)> planner(call, requests);
+    // If the shapes say everything, the first job need not wait for the launch before this one.
+    bool began = reads_lengths(call.lengths);
+    if (began) begin_launch(call);
+    planner.start();
+    for (bool more = true; more; began = true) {
         mailbox.wait_until_wanted();
         const Job job = planner.next(true, [](uint32_t ticket) { return ticket; });
         mailbox.post(job);
+        if (!began) begin_launch(call);
         more = job.pieces != 0;
     }
 }
@@ -56,6 +89,7 @@ TILE_DEVICE void produce_jobs(const AttentionLaunch &call, Mailbox &mailbox) {
     // A ticket taken any earlier would go to a block that may not be the next to fall idle.
     constexpr int kStepsToPlanIn = 3;
     typename Program::Rings rings{};
+    begin_launch(call);
     for (;;) {
         const Job job = mailbox.take();
         if (job.pieces == 0) break;
@@ -73,17 +107,14 @@ TILE_DEVICE void produce_jobs(const AttentionLaunch &call, Mailbox &mailbox) {
 template <class Shape, class Program>
 TILE_DEVICE void run_attention_with_producer(const AttentionLaunch &call) {
     Mailbox mailbox(shared_base() + Program::kSharedBytes);
-    if (thread_index() == 0) mailbox.prepare(Program::kWarps + Program::kProducerWarps - 1);
+    if (thread_index() == 0)
+        mailbox.prepare(Program::kWarps + Program::kProducerWarps - 1, Program::kProducerWarps - 1);
     Program::prepare(call);
     sync_block();
-    begin_launch(call);
     if (warp_index() < Program::kWarps) {
         Program::begin_consumer();
-        compute_jobs<Shape, Program>(call, [&] {
-            const Job job = mailbox.take();
-            mailbox.ask_for_next();
-            return job;
-        });
+        begin_launch(call);
+        compute_jobs<Shape, Program>(call, [&] { return mailbox.take(); });
     } else {
         Program::begin_producer();
         if (warp_index() == Program::kWarps)

@@ -111,7 +111,7 @@ private:
             departure = party.counter.start_adding(kDeparture);
             if (Counter::count_before(departure) % kDeparture != party.warps) return;
         }
-        fence_device();
+        acquire_device();
         sync_warp();
         if (complete && departs) departure = party.counter.start_adding(kDeparture);
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <random>
@@ -19,6 +20,7 @@ using namespace support;
 
 constexpr int64_t kPoolStarts = 1 << 16, kLongestRow = 1024;
 
+// Without the numbers that are subnormal in f16: chips differ on those, so they have tests of their own.
 const Bytes &pool_of(int32_t type) {
     static const auto pools = [] {
         std::array<Bytes, HALATION_F8_E5M2 + 1> made;
@@ -27,8 +29,9 @@ const Bytes &pool_of(int32_t type) {
         for (int32_t each = HALATION_BF16; each <= HALATION_F8_E5M2; each++) {
             Bytes &pool = made.at(each);
             pool.resize((kPoolStarts + kLongestRow) * element_bytes(each));
-            for (size_t at = 0; at < pool.size(); at += element_bytes(each))
-                reference::store(&pool[at], each, normal(random));
+            for (size_t at = 0; at < pool.size(); at += element_bytes(each)) do
+                    reference::store(&pool[at], each, normal(random));
+                while (is_subnormal_in_f16(reference::load(&pool[at], each)));
         }
         return made;
     }();
@@ -53,6 +56,8 @@ std::shared_ptr<unsigned char> allocate(const Target &target, size_t bytes) {
 }
 
 }  // namespace
+
+bool is_subnormal_in_f16(double x) { return x != 0 && std::abs(x) < 0x1p-14; }
 
 uint64_t mix(std::initializer_list<int64_t> parts) {
     uint64_t hash = 0;

@@ -50,6 +50,8 @@ void fill_normal(void *elements, int32_t type, int64_t count, uint64_t key);
 double uniform(uint64_t key);
 uint64_t mix(std::initializer_list<int64_t> parts);
 
+bool is_subnormal_in_f16(double x);
+
 class Mirror {
 public:
     Mirror(support::Target target, const Buffers &host);

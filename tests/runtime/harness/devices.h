@@ -23,6 +23,8 @@ protected:
     void SetUp() override;
 
     bool on_cpu() const { return family == kCpus; }
+    // The matrix cores of gfx90a take them as zero.
+    bool keeps_subnormals() const { return std::string(target.info().architecture) != "gfx90a"; }
     // The simulator is slow, so it gets the smaller size.
     int64_t sized(int64_t simulated, int64_t real) const { return family == kSimulators ? simulated : real; }
 
