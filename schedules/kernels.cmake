@@ -64,7 +64,7 @@ set(every also_contiguous softcap biases)
 set(every_fp8 fp8 softcap biases)
 _halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" keys=32 stages=3 resident=8 hold_queries=1)
 _halation_gpu_tile(decode "${cuda}" 128 cuda_mma "${every}" keys=64 column_warps=4 chains=2 stages=3 resident=2
-  hold_queries=1)
+  hold_queries=1 item_cost=128 merge_pieces=40)
 # A few tokens for each request would otherwise read their keys once for every 16 rows.
 _halation_gpu_tile(decode32 "${cuda}" 128 cuda_mma "${every}" rows=32 row_warps=2 keys=32 stages=3 resident=4
   hold_queries=1)
@@ -73,7 +73,7 @@ _halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" keys=16 column_warps
 _halation_gpu_tile(decode_fp8 "${cuda}" "64;128" cuda_mma "${every_fp8}" keys=32 stages=2 resident=8 hold_queries=1)
 _halation_gpu_tile(decode_fp8 "${cuda}" 256 cuda_mma "${every_fp8}" keys=16 stages=2 resident=8)
 _halation_gpu_tile(mla sm_90a 512+64 cuda_mma "softcap;biases" keys=64 column_warps=8 chains=2 stages=2 resident=1
-  hold_queries=1 item_cost=128)
+  hold_queries=1 merge_channels=16 merge_pieces=40)
 _halation_gpu_tile(mla sm_80 512+64 cuda_mma "softcap;biases" keys=32 column_warps=4 chains=4 stages=2 resident=2
   item_cost=96)
 _halation_gpu_tile(mla_fp8 "${cuda}" 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 chains=4 stages=3 resident=2

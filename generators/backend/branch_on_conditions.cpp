@@ -69,8 +69,8 @@ private:
 };
 
 Op branch_to_fused_offset(const Op &map) {
-    const auto [fused, is_safe] = with_fused_offset(map);
-    return branch_on_rows(map, is_safe, {fused}, {map});
+    const FusedMap fused = with_fused_offset(map);
+    return branch_on_rows(map, fused.is_safe, {fused.map}, {map});
 }
 
 // Settles the first choice between tiles that is the same for every element, wherever it occurs.
@@ -181,7 +181,7 @@ void branch_on_warps(Program &program) {
 
 }  // namespace
 
-std::pair<Op, Expr> with_fused_offset(const Op &map) {
+FusedMap with_fused_offset(const Op &map) {
     FuseOffset fuse(map.axes);
     const Expr fused = map.axes.empty() ? map.value : fuse.mutate(map.value);
     if (!fuse.is_safe.defined()) refuse(map.tile, "fuse_offset found no (x - row) * scalar in ", map.value);

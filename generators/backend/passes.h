@@ -24,8 +24,11 @@ void speculate(Program &program);
 // Turns conditions that hold over a whole tile, or usually do, into branches.
 void branch_on_conditions(Program &program);
 
-// The map with (x - row) * scalar as one instruction, and the condition on its rows under which it may be.
-std::pair<Op, Expr> with_fused_offset(const Op &map);
+struct FusedMap {
+    Op map;        // with (x - row) * scalar as one instruction
+    Expr is_safe;  // of its rows
+};
+FusedMap with_fused_offset(const Op &map);
 
 // Fills rings ahead of their use and delays stages. It moves all operations to `consumer` and `producer`.
 void pipeline_loop(Program &program);

@@ -37,6 +37,36 @@ std::string address_of_part(Printer &out, const Op &op, const std::string &scrat
 
 }  // namespace
 
+std::string print_least(const Program &program, const std::string &tile, const std::string &name,
+                        const Binding &binding) {
+    const auto map = std::find_if(program.consumer.begin(), program.consumer.end(),
+                                  [&](const Op &op) { return op.tile == tile; });
+    if (map == program.consumer.end() || map->kind != Kind::map || map->axes.size() != 1 ||
+        !map->reads().empty())
+        refuse(tile,
+               "its least element is needed, so it must be a row of values that is computed at the root");
+    Printer out(program, binding);
+    out.open("namespace halation::tile");
+    out.open("struct ", name);
+    out.open(
+        "template <class Call, class Item> static TILE_DEVICE auto of(const Call &call, const Item &item)");
+    out.begin(*map);
+    const int extent = map->axes[0].extent;
+    out.line(type_name(map->value.type()), " least = 0;");
+    out.open("TILE_UNROLL for (int first = 0; first < ", extent, "; first += kWarpSize)");
+    out.at_coordinate(map->axes[0], text("(first + lane_index()) % ", extent));
+    out.line("const auto value = ", out.print(map->value), ";");
+    out.line("least = first == 0 ? value : minimum(least, value);");
+    out.close();
+    out.line(
+        "TILE_UNROLL for (int n = 1; n < kWarpSize; n *= 2) least = minimum(least, from_partner(least, n));");
+    out.line("return from_lane(least, 0);");
+    out.close();
+    out.close(";");
+    out.close();
+    return out.source();
+}
+
 void print_reduction(Printer &out, const Op &op) {
     const Printer::Block block(out);
     const AxisLayout &across = op.axes.back().layout;

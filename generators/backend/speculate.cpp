@@ -110,9 +110,10 @@ private:
     void add_to_tries(const Op &op) {
         attempt_.otherwise.push_back(op);
         if (!program_.tiles.at(op.tile).directives.fused_offset) return attempt_.body.push_back(op);
-        const auto [fused, is_safe] = with_fused_offset(op);
-        attempt_.body.push_back(fused);
-        is_safe_ = is_safe_ && substitute(op.axes[1].name, axis_variable(attempt_.axes[0].name), is_safe);
+        const FusedMap fused = with_fused_offset(op);
+        attempt_.body.push_back(fused.map);
+        is_safe_ =
+            is_safe_ && substitute(op.axes[1].name, axis_variable(attempt_.axes[0].name), fused.is_safe);
     }
 
     // A contraction may still be reading its operand, so the tries write a tile of their own. Returns the

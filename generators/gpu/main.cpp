@@ -27,7 +27,7 @@ std::string bind(const std::string &name) {
 }
 
 struct Emitted {
-    std::string header;  // of the loop that runs it
+    std::vector<std::string> headers;  // of the loop that runs it
     std::string tiles, programs, arguments, body;
     int warps = internal::kIndependentWarps, shared_bytes = 0, box_rows = 0;
 
@@ -67,10 +67,16 @@ Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attent
     }
     emitted.programs += text("namespace halation::tile {\nstruct ", name, "_shape {\n", shape, "};\n}\n");
     const bool has_producer = program.has_producer();
-    emitted.header = has_producer ? "producer_loop.h" : "attention_loop.h";
+    emitted.headers = {has_producer ? "producer_loop.h" : "attention_loop.h"};
+    std::string runs = name + "_program";
+    if (context.spec.variant != nullptr && context.spec.variant->visible && context.tiling.rows > 1) {
+        emitted.headers.emplace_back("skipping.h");
+        emitted.programs += print_least(program, "first_visible", name + "_first", bind);
+        runs = text("Skipping<", runs, ", ", name, "_first, ", context.tiling.key_block, ">");
+    }
     emitted.arguments = "AttentionLaunch";
-    emitted.body = text(has_producer ? "run_attention_with_producer<" : "run_attention<", name, "_shape, ",
-                        name, "_program>");
+    emitted.body =
+        text(has_producer ? "run_attention_with_producer<" : "run_attention<", name, "_shape, ", runs, ">");
     emitted.warps = program.directives.warps + (has_producer ? tile::kProducerWarps : 0);
     emitted.shared_bytes = program.shared_bytes + (emitted.warps > 1 ? internal::kLoopSharedBytes : 0);
     for (const auto &[func, shared] : program.tiles) {
@@ -86,7 +92,7 @@ Emitted emit_rows(const KernelRequest &request, const BuiltPipeline &built) {
     Emitted emitted;
     emitted.add_single_warp(built, request.name + "_program");
     const bool merges = request.generator == "merge_states";
-    emitted.header = "row_loop.h";
+    emitted.headers = {"row_loop.h"};
     emitted.arguments = merges ? "MergeCall" : "AppendCall";
     emitted.body = merges ? text("run_merge_states<", request.name, "_program, ", built.context.channels, ">")
                           : text("run_append<", request.name, "_program>");
@@ -107,12 +113,15 @@ void emit(const KernelRequest &request) {
         throw tile::ScheduleError(
             "resident blocks and the least share must be positive, and costs not negative");
 
+    std::string includes;
+    for (const std::string &header : emitted.headers)
+        includes += text("#include \"runtime/gpu/device/", header, "\"\n");
     write_if_changed(request.folder / (name + ".tile"), emitted.tiles);
-    write_if_changed(request.folder / (name + (context.target.rfind("gfx", 0) == 0 ? ".hip" : ".cu")),
-                     text("// Generated from the Halide algorithm.\n#include \"runtime/gpu/device/",
-                          emitted.header, "\"\n\n", emitted.programs, "\nTILE_KERNEL(", name,
-                          ", halation::internal::", emitted.arguments, ", ", threads, ", ", resident,
-                          ") {\n  using namespace halation::tile;\n  ", emitted.body, "(arguments);\n}\n"));
+    write_if_changed(
+        request.folder / (name + (context.target.rfind("gfx", 0) == 0 ? ".hip" : ".cu")),
+        text("// Generated from the Halide algorithm.\n", includes, "\n", emitted.programs, "\nTILE_KERNEL(",
+             name, ", halation::internal::", emitted.arguments, ", ", threads, ", ", resident,
+             ") {\n  using namespace halation::tile;\n  ", emitted.body, "(arguments);\n}\n"));
     write_if_changed(
         request.folder / (name + ".entry"),
         text("namespace halation::internal {\nstatic const GpuKernelCode ", name,

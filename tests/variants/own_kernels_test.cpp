@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "tests/reference/elements.h"
+#include "tests/reference/numbers.h"
 #include "tests/runtime/harness/call.h"
 
 namespace halation::tests {
@@ -11,8 +13,18 @@ namespace {
 
 using support::Target;
 
-Recipe with_biases(const Recipe &recipe) {
-    return recipe.with(&Recipe::mask, HALATION_F32).with(&Recipe::alibi, true);
+Case with_biases(const Recipe &recipe) {
+    constexpr int64_t kLookBack = 150;  // as in imitation.cpp
+    Case made(recipe.with(&Recipe::mask, HALATION_F32).with(&Recipe::alibi, true));
+    for (int64_t request = 0; request < recipe.batch(); request++)
+        for (int64_t token = 0; token < recipe.q_lens[request]; token++) {
+            const int64_t position = recipe.kv_lens[request] - recipe.q_lens[request] + token;
+            for (int64_t head = 0; head < recipe.heads; head++)
+                for (int64_t key = 0; key < position - kLookBack; key++)
+                    reference::store(reference::address(made.args.mask, {request, head, token, key}),
+                                     HALATION_F32, -1e30);
+        }
+    return made;
 }
 
 // Runs the case with its mask and slopes handed to the variant in place of the built-in options.
@@ -34,8 +46,8 @@ struct Imitated {
 class Variants : public testing::TestWithParam<std::string> {};
 
 TEST_P(Variants, AgreeWithTheOptionsThatTheyImitate) {
-    for (const Recipe &recipe :
-         {paged({70, 0, 300}), paged({150, 40}).queries({90, 2}).window(60), ragged({50, 33}).non_causal()})
+    for (const Recipe &recipe : {paged({70, 0, 300}), paged({150, 40}).queries({90, 2}).window(60),
+                                 ragged({50, 33}).non_causal(), ragged({700, 450}).queries({170, 3})})
         EXPECT_EQ(Imitated(Target::open(GetParam()), recipe.dims(128)).call.start_and_judge(), "");
 }
 
