@@ -120,7 +120,7 @@ void finish_copies(int pending_groups) {
     if (lane.copy_groups.size() <= size_t(pending_groups)) return;
     const auto groups_end = lane.copy_groups.end() - pending_groups;
     const auto copies_end =
-        lane.copies.begin() + std::accumulate(lane.copy_groups.begin(), groups_end, ptrdiff_t{0});
+        lane.copies.begin() + ptrdiff_t(std::accumulate(lane.copy_groups.begin(), groups_end, size_t{0}));
     for (auto copy = lane.copies.begin(); copy != copies_end; ++copy)
         lane.block->shared.land(*copy, lane.view.now);
     lane.copies.erase(lane.copies.begin(), copies_end);
