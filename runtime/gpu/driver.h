@@ -39,7 +39,7 @@ public:
     virtual ~GpuDriver() = default;
     virtual const GpuProperties &properties() const = 0;
     // The kernels that this driver can load, of all targets.
-    virtual KernelTable kernel_table() const { return built_in_kernels(); }
+    virtual KernelTable kernel_table() const = 0;
     // The entry point has the kernel's name. Safe while a stream is being captured.
     virtual LoadedKernel load(const Kernel &kernel) = 0;
     // `arguments` is the kernel's one parameter, a struct. A stream of another device is refused. With

@@ -11,6 +11,7 @@ namespace halation::internal {
 class VendorDriver : public GpuDriver {
 public:
     const GpuProperties &properties() const final { return properties_; }
+    KernelTable kernel_table() const final { return built_in_kernels(); }
     LoadedKernel load(const Kernel &kernel) final;
     void launch(const Kernel &kernel, const LoadedKernel &loaded, int blocks, const void *arguments,
                 size_t argument_bytes, void *stream, bool early_start) final;
