@@ -27,6 +27,10 @@ halation_write_simulated_table("${CMAKE_CURRENT_BINARY_DIR}/simulated_kernels.cp
 add_library(halation_simulator STATIC simulator.cpp "${CMAKE_CURRENT_BINARY_DIR}/simulated_kernels.cpp")
 target_link_libraries(halation_simulator PUBLIC halation_runtime PRIVATE ${simulated_objects} halation_simulated_machine)
 
+# Sanitizers cannot follow the lanes from stack to stack.
+if(HALATION_SANITIZE)
+  return()
+endif()
 find_package(GTest REQUIRED)
 add_executable(halation_simulator_tests tests/faults_test.cpp tests/half_test.cpp tests/hopper_test.cpp)
 target_link_libraries(halation_simulator_tests PRIVATE halation_simulated_machine GTest::gmock_main)
