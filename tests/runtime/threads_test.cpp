@@ -117,6 +117,12 @@ bool holds_in_child(const std::function<bool()> &condition) {
 TEST_P(Cpu, WorksAfterFork) {
     Call call(target, busy()), other(target, busy(1));
     call.context.threads = other.context.threads = 3;
+#if defined(__SANITIZE_THREAD__)
+    // ThreadSanitizer cannot start threads in the child, so there the tasks run one after another.
+    call.context.parallel_for = [](void * /*pool*/, int32_t count, halation_task task, void *closure) {
+        for (int32_t index = 0; index < count; index++) task(closure, index);
+    };
+#endif
     ASSERT_TRUE(no_fault(call.start_and_judge()));
     const Bytes bits = call.result_bits(0);
     call.reset();
