@@ -78,13 +78,16 @@ Staging::Staging(Layout layout, const Spec &spec, Tiling tiling)
 
 Expr Staging::in_place(const std::string &side, Type to) const {
     const Type type = spec_.cache_type();
-    const auto element = [&](const std::string &name) {
-        return row_element(scratch(type, name + "_rows", {}), scratch(Int(64), name + "_offsets", {}), d, j);
+    const auto element = [&](const std::string &name, const Expr &channel, const Expr &row) {
+        return row_element(scratch(type, name + "_rows", {}), scratch(Int(64), name + "_offsets", {}),
+                           channel, row);
     };
-    Expr value = from_cache(element(side), inputs_->fp8, to);
+    Expr value = from_cache(element(side, d, j), inputs_->fp8, to);
     if (!prefetch_) return value;
-    return with_prefetch(value, element("next_" + side),
-                         d % std::min(kChunk, kLineBytes / type.bytes()) == 0);
+    // Values are read a chunk of every row at a time, but memory is faster at whole rows.
+    const Expr next = side == "key" ? element("next_key", d, j)
+                                    : element("next_value", d % kChunk, d / kChunk * tiling_.key_block + j);
+    return with_prefetch(value, next, d % std::min(kChunk, kLineBytes / type.bytes()) == 0);
 }
 
 void Staging::stage_scales(Operands &operands) const {

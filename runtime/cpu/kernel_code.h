@@ -27,7 +27,7 @@ struct AttentionFrame : AttentionCall, WorkItem {
     int32_t key_chunks, value_chunks;
     // Row j of the block starts key_offsets[j] elements past key_rows.
     Memory key_rows, key_offsets, value_rows, value_offsets;
-    // The same for the rows that will be wanted next.
+    // The same for the rows that will be wanted next, but with an offset for each chunk of a row of values.
     Memory next_key_rows, next_key_offsets, next_value_rows, next_value_offsets;
     // For a kernel that packs, the addresses of some cache lines of the next block.
     void *next_lines;

@@ -62,6 +62,7 @@ size_t Worker::lay_out(const AttentionCall &call, const RequestPlan &plan, std::
         carver.take(block.slots, keys);
         carver.take(block.key_offsets, keys);
         carver.take(block.value_offsets, keys);
+        carver.take(block.value_chunk_offsets, keys * value_channels / kChannelChunk);
     }
     carver.take(to.queries, rows * key_channels * code.query_bytes);
     carver.take(to.states.mix, rows * value_channels);
@@ -155,6 +156,13 @@ void Worker::locate(int32_t first_key, const Located &to) {
     frame_.key_offsets = {to.key_offsets};
     frame_.value_offsets = {to.value_offsets};
     code_->locate(frame_);
+    if (!reads_in_place(*plan_->kernel)) return;
+    int64_t *chunk = to.value_chunk_offsets;
+    for (int32_t key = 0; key < frame_.height; key++) {
+        const int64_t row = to.value_offsets[key];
+        for (int32_t channel = 0; channel < value_channels_; channel += kChannelChunk)
+            *chunk++ = row + channel;
+    }
 }
 
 std::array<Worker::Rows, 2> Worker::rows_of(const Located &block, int32_t head) const {
@@ -223,8 +231,8 @@ void Worker::fold_blocks(int32_t first_key, int32_t blocks) {
             frame_.kv_head = first_head_ + head;
             const auto [key_rows, value_rows] =
                 must_gather(call_) ? gather(rows_of(here, head)) : rows_of(here, head);
-            const auto [next_keys, next_values] =
-                head + 1 < heads_ ? rows_of(here, head + 1) : rows_of(next, 0);
+            const Located &ahead = head + 1 < heads_ ? here : next;
+            const auto [next_keys, next_values] = rows_of(ahead, (head + 1) % heads_);
             frame_.key_rows = {key_rows.first};
             frame_.key_offsets = {key_rows.offsets};
             frame_.value_rows = {value_rows.first};
@@ -232,7 +240,7 @@ void Worker::fold_blocks(int32_t first_key, int32_t blocks) {
             frame_.next_key_rows = {next_keys.first};
             frame_.next_key_offsets = {next_keys.offsets};
             frame_.next_value_rows = {next_values.first};
-            frame_.next_value_offsets = {next_values.offsets};
+            frame_.next_value_offsets = {ahead.value_chunk_offsets};
             const bool packs = !reads_in_place(*plan_->kernel), more = !last || head + 1 < heads_;
             if (packs) pack(key_rows, value_rows);
             fold_tiles(head, packs && more && call_.blocked == 0 ? list_lines(next_keys, next_values) : 0);

@@ -27,6 +27,7 @@ private:
     struct Located {
         int32_t *pages, *slots;
         int64_t *key_offsets, *value_offsets;
+        int64_t *value_chunk_offsets;  // of every chunk of each row in turn, for prefetching
     };
     // Where the rows of a block start.
     struct Rows {
