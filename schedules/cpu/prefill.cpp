@@ -156,7 +156,10 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     scores.reorder(i, vector, inner, j).vectorize(i).unroll(vector).unroll(inner);
     multiply_in_registers(p.score.compute_at(scores, j).reorder_storage(i, j, b), j, p.rd, layout, lanes,
                           key_step);
-    multiply_in_registers(s.block_mix.compute_at(mix, d), d, s.rj, layout, lanes, 0);
+    // A lone tile must prefetch a whole block, and the first product has time for only the keys.
+    const Var channels(prefetching_loop(step * keys / kChunk));
+    mix.rename(d, channels);
+    multiply_in_registers(s.block_mix.compute_at(mix, channels), d, s.rj, layout, lanes, 0);
 }
 
 const Registered<AttentionSchedule> prefill("cpu_prefill", {choose, apply});
