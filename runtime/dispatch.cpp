@@ -94,7 +94,7 @@ const Kernel *cheapest(const std::vector<const Kernel *> &kernels, const KernelS
         const int64_t rows = std::max(kernel->rows, 1),
                       tiles = (std::max<int64_t>(demand.rows, 1) + rows - 1) / rows +
                               (rows > kMostEvenRows ? 1 : 0);
-        const int64_t work = tiles * (set.load_cost + rows) * (kernel->key_dim + kernel->value_dim) *
+        const int64_t work = tiles * (set.rules.load_cost + rows) * (kernel->key_dim + kernel->value_dim) *
                              ((kernel->abilities & kUnaligned) != 0 ? 3 : 1);
         const std::tuple cost{rank_of(*kernel, set), work, __builtin_popcount(kernel->abilities)};
         if (best == nullptr || cost < least) std::tie(best, least) = std::tie(kernel, cost);
@@ -120,11 +120,14 @@ const Kernel *after_tuning(const KernelSet &set, const Kernel *usual, const Dema
 const Kernel *best_for(const KernelSet &set, const Demand &demand) {
     const Kernel *built_in = after_tuning(set, cheapest(set.built_in, set, demand), demand);
     if (set.registered.empty()) return built_in;
+    const auto is_for_decode = [&](const Kernel *kernel) {
+        return kernel->kind == KernelKind::attention && set.rules.is_for_decode(*kernel);
+    };
     std::vector<const Kernel *> rivals;
     for (const Kernel *own : set.registered)
         if (built_in == nullptr ||
-            ((own->rows > kMostNarrowRows) == (built_in->rows > kMostNarrowRows) &&
-             own->key_dim <= built_in->key_dim && own->value_dim <= built_in->value_dim))
+            (is_for_decode(own) == is_for_decode(built_in) && own->key_dim <= built_in->key_dim &&
+             own->value_dim <= built_in->value_dim))
             rivals.push_back(own);
     const Kernel *own = cheapest(rivals, set, demand);
     return own != nullptr ? own : built_in;
@@ -170,8 +173,8 @@ const Kernel &choose(const KernelSet &set, const Demand &demand, const char *for
 
 }  // namespace
 
-KernelSet::KernelSet(std::vector<std::string> targets, KernelTable table, int32_t load_cost)
-    : targets(std::move(targets)), load_cost(load_cost) {
+KernelSet::KernelSet(std::vector<std::string> targets, KernelTable table, DispatchRules rules)
+    : targets(std::move(targets)), rules(rules) {
     const auto runnable = [&](KernelTable from) {
         std::vector<const Kernel *> kept;
         std::copy_if(from.kernels, from.kernels + from.count, std::back_inserter(kept),

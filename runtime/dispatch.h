@@ -7,15 +7,22 @@
 
 namespace halation::internal {
 
+// How a family of devices weighs attention kernels.
+struct DispatchRules {
+    // What loading a block of keys costs, in rows of arithmetic. The higher, the taller the tiles.
+    int32_t load_cost;
+    // Decode kernels and prefill kernels are each slow at the other's work.
+    bool (*is_for_decode)(const Kernel &);
+};
+
 // The kernels that one device can run.
 struct KernelSet {
     std::vector<std::string> targets;  // best first
     std::vector<const Kernel *> built_in, registered;
     std::vector<TunedKernel> tuned;
-    // What loading a block of keys costs, in rows of arithmetic. The higher, the taller the tiles.
-    int32_t load_cost = 0;
+    DispatchRules rules;
 
-    KernelSet(std::vector<std::string> targets, KernelTable table, int32_t load_cost);
+    KernelSet(std::vector<std::string> targets, KernelTable table, DispatchRules rules);
     std::vector<const Kernel *> all() const;
     // All but the built-in ones that a kernel for a better target can always stand in for.
     std::vector<const Kernel *> choosable() const;

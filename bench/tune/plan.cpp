@@ -7,7 +7,8 @@
 #include "bench/support/words.h"
 #include "bench/tune/profile.h"
 #include "bench/tune/text_file.h"
-#include "runtime/dispatch.h"
+#include "runtime/cpu/plan.h"
+#include "runtime/gpu/partition.h"
 #include "runtime/validation/validation.h"
 
 namespace halation::tuning {
@@ -40,7 +41,8 @@ internal::KernelSet kernels_for(std::string device) {
     if (device == "hip" && targets.size() > 1)
         refuse("this build has several AMDGPU targets; name the one to tune with -DHALATION_TARGETS");
     // A load cost only decides which tile the search starts from.
-    internal::KernelSet set(targets, internal::built_in_kernels(), device == "cpu" ? 3 : 96);
+    internal::KernelSet set(targets, internal::built_in_kernels(),
+                            device == "cpu" ? internal::kCpuRules : internal::kGpuRules);
     set.tuned.clear();
     return set;
 }

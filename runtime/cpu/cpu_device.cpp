@@ -19,7 +19,6 @@
 namespace halation::internal {
 namespace {
 
-constexpr int32_t kLoadCost = 3;
 // Merging or appending this many elements takes about as long as waking a thread.
 constexpr int64_t kElementsPerTask = 1 << 15;
 constexpr std::align_val_t kAlignment{64};
@@ -82,7 +81,7 @@ bool has_kernels(const KernelSet &set, const std::string &target) {
 // Drops the leading targets that have no kernels, or that the operating system refuses.
 KernelSet usable_kernels(std::vector<std::string> targets) {
     for (;; targets.erase(targets.begin())) {
-        KernelSet set(targets, built_in_kernels(), kLoadCost);
+        KernelSet set(targets, built_in_kernels(), kCpuRules);
         if (targets.size() == 1) return set;
         if (has_kernels(set, targets.front()) && (targets.front() != "amx" || request_amx())) return set;
     }

@@ -13,8 +13,6 @@
 namespace halation::internal {
 namespace {
 
-// Matrix units are so much faster than memory that a block of keys costs about this many rows.
-constexpr int32_t kLoadCostInRows = 96;
 // The share of the L2 cache that the keys and values of a section of heads may fill.
 constexpr double kSectionShare = 0.6;
 
@@ -46,7 +44,7 @@ class GpuDevice : public Device {
 public:
     explicit GpuDevice(std::unique_ptr<GpuDriver> driver)
         : driver_(std::move(driver)),
-          kernels_(driver_->properties().targets, driver_->kernel_table(), kLoadCostInRows) {
+          kernels_(driver_->properties().targets, driver_->kernel_table(), kGpuRules) {
         for (const Kernel *kernel : kernels_.all()) loaded_[kernel];
     }
 

@@ -1,9 +1,13 @@
 // Sizes a launch from shapes alone: its blocks, its gangs and its workspace. No hardware is needed.
 #pragma once
+#include "runtime/dispatch.h"
 #include "runtime/gpu/driver.h"
 #include "runtime/gpu/launch.h"
 
 namespace halation::internal {
+
+// Matrix units are so much faster than memory that a block of keys costs about 96 rows.
+constexpr DispatchRules kGpuRules{96, [](const Kernel &kernel) { return kernel.rows <= kMostNarrowRows; }};
 
 struct Partition {
     int32_t blocks = 0, gang = 1;

@@ -46,7 +46,9 @@ protected:
                         nullptr,          static_cast<int32_t>(requests.size()),
                         q_indptr_.back(), kMaxLength,
                         kMaxLength,       0};
-        plan_.make(call, KernelSet({"test"}, {table_.data(), table_.size()}, 3), nullptr, threads);
+        KernelSet kernels({"test"}, {table_.data(), table_.size()}, kCpuRules);
+        kernels.registered = registered;
+        plan_.make(call, kernels, nullptr, threads);
         return plan_;
     }
 
@@ -57,7 +59,15 @@ protected:
 
     void SetUp() override { call.window_left = kNoWindow; }
 
+    Kernel own_kernel(bool packs, int32_t rows) const {
+        Kernel own = packs ? wide_ : narrow_;
+        own.name = "own";
+        own.rows = rows;
+        return own;
+    }
+
     AttentionCall call{};
+    std::vector<const Kernel *> registered;
 
 private:
     const CpuAttentionCode in_place_ = code(false), packing_ = code(true);
@@ -93,6 +103,17 @@ TEST_F(Planning, EachRequestGetsItsOwnTile) {
     const Plan &made = plan({{1, 1000}, {512, 1000}}, 4);
     EXPECT_STREQ(of_request(made, 0).kernel->name, "narrow");
     EXPECT_STREQ(of_request(made, 1).kernel->name, "wide");
+}
+
+TEST_F(Planning, AProgramsKernelTakesOverItsOwnKindWhateverItsHeight) {
+    for (const bool packs : {false, true})
+        for (const int32_t rows : {8, 16, 48}) {
+            const Kernel own = own_kernel(packs, rows);
+            registered = {&own};
+            const Plan &made = plan({{1, 1000}, {512, 1000}}, 4);
+            EXPECT_STREQ(of_request(made, 0).kernel->name, packs ? "narrow" : "own") << rows;
+            EXPECT_STREQ(of_request(made, 1).kernel->name, packs ? "own" : "wide") << rows;
+        }
 }
 
 TEST_F(Planning, AShortDecodeWakesNoThread) { EXPECT_EQ(plan({{1, 64}}, 64).threads, 1); }

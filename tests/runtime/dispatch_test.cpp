@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "runtime/gpu/partition.h"
 #include "runtime/validation/validation.h"
 #include "tests/runtime/harness/devices.h"
 
@@ -31,7 +32,7 @@ KernelSet set_for(const std::vector<std::string> &targets) {
     std::vector<const Kernel *> kernels;
     kernels.reserve(kEntries.size());
     for (const Kernel &kernel : kEntries) kernels.push_back(&kernel);
-    return {targets, {kernels.data(), kernels.size()}, 96};
+    return {targets, {kernels.data(), kernels.size()}, kGpuRules};
 }
 
 // The kernel's name, or the refusal.
@@ -116,8 +117,9 @@ std::vector<Recipe> every_kind_of_call() {
 
 // So halation_initialize never makes a Hopper card compile the PTX for older ones.
 TEST(BuiltInKernels, HopperNeedsNoneForOlderCards) {
-    const KernelSet set({"sm_90a", "sm_80"}, built_in_kernels(), 96);
-    if (KernelSet({"sm_90a"}, built_in_kernels(), 96).built_in.empty()) GTEST_SKIP() << "no sm_90a kernels";
+    const KernelSet set({"sm_90a", "sm_80"}, built_in_kernels(), kGpuRules);
+    if (KernelSet({"sm_90a"}, built_in_kernels(), kGpuRules).built_in.empty())
+        GTEST_SKIP() << "no sm_90a kernels";
     for (const Kernel *kernel : set.choosable()) EXPECT_STREQ(kernel->target, "sm_90a") << kernel->name;
 }
 
