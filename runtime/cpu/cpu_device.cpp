@@ -130,11 +130,12 @@ public:
         Plan &plan = scratch->plan;
         plan.make(call, kernels_, context.kernel, most_threads(context));
         scratch->prepare(call);
-        std::atomic<int64_t> next{0};
+        std::atomic<size_t> next{0};
         on_threads(context, plan.threads, [&](int32_t index) {
             const TileConfiguration callers(uses_amx_);
             Worker worker(call, scratch->for_worker(index), scratch->partials());
-            for (int64_t number = next++; number < plan.tasks; number = next++) worker.run(plan.task(number));
+            for (size_t number = next++; number < plan.tasks.size(); number = next++)
+                worker.run(plan.tasks[number]);
         });
     }
 

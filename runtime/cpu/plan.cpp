@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <tuple>
 
 namespace halation::internal {
 namespace {
@@ -13,6 +14,8 @@ constexpr double kCostOfThread = 1e6;
 constexpr int32_t kLoadRows = 4, kSetUpKeys = 32;
 // Spare tasks even out threads that run at different speeds.
 constexpr int32_t kTasksPerThread = 4;
+// Tapered pieces run from this much above their mean size to this much below it.
+constexpr double kTaper = 0.75;
 // A task's queries and state stay in the second-level cache.
 constexpr int32_t kTaskBytes = 384 * 1024;
 constexpr int32_t kLeastBandRows = 64, kLeastPieceKeys = 128, kSpareKeysPerRow = 32, kMostPieces = 256;
@@ -89,12 +92,28 @@ void cut_finely(const AttentionCall &call, RequestPlan &plan, double target) {
     plan.cost /= plan.pieces;
 }
 
+void add_tasks(const RequestPlan &plan, std::vector<Task> &tasks) {
+    for (int32_t piece = 0; piece < plan.pieces; piece++) {
+        const double size =
+            plan.tapered ? (plan.start_of(piece + 1) - plan.start_of(piece)) * plan.pieces : 1;
+        for (int32_t band = 0; band < plan.bands; band++)
+            for (int32_t run = 0; run < plan.runs; run++)
+                tasks.push_back({&plan, band, run, piece, plan.cost * size});
+    }
+}
+
 }  // namespace
+
+double RequestPlan::start_of(int32_t piece) const {
+    const double even = static_cast<double>(piece) / pieces;
+    return tapered ? even * (1 + kTaper * (1 - even)) : even;
+}
 
 void Plan::make(const AttentionCall &call, const KernelSet &kernels, const char *forced,
                 int32_t most_threads) {
     requests.clear();
-    tasks = counters = partial_floats = 0;
+    tasks.clear();
+    counters = partial_floats = 0;
     double total = 0;
     for (int32_t index = 0; index < call.lengths.batch && call.kv_heads > 0; index++) {
         RequestPlan plan{};
@@ -110,29 +129,24 @@ void Plan::make(const AttentionCall &call, const KernelSet &kernels, const char 
     }
     threads = static_cast<int32_t>(std::clamp<double>(total / kCostOfThread, 1, most_threads));
     const double target = threads == 1 ? total : std::max(total / (threads * kTasksPerThread), kCostOfThread);
-    for (RequestPlan &plan : requests) cut_finely(call, plan, target);
-    std::sort(requests.begin(), requests.end(), [](const RequestPlan &one, const RequestPlan &other) {
-        return one.cost != other.cost ? one.cost > other.cost : one.index < other.index;
-    });
     for (RequestPlan &plan : requests) {
-        plan.first_task = tasks;
+        cut_finely(call, plan, target);
+        // Its first piece must still be well short of one thread's share.
+        plan.tapered = call.batch_invariant == 0 && plan.cost * (kTasksPerThread - 1) * threads <= total;
+        add_tasks(plan, tasks);
+        if (plan.pieces == 1) continue;
         plan.first_counter = counters;
         plan.first_partial = partial_floats;
-        tasks += plan.tasks();
-        if (plan.pieces == 1) continue;
-        counters += int64_t{plan.bands} * plan.runs;
+        counters += plan.tasks();
         partial_floats += plan.tasks() * plan.state_rows() * state_floats(call);
     }
-    threads = static_cast<int32_t>(std::clamp<int64_t>(tasks, 1, threads));
-}
-
-Task Plan::task(int64_t number) const {
-    const RequestPlan &plan = *std::prev(std::partition_point(
-        requests.begin(), requests.end(), [&](const RequestPlan &one) { return one.first_task <= number; }));
-    const int64_t within = number - plan.first_task, whole = within / plan.pieces;
-    // Under a causal mask the last band is the longest, so it starts first.
-    return {&plan, plan.bands - 1 - static_cast<int32_t>(whole / plan.runs),
-            static_cast<int32_t>(whole % plan.runs), static_cast<int32_t>(within % plan.pieces)};
+    // A request's bands stay together, as they read the same keys. Under a causal mask the last is the
+    // longest.
+    std::sort(tasks.begin(), tasks.end(), [](const Task &one, const Task &other) {
+        return std::tie(other.cost, one.plan->index, other.band, one.run, one.piece) <
+               std::tie(one.cost, other.plan->index, one.band, other.run, other.piece);
+    });
+    threads = static_cast<int32_t>(std::clamp<size_t>(tasks.size(), 1, threads));
 }
 
 }  // namespace halation::internal

@@ -15,29 +15,31 @@ struct RequestPlan {
     int32_t band_rows, bands;  // a band is whole tiles, which share each block that is loaded
     int32_t run_heads, runs;
     int32_t pieces;
-    double cost;  // of its largest band and run, over all keys
-    int64_t first_task;
-    // If it is split: its first counter and its first float. Each band and run has a counter, and a state
-    // for each piece.
+    bool tapered;  // its pieces shrink, so that the last tasks of the call are short
+    double cost;   // of its largest band and run, over a mean piece's keys
+    // If it is split: its first counter and its first float. Each task has a counter and a state.
     int64_t first_counter, first_partial;
 
     int64_t tasks() const { return int64_t{bands} * runs * pieces; }
+    // The share of the keys that lie before a piece.
+    double start_of(int32_t piece) const;
     int32_t state_rows() const { return band_rows * run_heads; }
 };
 
 struct Task {
     const RequestPlan *plan;
     int32_t band, run, piece;
+    double cost;
 };
 
 struct Plan {
-    std::vector<RequestPlan> requests;  // the longest tasks first
-    int64_t tasks = 0, counters = 0, partial_floats = 0;
+    std::vector<RequestPlan> requests;
+    std::vector<Task> tasks;  // the longest first
+    int64_t counters = 0, partial_floats = 0;
     int32_t threads = 1;  // how many the work is worth
 
     // Reuses its own memory. Throws if no kernel serves a request.
     void make(const AttentionCall &call, const KernelSet &kernels, const char *forced, int32_t most_threads);
-    Task task(int64_t number) const;
 };
 
 inline const CpuAttentionCode &code_of(const Kernel &kernel) {

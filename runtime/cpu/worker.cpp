@@ -6,7 +6,7 @@
 namespace halation::internal {
 namespace {
 
-constexpr int32_t kLineBytes = 64;
+constexpr int32_t kLineBytes = 64, kJoinFanIn = 4;
 
 int32_t cache_bytes(const AttentionCall &call) {
     if (call.cache_type == HALATION_F32) return 4;
@@ -108,8 +108,8 @@ void Worker::run(const Task &task) {
     std::fill_n(states.mix, state_rows * value_channels_, 0.F);
     std::fill_n(states.peak, state_rows + kFinishRows, kEmptyPeak);
     std::fill_n(states.total, state_rows + kFinishRows, 0.F);
-    const auto boundary = [&](int64_t piece) {
-        return static_cast<int32_t>(piece * item.blocks / plan_->pieces);
+    const auto boundary = [&](int32_t piece) {
+        return static_cast<int32_t>(plan_->start_of(piece) * item.blocks);
     };
     const int32_t first_block = boundary(task.piece), blocks = boundary(task.piece + 1) - first_block;
     if (blocks > 0) {
@@ -117,7 +117,7 @@ void Worker::run(const Task &task) {
         fold_blocks(item.first_key + first_block * kernel.key_block, blocks);
         if (!reads_in_place(kernel)) untranspose();
     }
-    if (plan_->pieces > 1 && !join(task)) return;
+    if (plan_->pieces > 1 && !climb_joins(task)) return;
     for (int32_t head = 0; head < heads_; head++) finish(head);
 }
 
@@ -299,22 +299,37 @@ void Worker::untranspose() {
     }
 }
 
-// Stores this piece's states. The last piece to do so joins them all, in their own order, and returns true.
-bool Worker::join(const Task &task) {
+// Pieces are joined in a tree of fixed shape, each node by the last of its children to arrive. So the sums
+// have one order, and little of the joining waits for the last piece. True if this thread joined the root.
+bool Worker::climb_joins(const Task &task) {
     const int64_t rows = plan_->state_rows(), slot_floats = rows * state_floats(call_);
-    const int64_t whole = int64_t{task.band} * plan_->runs + task.run;
-    float *slots = partials_.floats + plan_->first_partial + whole * plan_->pieces * slot_floats;
+    const int64_t first_slot = (int64_t{task.band} * plan_->runs + task.run) * plan_->pieces;
+    float *slots = partials_.floats + plan_->first_partial + first_slot * slot_floats;
+    std::atomic<int32_t> *counters = partials_.counters + plan_->first_counter + first_slot;
     const States &states = buffers_.states;
-    float *own = std::copy_n(states.mix, rows * value_channels_, slots + task.piece * slot_floats);
-    std::copy_n(states.total, rows, std::copy_n(states.peak, rows, own));
-    if (++partials_.counters[plan_->first_counter + whole] < plan_->pieces) return false;
+    // A node's state lies in the slot of its first piece, and its counter in that of its second child's.
+    for (int32_t own = task.piece, step = 1; step < plan_->pieces; step *= kJoinFanIn) {
+        const int32_t first = own - own % (step * kJoinFanIn);
+        const int32_t children = std::min(kJoinFanIn, divide_up(plan_->pieces - first, step));
+        if (children == 1) continue;
+        float *peaks = std::copy_n(states.mix, rows * value_channels_, slots + own * slot_floats);
+        std::copy_n(states.total, rows, std::copy_n(states.peak, rows, peaks));
+        if (++counters[first + step] < children) return false;
+        join(slots + first * slot_floats, step, children);
+        own = first;
+    }
+    return true;
+}
 
+void Worker::join(float *slots, int32_t step, int32_t count) {
+    const int64_t rows = plan_->state_rows(), slot_floats = rows * state_floats(call_);
+    const States &states = buffers_.states;
     frame_.partial_mix = {slots, {1, value_channels_, slot_floats}, {}};
     frame_.partial_peak = {slots + rows * value_channels_, {1, slot_floats}, {}};
     frame_.partial_total = {slots + rows * (value_channels_ + 1), {1, slot_floats}, {}};
-    frame_.pieces = plan_->pieces;
+    frame_.pieces = count;
     frame_.first_slot = frame_.partial = 0;
-    frame_.slot_step = 1;
+    frame_.slot_step = step;
     frame_.first_row = first_row_;
     for (int32_t row = 0; row < heads_ * plan_->band_rows; row++) {
         frame_.state_row = row;
@@ -326,7 +341,6 @@ bool Worker::join(const Task &task) {
             code_->join(frame_);
         }
     }
-    return true;
 }
 
 void Worker::finish(int32_t head) {

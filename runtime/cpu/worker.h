@@ -59,7 +59,8 @@ private:
     int32_t list_lines(const Rows &keys, const Rows &values);
     void fold_tiles(int32_t head, int32_t next_lines);
     void untranspose();
-    bool join(const Task &task);
+    bool climb_joins(const Task &task);
+    void join(float *slots, int32_t step, int32_t count);
     void finish(int32_t head);
 
     const AttentionCall &call_;

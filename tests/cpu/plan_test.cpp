@@ -84,13 +84,15 @@ private:
 TEST_F(Planning, TasksCoverEveryRowAndHeadOnce) {
     const Plan &made = plan({{1, 50000}, {0, 9}, {700, 900}, {3, 0}, {20, 30000}}, 16);
     std::set<std::tuple<int32_t, int32_t, int32_t, int32_t>> seen;
-    for (int64_t number = 0; number < made.tasks; number++) {
-        const Task task = made.task(number);
+    for (const Task &task : made.tasks) {
         ASSERT_TRUE(task.band >= 0 && task.band < task.plan->bands && task.run < task.plan->runs &&
                     task.piece < task.plan->pieces);
         seen.emplace(task.plan->index, task.band, task.run, task.piece);
     }
-    EXPECT_EQ(static_cast<int64_t>(seen.size()), made.tasks);
+    EXPECT_EQ(seen.size(), made.tasks.size());
+    int64_t wanted = 0;
+    for (const RequestPlan &each : made.requests) wanted += each.tasks();
+    EXPECT_EQ(static_cast<int64_t>(seen.size()), wanted);
     ASSERT_EQ(made.requests.size(), 4U);
     for (const RequestPlan &each : made.requests) {
         EXPECT_EQ(each.bands, divide_up(each.request.q_len * 4, each.band_rows));
@@ -125,6 +127,31 @@ TEST_F(Planning, ALongDecodeIsSplitOverAllThreadsAndStillReadsWholePages) {
     EXPECT_EQ(made.requests[0].run_heads, 8);
 }
 
+TEST_F(Planning, TheLastTasksOfASplitDecodeAreShort) {
+    for (const std::vector<Sizes> &batch :
+         {std::vector<Sizes>{{1, 32768}}, std::vector<Sizes>(16, {1, 4096})}) {
+        const Plan &made = plan(batch, 16);
+        const auto share_of_call = [&](const Task &task) {
+            return (task.plan->start_of(task.piece + 1) - task.plan->start_of(task.piece)) /
+                   static_cast<double>(batch.size());
+        };
+        EXPECT_LT(share_of_call(made.tasks.front()), 1.0 / 16 / 2);
+        EXPECT_LT(share_of_call(made.tasks.back()), 1.0 / 16 / 8);
+        EXPECT_TRUE(std::is_sorted(
+            made.tasks.rbegin(), made.tasks.rend(),
+            [&](const Task &one, const Task &other) { return share_of_call(one) < share_of_call(other); }));
+        EXPECT_EQ(made.requests[0].start_of(0), 0);
+        EXPECT_EQ(made.requests[0].start_of(made.requests[0].pieces), 1);
+    }
+}
+
+TEST_F(Planning, PiecesAreEvenWhenEachThreadGetsFew) {
+    const Plan &made = plan({{1, 2048}}, 16);
+    ASSERT_GT(made.requests[0].pieces, 1);
+    ASSERT_LE(made.tasks.size(), 2U * made.threads);
+    EXPECT_EQ(made.tasks.front().cost, made.tasks.back().cost);
+}
+
 TEST_F(Planning, AWindowCostsItsWidthAndNotTheLength) {
     call.window_left = 63;
     EXPECT_EQ(plan({{1, 1 << 20}}, 64).threads, 1);
@@ -143,6 +170,7 @@ TEST_F(Planning, InvariantSplitsDependOnTheRequestAlone) {
         for (const RequestPlan &other :
              {RequestPlan(plan({sizes}, 200).requests[0]), of_request(plan({sizes, {900, 70000}}, 7), 0)}) {
             EXPECT_EQ(other.pieces, alone.pieces);
+            EXPECT_EQ(other.start_of(1), alone.start_of(1));
             EXPECT_TRUE(alone.pieces == 1 || other.band_rows == alone.band_rows);
         }
     }

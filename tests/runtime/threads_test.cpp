@@ -24,6 +24,19 @@ TEST_P(Cpu, RunsOnAnyNumberOfThreads) {
     }
 }
 
+// With batch_invariant a piece has 1,024 keys, so these lengths give full, ragged and lopsided trees.
+TEST_P(Cpu, JoinsAnyNumberOfPiecesInOneOrder) {
+    const Recipe recipe = paged({2 << 10, 4 << 10, 5 << 10, 7 << 10, 16 << 10, 17 << 10, 22 << 10});
+    Call call(target, recipe.dims(32).with(&Recipe::batch_invariant, true));
+    call.context.threads = 1;
+    ASSERT_TRUE(no_fault(call.start_and_judge()));
+    const auto alone = call.result_bits(6);
+    call.reset();
+    call.context.threads = 7;
+    EXPECT_TRUE(no_fault(call.start_and_judge()));
+    EXPECT_TRUE(call.result_bits(6) == alone);
+}
+
 struct CallersPool {
     bool concurrent;
     int32_t tasks = 0;
