@@ -51,6 +51,26 @@ std::function<Expr(Expr)> polynomial_exp2(int degree) {
     };
 }
 
+Expr by_reciprocals(const Expr &e) {
+    class Mutator : public Internal::IRMutator {
+        using IRMutator::visit;
+        static bool is_slow(const Expr &by) { return by.type() == Int(32) && !Internal::is_const(by); }
+        // The half keeps the product further from a whole number than its rounding can move it.
+        static Expr quotient(const Expr &a, const Expr &by) {
+            return cast<int>((cast<double>(a) + Expr(0.5)) * (1 / cast<double>(by)));
+        }
+        Expr visit(const Internal::Div *node) override {
+            return is_slow(node->b) ? quotient(mutate(node->a), node->b) : IRMutator::visit(node);
+        }
+        Expr visit(const Internal::Mod *node) override {
+            if (!is_slow(node->b)) return IRMutator::visit(node);
+            const Expr a = mutate(node->a);
+            return a - quotient(a, node->b) * node->b;
+        }
+    };
+    return Mutator().mutate(e);
+}
+
 void require_multiple(const std::string &func, const std::string &what, int size, int unit) {
     if (size < 1 || unit < 1 || size % unit != 0)
         throw std::invalid_argument(func + ": a tile of " + std::to_string(unit) + " does not divide " +

@@ -141,8 +141,8 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
     const std::string folding = part({name.str(), [&] { return fold; }});
 
     std::string code;
-    for (const Part &wanted :
-         {parts.locate(), parts.gather_keys(), parts.gather_values(), parts.load_queries()})
+    for (const Part &wanted : {parts.locate(), parts.gather_keys(), parts.gather_values(),
+                               parts.gather_value_runs(), parts.load_queries()})
         code += part(wanted);
     for (const Part &wanted : {parts.pack_keys(), parts.pack_values(), parts.transpose()})
         code += in_place ? "nullptr, " : part(wanted);

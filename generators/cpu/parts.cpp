@@ -6,6 +6,8 @@ using namespace Halide;
 namespace {
 
 constexpr int kMostChannels = 512;
+// `locate` rounds its keys up to a multiple of this. The launcher's buffers are whole cache lines.
+constexpr int kLocatedKeys = 8;
 
 // NOLINTNEXTLINE(cert-err58-cpp)
 const Var x{"x"}, y{"y"}, xi{"xi"}, yi{"yi"}, pair{"pair"}, chunk{"chunk"};
@@ -22,6 +24,16 @@ void transpose_in_registers(Func to, Func rows, int lanes) {
     std::vector<Var> storage = rows.args();
     std::swap(storage[0], storage[1]);
     rows.compute_at(to, x).reorder_storage(storage).vectorize(along).unroll(across);
+}
+
+Expr in_strides(const Expr &index, const ImageParam &tensor, int dimension) {
+    return cast<int64_t>(index) * cast<int64_t>(tensor.dim(dimension).stride());
+}
+
+// An element of a row of keys or values. Loading it prefetches the same one of the rows that come next.
+Expr read_ahead(const std::string &side, Type type, const Expr &offset, const Expr &row) {
+    return with_prefetch(row_element(side, type, offset, row), row_element("next_" + side, type, offset, row),
+                         Internal::const_true());
 }
 
 }  // namespace
@@ -48,46 +60,64 @@ Part Parts::locate() const {
                 const AttentionInputs in(spec_, tiling_);
                 const Place place = place_of_key(in, spec_.addressing);
                 Func found("found"), pages("new_key_pages"), slots("new_key_slots");
-                found(j, b) = Tuple(place.page, place.slot);
-                found.compute_root().bound_storage(j, internal::kMostBlockKeys);
+                found(j, b) = Tuple(by_reciprocals(place.page), by_reciprocals(place.slot));
+                found.compute_root().bound_storage(j, internal::kMostBlockKeys).vectorize(j, kLocatedKeys);
                 pages(j) = found(j, 0)[0];
                 slots(j) = found(j, 0)[1];
 
-                Spec by_rows = spec_;
-                by_rows.general = false;
                 const Place first_head{found(j, 0)[0], found(j, 0)[1], 0};
                 const auto offsets = [](const std::string &name, const ImageParam &cache,
                                         std::vector<Expr> at) {
                     Expr sum = cast<int64_t>(0);
-                    for (int n = 0; n < cache.dimensions(); n++)
-                        sum += cast<int64_t>(at[n]) * cast<int64_t>(cache.dim(n).stride());
+                    for (int n = 0; n < cache.dimensions(); n++) sum += in_strides(at[n], cache, n);
                     Func f(name);
-                    f(j) = sum;
+                    f(j) = by_reciprocals(sum);
                     return f;
                 };
                 const std::vector<Func> outputs{
-                    pages, slots, offsets("new_key_offsets", in.k, first_head.in_k(0, in, by_rows)),
-                    offsets("new_value_offsets", in.v, first_head.in_v(0, in, by_rows))};
-                const Expr height = extent("height");
-                for (const Func &f : outputs) write_to_scratch(f, {height});
+                    pages, slots, offsets("new_key_offsets", in.k, first_head.in_k(0, in, spec_)),
+                    offsets("new_value_offsets", in.v, first_head.in_v(0, in, spec_))};
+                const Expr height = (extent("height") + kLocatedKeys - 1) / kLocatedKeys * kLocatedKeys;
+                for (Func f : outputs) write_to_scratch(f.vectorize(j, kLocatedKeys), {height});
                 return Pipeline(outputs);
             }};
 }
 
-Part Parts::gather(bool keys) const {
-    const int bytes = spec_.cache_type().bytes();
-    return {std::string(keys ? "gather_keys_" : "gather_values_") + std::to_string(bytes * 8),
-            [*this, keys, bytes] {
-                const AttentionInputs in(spec_, tiling_);
-                const Operands operands = read_operands(in, spec_, tiling_);
+Part Parts::gather_keys() const {
+    const int bytes = spec_.cache_type().bytes(), run = internal::kRunBytes / bytes;
+    return {"gather_keys_" + std::to_string(bytes * 8), [*this, run] {
+                const CacheInputs in(spec_);
                 Func to("to");
-                to(d, j) = (keys ? operands.keys : operands.values).stored(d, j, 0);
-                write_to_scratch(to, {extent("width", kChunk), extent("height")});
-                const int piece = 16 / bytes;
-                if (keys)
-                    to.specialize(in.key_run == piece).vectorize(d, piece).unroll(d, kChunk / piece);
-                else
-                    to.vectorize(d, 8);
+                to(x, chunk, j) = read_ahead("key", spec_.cache_type(), x + in_strides(chunk, in.k, 2), j);
+                write_to_scratch(to, {run, extent("width", run) / run, extent("height")});
+                to.output_buffer().dim(1).set_extent(extent("channels", run) / run);
+                to.vectorize(x);
+                return Pipeline(to);
+            }};
+}
+
+Part Parts::gather_values() const {
+    return {"gather_values_" + std::to_string(spec_.cache_type().bits()), [*this] {
+                const CacheInputs in(spec_);
+                Func to("to");
+                to(d, j) = read_ahead("value", spec_.cache_type(), in_strides(d, in.v, 0), j);
+                write_to_scratch(to, {extent("width"), extent("height")});
+                to.output_buffer().dim(0).set_extent(extent("channels"));
+                return Pipeline(to);
+            }};
+}
+
+Part Parts::gather_value_runs() const {
+    const int bytes = spec_.cache_type().bytes(), run = internal::kRunBytes / bytes;
+    return {"gather_value_runs_" + std::to_string(bytes * 8), [*this, run] {
+                const CacheInputs in(spec_);
+                Func runs("runs"), to("to");
+                runs(j, d, chunk) =
+                    read_ahead("value", spec_.cache_type(), j + in_strides(d, in.v, 0), chunk * run);
+                to(x, y, chunk) = runs(y, x, chunk);
+                write_to_scratch(to, {extent("width", run), run, extent("height", run) / run});
+                to.output_buffer().dim(0).set_extent(extent("channels", run));
+                transpose_in_registers(to, runs, run);
                 return Pipeline(to);
             }};
 }
@@ -107,8 +137,7 @@ Part Parts::load_queries() const {
 }
 
 Func Parts::cache_rows() const {
-    const Expr stored =
-        row_element(scratch(spec_.cache_type(), "from", {}), scratch(Int(64), "from_offsets", {}), d, j);
+    const Expr stored = row_element("from", spec_.cache_type(), d, j);
     Func rows("rows");
     rows(d, j) = from_cache(stored, Fp8Format(), tiling_.operand);
     return rows;

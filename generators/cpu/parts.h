@@ -17,9 +17,11 @@ public:
 
     // The page, slot and offsets of each of a block's `height` keys, for KV head 0.
     Part locate() const;
-    // Copies `height` keys or values of the blocked layout into rows of `width` channels, padded with zeros.
-    Part gather_keys() const { return gather(true); }
-    Part gather_values() const { return gather(false); }
+    // Copies `channels` channels of `height` keys or values of the blocked layout to rows `width` apart.
+    Part gather_keys() const;
+    Part gather_values() const;
+    // The same, where every run of kRunBytes holds one channel of neighbouring values of the block.
+    Part gather_value_runs() const;
     // Copies `height` rows of queries to rows of `width` channels that are key_chunks chunks apart.
     Part load_queries() const;
     // Converts `width` channels of a block's rows to the layout that the fold reads.
@@ -33,7 +35,6 @@ public:
     Part finish() const;
 
 private:
-    Part gather(bool keys) const;
     Func cache_rows() const;
     std::string packing() const;
     std::string gain() const;

@@ -35,7 +35,9 @@ void write_to_scratch(const Func &output, const std::vector<Expr> &extents) {
     for (int n = 0; n < output.dimensions(); n++) output.output_buffer().dim(n).set_extent(extents.at(n));
 }
 
-Expr row_element(const ImageParam &rows, const ImageParam &offsets, const Expr &channel, const Expr &row) {
+Expr row_element(const std::string &name, Type type, const Expr &channel, const Expr &row) {
+    const ImageParam rows = scratch(type, name + "_rows", {}),
+                     offsets = scratch(Int(64), name + "_offsets", {});
     // A call to an image would take 32-bit indices only.
     return Internal::Load::make(rows.type(), rows.name(), offsets(row) + cast<int64_t>(channel), {},
                                 rows.parameter(), Internal::const_true(), {});
@@ -78,15 +80,12 @@ Staging::Staging(Layout layout, const Spec &spec, Tiling tiling)
 
 Expr Staging::in_place(const std::string &side, Type to) const {
     const Type type = spec_.cache_type();
-    const auto element = [&](const std::string &name, const Expr &channel, const Expr &row) {
-        return row_element(scratch(type, name + "_rows", {}), scratch(Int(64), name + "_offsets", {}),
-                           channel, row);
-    };
-    Expr value = from_cache(element(side, d, j), inputs_->fp8, to);
+    Expr value = from_cache(row_element(side, type, d, j), inputs_->fp8, to);
     if (!prefetch_) return value;
     // Values are read a chunk of every row at a time, but memory is faster at whole rows.
-    const Expr next = side == "key" ? element("next_key", d, j)
-                                    : element("next_value", d % kChunk, d / kChunk * tiling_.key_block + j);
+    const Expr next = side == "key"
+                          ? row_element("next_key", type, d, j)
+                          : row_element("next_value", type, d % kChunk, d / kChunk * tiling_.key_block + j);
     return with_prefetch(value, next, d % std::min(kChunk, kLineBytes / type.bytes()) == 0);
 }
 

@@ -9,6 +9,8 @@ namespace halation::internal {
 
 // Staged rows are padded with zeros to a multiple of this many channels.
 constexpr int32_t kChannelChunk = 32;
+// The blocked layout keeps this much of a key, or of a channel of values, in one piece.
+constexpr int32_t kRunBytes = 16;
 // One run of `finish` writes up to this many rows.
 constexpr int32_t kFinishRows = 16;
 constexpr int32_t kMostBlockKeys = 512;
@@ -36,8 +38,8 @@ struct AttentionFrame : AttentionCall, WorkItem {
     Memory tile_queries, block_keys, block_values;
     Memory state_peak, state_total, state_mix;
     // For pipelines that copy: `from` has `height` rows of `width` elements.
-    Memory from, from_offsets, to;
-    int32_t width, height;
+    Memory from, from_rows, from_offsets, to;
+    int32_t width, height, channels;
     // For joining the pieces of a split.
     View<3> partial_mix;
     View<2> partial_peak, partial_total;
@@ -61,7 +63,7 @@ struct AppendFrame : AppendCall {
 
 struct CpuAttentionCode {
     using Part = void (*)(const AttentionFrame &);
-    Part locate, gather_keys, gather_values, load_queries;
+    Part locate, gather_keys, gather_values, gather_value_runs, load_queries;
     // Null if `fold` reads the cache where it lies. Else it also has its rows along the vector lanes, so
     // its queries and state go through `transpose`.
     Part pack_keys, pack_values, transpose;

@@ -172,13 +172,35 @@ std::array<Worker::Rows, 2> Worker::rows_of(const Located &block, int32_t head) 
     return {{{first(call_.k), block.key_offsets}, {first(call_.v), block.value_offsets}}};
 }
 
-std::array<Worker::Rows, 2> Worker::gather(const std::array<Rows, 2> &cached) {
+void Worker::point_at(const std::array<Rows, 2> &now, const std::array<Rows, 2> &next) {
+    frame_.key_rows = {now[0].first};
+    frame_.key_offsets = {now[0].offsets};
+    frame_.value_rows = {now[1].first};
+    frame_.value_offsets = {now[1].offsets};
+    frame_.next_key_rows = {next[0].first};
+    frame_.next_key_offsets = {next[0].offsets};
+    frame_.next_value_rows = {next[1].first};
+    frame_.next_value_offsets = {next[1].offsets};
+}
+
+// False at the ends of a request, where keys repeat, and with pages that split a run.
+bool Worker::values_lie_in_runs(const Located &block) const {
+    const int32_t run = kRunBytes / cache_bytes_, keys = plan_->kernel->key_block;
+    if (call_.value_dim % run != 0 || keys % run != 0) return false;
+    for (int32_t first = 0; first < keys; first += run)
+        for (int32_t key = 1; key < run; key++)
+            if (block.value_offsets[first + key] != block.value_offsets[first] + key) return false;
+    return true;
+}
+
+std::array<Worker::Rows, 2> Worker::gather(const std::array<Rows, 2> &cached, bool in_runs) {
     const int64_t keys = frame_.height = plan_->kernel->key_block;
     const auto copy = [&](CpuAttentionCode::Part part, const Rows &from, int32_t dim, const Rows &to) {
         const int64_t width = frame_.width = padded_channels(dim), bytes = cache_bytes_;
         if (call_.blocked == 0 && width == dim) return from;
         for (int64_t key = 0; key < keys; key++) to.offsets[key] = key * width;
         frame_.to = {to.first};
+        frame_.channels = dim;
         if (call_.blocked != 0)
             part(frame_);
         else
@@ -188,12 +210,13 @@ std::array<Worker::Rows, 2> Worker::gather(const std::array<Rows, 2> &cached) {
         return to;
     };
     return {copy(code_->gather_keys, cached[0], call_.key_dim, buffers_.gathered_keys),
-            copy(code_->gather_values, cached[1], call_.value_dim, buffers_.gathered_values)};
+            copy(in_runs ? code_->gather_value_runs : code_->gather_values, cached[1], call_.value_dim,
+                 buffers_.gathered_values)};
 }
 
 void Worker::pack(const Rows &keys, const Rows &values) {
     const auto copy = [&](CpuAttentionCode::Part part, const Rows &from, int32_t channels, std::byte *to) {
-        frame_.from = {from.first};
+        frame_.from_rows = {from.first};
         frame_.from_offsets = {from.offsets};
         frame_.width = padded_channels(channels);
         frame_.to = {to};
@@ -227,23 +250,17 @@ void Worker::fold_blocks(int32_t first_key, int32_t blocks) {
         frame_.first_key = first_key;
         frame_.key_pages = {here.pages};
         frame_.key_slots = {here.slots};
+        const bool blocked = call_.blocked != 0, in_runs = blocked && values_lie_in_runs(here);
         for (int32_t head = 0; head < heads_; head++) {
             frame_.kv_head = first_head_ + head;
-            const auto [key_rows, value_rows] =
-                must_gather(call_) ? gather(rows_of(here, head)) : rows_of(here, head);
             const Located &ahead = head + 1 < heads_ ? here : next;
-            const auto [next_keys, next_values] = rows_of(ahead, (head + 1) % heads_);
-            frame_.key_rows = {key_rows.first};
-            frame_.key_offsets = {key_rows.offsets};
-            frame_.value_rows = {value_rows.first};
-            frame_.value_offsets = {value_rows.offsets};
-            frame_.next_key_rows = {next_keys.first};
-            frame_.next_key_offsets = {next_keys.offsets};
-            frame_.next_value_rows = {next_values.first};
-            frame_.next_value_offsets = {ahead.value_chunk_offsets};
+            std::array<Rows, 2> rows = rows_of(here, head), next_rows = rows_of(ahead, (head + 1) % heads_);
+            if (blocked) point_at(rows, next_rows);
+            if (must_gather(call_)) rows = gather(rows, in_runs);
+            point_at(rows, {next_rows[0], {next_rows[1].first, ahead.value_chunk_offsets}});
             const bool packs = !reads_in_place(*plan_->kernel), more = !last || head + 1 < heads_;
-            if (packs) pack(key_rows, value_rows);
-            fold_tiles(head, packs && more && call_.blocked == 0 ? list_lines(next_keys, next_values) : 0);
+            if (packs) pack(rows[0], rows[1]);
+            fold_tiles(head, packs && more && !blocked ? list_lines(next_rows[0], next_rows[1]) : 0);
         }
     }
 }

@@ -54,7 +54,9 @@ private:
     void fold_blocks(int32_t first_key, int32_t blocks);
     void locate(int32_t first_key, const Located &to);
     std::array<Rows, 2> rows_of(const Located &block, int32_t head) const;
-    std::array<Rows, 2> gather(const std::array<Rows, 2> &cached);
+    void point_at(const std::array<Rows, 2> &now, const std::array<Rows, 2> &next);
+    bool values_lie_in_runs(const Located &block) const;
+    std::array<Rows, 2> gather(const std::array<Rows, 2> &cached, bool in_runs);
     void pack(const Rows &keys, const Rows &values);
     int32_t list_lines(const Rows &keys, const Rows &values);
     void fold_tiles(int32_t head, int32_t next_lines);

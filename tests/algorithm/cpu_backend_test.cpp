@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 #include <sstream>
 
 #include "generators/algorithm/logits.h"
@@ -49,6 +50,24 @@ TEST(Exp2, MeetsItsBoundsAndIsExactAtTheEnds) {
         const Buffer<float> got = power.vectorize(d, 8).realize({kSamples});
         EXPECT_EQ(std::vector(got.data(), got.data() + 4), std::vector<float>({1, 0, 0, 0}));
         for (int n = 4; n < kSamples; n++) ASSERT_NEAR(got(n) / std::exp2(double{xs[n]}), 1, bound) << xs[n];
+    }
+}
+
+TEST(Reciprocals, DivideExactlyAroundEveryKindOfMultiple) {
+    constexpr int kLargest = std::numeric_limits<int>::max();
+    for (const int divisor : {1, 3, 7, 16, 49, 1000, 65537, (1 << 29) - 1, 1 << 30, kLargest}) {
+        std::vector<int> xs{0, kLargest};
+        for (int64_t times = kLargest / divisor; times > 0; times = times * 9 / 10)
+            xs.insert(xs.end(), {static_cast<int>(times * divisor), static_cast<int>(times * divisor - 1)});
+        const int count = static_cast<int>(xs.size());
+        const Expr x = Buffer<int>(xs.data(), count)(d), by = Param<int>("by", divisor);
+        Func both;
+        both(d) = Tuple(by_reciprocals(x / by), by_reciprocals(x % by));
+        const Realization got = both.vectorize(d, 4).realize({count});
+        for (int n = 0; n < count; n++) {
+            ASSERT_EQ(Buffer<int>(got[0])(n), xs[n] / divisor) << xs[n] << " / " << divisor;
+            ASSERT_EQ(Buffer<int>(got[1])(n), xs[n] % divisor) << xs[n] << " % " << divisor;
+        }
     }
 }
 

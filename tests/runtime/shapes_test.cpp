@@ -25,6 +25,16 @@ TEST_P(EveryDevice, ReadsBlockedCaches) {
     EXPECT_TRUE(computes(base.queries({40, 1}).grouped(2, 1)));
 }
 
+// Whole runs of values are transposed at once. A window, the last key or a page's end can break a run.
+TEST_P(Cpu, ReadsBlockedValuesInRunsAndAroundThem) {
+    const Recipe base = paged({333, 128, 200}).queries({1, 2, 40}).laid_out(HALATION_KV_BLOCKED);
+    for (const Recipe &typed :
+         {base, base.with(&R::type, HALATION_F32), base.quantized(HALATION_F8_E4M3FN, Scales::token)})
+        for (const Recipe &recipe : {typed.window(101), typed.with(&R::values_in_runs, true).dims(48, 80),
+                                     typed.pages_of(4), typed.pages_of(40), typed.dims(64, 35)})
+            EXPECT_TRUE(computes(recipe));
+}
+
 TEST_P(EveryDevice, TakesAnyPageSize) {
     for (const int64_t page : {1, 2, 7, 48, 64, 256, 1024, 1500})
         EXPECT_TRUE(
