@@ -29,6 +29,10 @@ Stmt branch_on_whole_vectors(const Stmt &body);
 // with ties going away from zero.
 Stmt use_words_for_pairs(const Stmt &body);
 
+// LLVM builds each vector of a transposed square apart from the others. This shares the shuffles among them:
+// 16 by 16 words take 64 rather than 169.
+Stmt transpose_in_stages(const Stmt &body);
+
 // LLVM adds a vector's lanes one after another. This adds them in a tree that shares each shuffle among the
 // sums, and that crosses 128-bit boundaries only at its end. Likewise for maxima.
 Stmt reduce_in_trees(const Stmt &body, int lanes);

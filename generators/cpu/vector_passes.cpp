@@ -77,6 +77,68 @@ class UseWordsForPairs : public IRMutator {
     }
 };
 
+// Gives names to values, so that the simplifier cannot merge the shuffles between them.
+class Lets {
+public:
+    Expr named(const Expr &value) {
+        return Variable::make(value.type(), lets_.emplace_back(unique_name('t'), value).first);
+    }
+    Expr around(Expr body) const {
+        for (auto let = lets_.rbegin(); let != lets_.rend(); ++let)
+            body = Let::make(let->first, let->second, body);
+        return body;
+    }
+
+private:
+    std::vector<std::pair<std::string, Expr>> lets_;
+};
+
+// From two vectors, the even or the odd runs of `run` lanes within each `span` lanes.
+Expr alternate(const Expr &first, const Expr &second, int run, int span, int parity) {
+    const int lanes = first.type().lanes();
+    std::vector<int> indices;
+    for (int start = 0; start < lanes; start += span)
+        for (const int source : {0, lanes})
+            for (int lane = 0; lane < span; lane++)
+                if (lane / run % 2 == parity) indices.push_back(source + start + lane);
+    return Shuffle::make({first, second}, indices);
+}
+
+// Interleaves the lower or the upper halves of each `span` lanes of two vectors.
+Expr zip(const Expr &first, const Expr &second, int span, int half) {
+    const int lanes = first.type().lanes();
+    std::vector<int> indices(lanes);
+    for (int lane = 0; lane < lanes; lane++)
+        indices[lane] = lane % 2 * lanes + lane / span * span + half * span / 2 + lane % span / 2;
+    return Shuffle::make({first, second}, indices);
+}
+
+class TransposeInStages : public IRMutator {
+    using IRMutator::visit;
+
+    Expr visit(const Shuffle *shuffle) override {
+        const int side = static_cast<int>(shuffle->vectors.size()), span = 16 / shuffle->type.bytes();
+        if (!shuffle->is_interleave() || shuffle->type.lanes() != side * side || side < std::max(span, 4) ||
+            largest_power_of_two(side) != side)
+            return IRMutator::visit(shuffle);
+        Lets lets;
+        std::vector<Expr> rows, next(side);
+        for (const Expr &row : shuffle->vectors) rows.push_back(lets.named(mutate(row)));
+        // Each square of 128 bits is transposed where it lies, and then the squares change places.
+        for (int done = 1; done < span; done *= 2, rows = next)
+            for (int n = 0; n < side; n++) {
+                const int from = n / span * span + n % span / 2;
+                next[n] = lets.named(zip(rows[from], rows[from + span / 2], span, n % 2));
+            }
+        for (int done = span; done < side; done *= 2, rows = next)
+            for (int n = 0; n < side; n++) {
+                const int from = n % (side / 2) / span * 2 * span + n % span;
+                next[n] = lets.named(alternate(rows[from], rows[from + span], span, side, n / (side / 2)));
+            }
+        return lets.around(Shuffle::make_concat(rows));
+    }
+};
+
 class ReduceInTrees : public IRMutator {
 public:
     explicit ReduceInTrees(int lanes) : lanes_(lanes) {}
@@ -85,34 +147,21 @@ private:
     using IRMutator::visit;
     static constexpr int kQuad = 4;
 
-    // From two vectors, the even or the odd runs of `run` lanes within each `span` lanes.
-    Expr alternate(const Expr &first, const Expr &second, int run, int span, int parity) const {
-        std::vector<int> indices;
-        for (int start = 0; start < lanes_; start += span)
-            for (const int source : {0, lanes_})
-                for (int lane = 0; lane < span; lane++)
-                    if (lane / run % 2 == parity) indices.push_back(source + start + lane);
-        return Shuffle::make({first, second}, indices);
-    }
-
     Expr visit(const VectorReduce *reduce) override {
         const int sums = reduce->type.lanes(), terms = reduce->value.type().lanes() / sums;
         const bool adds = reduce->op == VectorReduce::Add;
         if (reduce->type.element_of() != Float(32) || (!adds && reduce->op != VectorReduce::Max) ||
             terms % lanes_ != 0 || sums > lanes_)
             return IRMutator::visit(reduce);
-        std::vector<std::pair<std::string, Expr>> lets;
-        const auto named = [&](const Expr &value) {
-            return Variable::make(value.type(), lets.emplace_back(unique_name('t'), value).first);
-        };
+        Lets lets;
         const auto join = [&](const Expr &a, const Expr &b) {
-            return named(adds ? Add::make(a, b) : Max::make(a, b));
+            return lets.named(adds ? Add::make(a, b) : Max::make(a, b));
         };
-        const Expr all = named(mutate(reduce->value));
+        const Expr all = lets.named(mutate(reduce->value));
         std::vector<Expr> level(sums);
         for (int at = 0; at < sums * terms; at += lanes_) {
             const Expr vector = Shuffle::make_slice(all, at, 1, lanes_);
-            level[at / terms] = at % terms == 0 ? named(vector) : join(level[at / terms], vector);
+            level[at / terms] = at % terms == 0 ? lets.named(vector) : join(level[at / terms], vector);
         }
         for (int joined = 1; joined < lanes_; joined *= 2) {
             const int run = joined < kQuad ? 1 : kQuad, span = joined < kQuad ? kQuad : lanes_;
@@ -124,10 +173,7 @@ private:
             }
             level = next;
         }
-        Expr result = Shuffle::make_slice(level.front(), 0, 1, sums);
-        for (auto let = lets.rbegin(); let != lets.rend(); ++let)
-            result = Let::make(let->first, let->second, result);
-        return result;
+        return lets.around(Shuffle::make_slice(level.front(), 0, 1, sums));
     }
 
     int lanes_;
@@ -138,6 +184,8 @@ private:
 Stmt branch_on_whole_vectors(const Stmt &body) { return BranchOnWholeVectors().mutate(body); }
 
 Stmt use_words_for_pairs(const Stmt &body) { return UseWordsForPairs().mutate(body); }
+
+Stmt transpose_in_stages(const Stmt &body) { return TransposeInStages().mutate(body); }
 
 Stmt reduce_in_trees(const Stmt &body, int lanes) { return ReduceInTrees(lanes).mutate(body); }
 

@@ -71,6 +71,25 @@ TEST(Reciprocals, DivideExactlyAroundEveryKindOfMultiple) {
     }
 }
 
+template <class Element>
+void expect_transposed(int side) {
+    Buffer<Element> square(side, side);
+    square.for_each_element([&](int x, int y) { square(x, y) = static_cast<Element>(x + side * y); });
+    Func rows, columns;
+    rows(d, j) = square(d, j);
+    columns(d, j) = rows(j, d);
+    columns.bound(d, 0, side).bound(j, 0, side).vectorize(d).unroll(j);
+    rows.compute_root().reorder_storage(j, d).vectorize(d).unroll(j);
+    const Buffer<Element> got = run_with(columns, transpose_in_stages, {side, side})[0];
+    got.for_each_element([&](int x, int y) { ASSERT_EQ(got(x, y), square(y, x)) << side; });
+}
+
+TEST(Passes, TransposeSquaresOfAnyElement) {
+    for (const int side : {4, 8, 16}) expect_transposed<float>(side);
+    for (const int side : {8, 16}) expect_transposed<uint16_t>(side);
+    expect_transposed<uint8_t>(16);
+}
+
 TEST(Passes, TreesKeepEachSumInItsLane) {
     constexpr int kTerms = 32;
     Buffer<float> terms(kTerms, 16);
