@@ -25,15 +25,14 @@ endmacro()
 set(cpu_whole x86_64 avx2 avx512 neon)
 set(cpu_types bf16 f16 f32)
 _halation_cpu_tile(decode1 "avx2;avx512;neon" "${cpu_types}" 512 cpu_decode rows=1)
-_halation_cpu_tile(decode4 "${cpu_whole}" "${cpu_types}" 512 cpu_decode rows=4)
-_halation_cpu_tile(decode8 avx512 "${cpu_types}" 512 cpu_decode rows=8)
+_halation_cpu_tile(decode4 "${cpu_whole}" "${cpu_types}" "512;512+64" cpu_decode rows=4)
+_halation_cpu_tile(decode8 avx512 "${cpu_types}" "512;512+64" cpu_decode rows=8)
 _halation_cpu_tile(prefill8 x86_64 "${cpu_types}" "512;512+64" cpu_prefill rows=8)
 _halation_cpu_tile(prefill16 neon "${cpu_types}" "512;512+64" cpu_prefill rows=16)
 # Two vectors of rows by six keys, or three by four, fill AVX2's 16 registers.
 _halation_cpu_tile(prefill16 avx2 "${cpu_types}" "512;512+64" cpu_prefill rows=16 keys=48)
 _halation_cpu_tile(prefill24 avx2 "${cpu_types}" "512;512+64" cpu_prefill rows=24 keys=48)
-# One vector of rows needs a load for each product, so it serves only MLA, which cannot be read in place.
-_halation_cpu_tile(prefill16 avx512 "${cpu_types}" 512+64 cpu_prefill rows=16)
+# One vector of rows would need a load for each product, which is slower than two tiles of decode8.
 _halation_cpu_tile(prefill32 avx512 "${cpu_types}" "512;512+64" cpu_prefill rows=32)
 _halation_cpu_tile(prefill48 avx512 "${cpu_types}" "512;512+64" cpu_prefill rows=48)
 _halation_cpu_tile(prefill64 avx512 "${cpu_types}" "512;512+64" cpu_prefill rows=64 keys=48)

@@ -54,8 +54,6 @@ Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int 
     if (rows < 1 || rows > 256 || key_block < 1 || key_block > internal::kMostBlockKeys)
         throw std::invalid_argument("score: a tile has 1 to 256 rows and 1 to 512 keys, not " +
                                     std::to_string(rows) + " and " + std::to_string(key_block));
-    if (layout == Layout::in_place && context.spec.rope_dim > 0)
-        throw std::invalid_argument("keys: those of MLA lie in two caches, so they cannot be read in place");
     const bool narrow = layout == Layout::pairs || layout == Layout::tiles;
     if (narrow && context.spec.type != BFloat(16))
         throw std::invalid_argument("score: dot product instructions multiply bf16 only");

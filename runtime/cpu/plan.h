@@ -46,7 +46,7 @@ inline const CpuAttentionCode &code_of(const Kernel &kernel) {
     return *static_cast<const CpuAttentionCode *>(kernel.code);
 }
 inline bool reads_in_place(const Kernel &kernel) { return code_of(kernel).pack_keys == nullptr; }
-// A tile's height does not tell its kind here: prefill's has 8 to 48 rows, by the instruction set.
+// A tile's height does not tell its kind here: prefill's has 8 to 64 rows, by the instruction set.
 constexpr DispatchRules kCpuRules{3, reads_in_place};
 inline int32_t padded_channels(int32_t count) { return divide_up(count, kChannelChunk) * kChannelChunk; }
 // The floats of one row's state: its mix, peak and total.

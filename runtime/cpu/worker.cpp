@@ -13,9 +13,10 @@ int32_t cache_bytes(const AttentionCall &call) {
     return call.cache_type == HALATION_BF16 || call.cache_type == HALATION_F16 ? 2 : 1;
 }
 
-// Other parts read rows of whole chunks.
-bool must_gather(const AttentionCall &call) {
-    return call.blocked != 0 || call.key_dim % kChannelChunk != 0 || call.value_dim % kChannelChunk != 0;
+// Other parts read rows of whole chunks, and only a kernel that packs can put MLA's two caches together.
+bool must_gather(const AttentionCall &call, const Kernel &kernel) {
+    return call.blocked != 0 || call.key_dim % kChannelChunk != 0 || call.value_dim % kChannelChunk != 0 ||
+           (call.rope_dim > 0 && reads_in_place(kernel));
 }
 
 // Hands out aligned pieces of memory; with none, only adds up their sizes.
@@ -76,7 +77,7 @@ size_t Worker::lay_out(const AttentionCall &call, const RequestPlan &plan, std::
             keys * ((key_channels + value_channels) * cache_bytes(call) / kLineBytes + 4) + kMostPrefetches);
         carver.take(to.untransposed, plan.kernel->rows * std::max(key_channels, value_channels));
     }
-    if (must_gather(call)) {
+    if (must_gather(call, *plan.kernel)) {
         carver.take(to.gathered_keys.first, keys * key_channels * cache_bytes(call));
         carver.take(to.gathered_values.first, keys * value_channels * cache_bytes(call));
         carver.take(to.gathered_keys.offsets, keys);
@@ -157,11 +158,12 @@ void Worker::locate(int32_t first_key, const Located &to) {
     frame_.value_offsets = {to.value_offsets};
     code_->locate(frame_);
     if (!reads_in_place(*plan_->kernel)) return;
+    const int32_t last_chunk = (call_.rope_dim > 0 ? call_.rope_dim : value_channels_) - kChannelChunk;
     int64_t *chunk = to.value_chunk_offsets;
     for (int32_t key = 0; key < frame_.height; key++) {
         const int64_t row = to.value_offsets[key];
         for (int32_t channel = 0; channel < value_channels_; channel += kChannelChunk)
-            *chunk++ = row + channel;
+            *chunk++ = row + std::min(channel, last_chunk);
     }
 }
 
@@ -193,25 +195,41 @@ bool Worker::values_lie_in_runs(const Located &block) const {
     return true;
 }
 
+void Worker::copy_rows(const Rows &from, int32_t channels, const Rows &to, int64_t width) const {
+    const int64_t bytes = cache_bytes_;
+    for (int64_t key = 0, keys = plan_->kernel->key_block; key < keys; key++) {
+        to.offsets[key] = key * width;
+        std::memcpy(to.first + key * width * bytes, from.first + from.offsets[key] * bytes, channels * bytes);
+    }
+}
+
 std::array<Worker::Rows, 2> Worker::gather(const std::array<Rows, 2> &cached, bool in_runs) {
     const int64_t keys = frame_.height = plan_->kernel->key_block;
     const auto copy = [&](CpuAttentionCode::Part part, const Rows &from, int32_t dim, const Rows &to) {
-        const int64_t width = frame_.width = padded_channels(dim), bytes = cache_bytes_;
-        if (call_.blocked == 0 && width == dim) return from;
+        const int64_t width = frame_.width = padded_channels(dim);
+        if (call_.blocked == 0) {
+            if (width == dim) return from;
+            copy_rows(from, dim, to, width);
+            return to;
+        }
         for (int64_t key = 0; key < keys; key++) to.offsets[key] = key * width;
         frame_.to = {to.first};
         frame_.channels = dim;
-        if (call_.blocked != 0)
-            part(frame_);
-        else
-            for (int64_t key = 0; key < keys; key++)
-                std::memcpy(to.first + key * width * bytes, from.first + from.offsets[key] * bytes,
-                            dim * bytes);
+        part(frame_);
         return to;
     };
     return {copy(code_->gather_keys, cached[0], call_.key_dim, buffers_.gathered_keys),
             copy(in_runs ? code_->gather_value_runs : code_->gather_values, cached[1], call_.value_dim,
                  buffers_.gathered_values)};
+}
+
+// MLA keeps the rest of each key in the second cache, and its values are the first part.
+std::array<Worker::Rows, 2> Worker::gather_latent(const std::array<Rows, 2> &cached) const {
+    const Rows &to = buffers_.gathered_keys;
+    copy_rows(cached[0], call_.key_dim, to, key_channels_);
+    copy_rows(cached[1], call_.rope_dim, {to.first + int64_t{call_.key_dim} * cache_bytes_, to.offsets},
+              key_channels_);
+    return {to, to};
 }
 
 void Worker::pack(const Rows &keys, const Rows &values) {
@@ -237,7 +255,8 @@ void Worker::pack(const Rows &keys, const Rows &values) {
 
 void Worker::fold_blocks(int32_t first_key, int32_t blocks) {
     const int32_t keys = plan_->kernel->key_block;
-    if (must_gather(call_)) {  // for the padding
+    const bool gathers = must_gather(call_, *plan_->kernel);
+    if (gathers) {  // for the padding
         std::fill_n(buffers_.gathered_keys.first, keys * key_channels_ * cache_bytes_, std::byte{});
         std::fill_n(buffers_.gathered_values.first, keys * value_channels_ * cache_bytes_, std::byte{});
     }
@@ -256,7 +275,7 @@ void Worker::fold_blocks(int32_t first_key, int32_t blocks) {
             const Located &ahead = head + 1 < heads_ ? here : next;
             std::array<Rows, 2> rows = rows_of(here, head), next_rows = rows_of(ahead, (head + 1) % heads_);
             if (blocked) point_at(rows, next_rows);
-            if (must_gather(call_)) rows = gather(rows, in_runs);
+            if (gathers) rows = call_.rope_dim > 0 ? gather_latent(rows) : gather(rows, in_runs);
             point_at(rows, {next_rows[0], {next_rows[1].first, ahead.value_chunk_offsets}});
             const bool packs = !reads_in_place(*plan_->kernel), more = !last || head + 1 < heads_;
             if (packs) pack(rows[0], rows[1]);

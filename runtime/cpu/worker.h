@@ -57,6 +57,8 @@ private:
     void point_at(const std::array<Rows, 2> &now, const std::array<Rows, 2> &next);
     bool values_lie_in_runs(const Located &block) const;
     std::array<Rows, 2> gather(const std::array<Rows, 2> &cached, bool in_runs);
+    std::array<Rows, 2> gather_latent(const std::array<Rows, 2> &cached) const;
+    void copy_rows(const Rows &from, int32_t channels, const Rows &to, int64_t width) const;
     void pack(const Rows &keys, const Rows &values);
     int32_t list_lines(const Rows &keys, const Rows &values);
     void fold_tiles(int32_t head, int32_t next_lines);

@@ -81,8 +81,6 @@ TEST(CpuSchedules, NameTheFuncThatTheyCannotHonour) {
     EXPECT_TRUE(refuses(building({{"parameters", "operands=amx"}}), {"score", "avx2 has no instruction"}));
     EXPECT_TRUE(refuses(building({{"architecture", "amx"}, {"type", "f16"}, {"parameters", "operands=amx"}}),
                         {"score", "bf16 only"}));
-    EXPECT_TRUE(
-        refuses(building("mla_decode", {{"dims", "512+64"}, {"schedule", "cpu_decode"}}), {"keys", "MLA"}));
     EXPECT_TRUE(refuses(compiling({{"parameters", "rows=128,keys=512"}}), {"score", "stack"}));
 }
 
