@@ -52,9 +52,7 @@ void set_runs(const AttentionCall &call, RequestPlan &plan, int32_t most_heads) 
 
 // The largest tasks that fit the cache.
 void cut_coarsely(const AttentionCall &call, RequestPlan &plan) {
-    const int32_t row_bytes =
-        padded_channels(call.key_dim + call.rope_dim) * code_of(*plan.kernel).query_bytes +
-        state_floats(call) * 4;
+    const int32_t row_bytes = key_channels(call) * code_of(*plan.kernel).query_bytes + state_floats(call) * 4;
     set_bands(call, plan, kTaskBytes / row_bytes);
     // Where a token's heads lie side by side, reading them together reads whole pages.
     const bool interleaved = std::abs(call.k.stride[3]) < std::abs(call.k.stride[1]);

@@ -49,6 +49,10 @@ inline bool reads_in_place(const Kernel &kernel) { return code_of(kernel).pack_k
 // A tile's height does not tell its kind here: prefill's has 8 to 64 rows, by the instruction set.
 constexpr DispatchRules kCpuRules{3, reads_in_place};
 inline int32_t padded_channels(int32_t count) { return divide_up(count, kChannelChunk) * kChannelChunk; }
+// MLA's second run of channels follows its first.
+inline int32_t key_channels(const AttentionCall &call) {
+    return padded_channels(call.key_dim) + padded_channels(call.rope_dim);
+}
 // The floats of one row's state: its mix, peak and total.
 inline int32_t state_floats(const AttentionCall &call) { return padded_channels(call.value_dim) + 2; }
 

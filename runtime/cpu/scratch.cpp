@@ -1,6 +1,7 @@
 #include "runtime/cpu/scratch.h"
 
 #include <algorithm>
+#include <array>
 
 namespace halation::internal {
 namespace {
@@ -35,10 +36,7 @@ void Scratch::GiveBack::operator()(Scratch *scratch) const noexcept {
 }
 
 void Scratch::prepare(const AttentionCall &call) {
-    worker_bytes_ = 0;
-    for (const RequestPlan &request : plan.requests)
-        worker_bytes_ = std::max(worker_bytes_, Worker::scratch_bytes(call, request));
-    worker_bytes_ = (worker_bytes_ + kPageBytes - 1) / kPageBytes * kPageBytes;
+    worker_bytes_ = (Worker::scratch_bytes(call, plan) + kPageBytes - 1) / kPageBytes * kPageBytes;
     grow(workers_, worker_bytes_ * plan.threads + kPageBytes);
     first_worker_ =
         workers_.data() + (kPageBytes - reinterpret_cast<uintptr_t>(workers_.data()) % kPageBytes);

@@ -1,0 +1,209 @@
+#include "runtime/cpu/block_feed.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace halation::internal {
+namespace {
+
+int32_t cache_bytes(const AttentionCall &call) {
+    if (call.cache_type == HALATION_F32) return 4;
+    return call.cache_type == HALATION_BF16 || call.cache_type == HALATION_F16 ? 2 : 1;
+}
+
+}  // namespace
+
+BlockFeed::BlockFeed(const AttentionCall &call)
+    : call_(call),
+      mla_(call.rope_dim > 0),
+      key_channels_(key_channels(call)),
+      value_channels_(padded_channels(call.value_dim)),
+      cache_bytes_(cache_bytes(call)) {}
+
+void BlockFeed::lay_out(const Kernel &kernel, Carver &carver) {
+    code_ = &code_of(kernel);
+    packs_ = !reads_in_place(kernel);
+    // Other parts read rows of whole chunks, and only packing puts MLA's two caches together.
+    gathers_ = call_.blocked != 0 || call_.key_dim % kChannelChunk != 0 ||
+               call_.value_dim % kChannelChunk != 0 || (mla_ && !packs_);
+    const int64_t keys = keys_ = kernel.key_block;
+    for (Located *block : {&here_, &next_}) {
+        carver.take(block->pages, keys);
+        carver.take(block->slots, keys);
+        carver.take(block->key_offsets, keys);
+        carver.take(block->value_offsets, keys);
+        carver.take(block->value_chunk_offsets, keys * value_channels_ / kChannelChunk);
+    }
+    if (packs_) {
+        carver.take(packed_keys_, keys * key_channels_ * code_->packed_bytes);
+        carver.take(packed_values_, keys * value_channels_ * code_->packed_bytes);
+        carver.take(next_lines_, keys * ((key_channels_ + value_channels_) * cache_bytes_ / kLineBytes + 4) +
+                                     kMostPrefetches);
+    }
+    if (gathers_) {
+        carver.take(gathered_.keys.first, keys * key_channels_ * cache_bytes_);
+        carver.take(gathered_.values.first, keys * value_channels_ * cache_bytes_);
+        carver.take(gathered_.keys.offsets, keys);
+        carver.take(gathered_.values.offsets, keys);
+    }
+}
+
+void BlockFeed::start(AttentionFrame &frame, int32_t first_key, int32_t blocks, int32_t first_head,
+                      int32_t heads) {
+    frame_ = &frame;
+    next_key_ = first_key;
+    blocks_left_ = blocks;
+    first_head_ = first_head;
+    heads_ = heads;
+    locate(first_key, next_);
+    if (!gathers_) return;
+    const auto prepare = [&](const Rows &rows, int64_t width, int32_t channels) {
+        for (int32_t key = 0; key < keys_; key++) rows.offsets[key] = key * width;
+        if (channels < width) std::fill_n(rows.first, keys_ * width * cache_bytes_, std::byte{});
+    };
+    prepare(gathered_.keys, key_channels_, call_.key_dim + call_.rope_dim);
+    prepare(gathered_.values, value_channels_, call_.value_dim);
+}
+
+bool BlockFeed::enter_next_block() {
+    if (blocks_left_ == 0) return false;
+    std::swap(here_, next_);
+    const int32_t first_key = next_key_;
+    if (--blocks_left_ > 0) locate(next_key_ += keys_, next_);
+    frame_->first_key = first_key;
+    frame_->key_pages = {here_.pages};
+    frame_->key_slots = {here_.slots};
+    in_runs_ = call_.blocked != 0 && values_lie_in_runs();
+    return true;
+}
+
+BlockFeed::Lines BlockFeed::stage(int32_t head) {
+    frame_->kv_head = first_head_ + head;
+    const bool last_head = head + 1 == heads_, more = !last_head || blocks_left_ > 0;
+    const Located &ahead = last_head && more ? next_ : here_;
+    Block block = in_cache(here_, head);
+    const Block next = in_cache(ahead, last_head ? 0 : head + 1);
+    if (call_.blocked != 0) point_at(block, next);
+    if (gathers_) block = call_.blocked != 0 ? gather_blocked() : gather_rows(block);
+    if (packs_)
+        pack(block);
+    else
+        point_at(block, {next.keys, {next.values.first, ahead.value_chunk_offsets}});
+    return packs_ && more && call_.blocked == 0 ? list_lines(next) : Lines{next_lines_, 0};
+}
+
+void BlockFeed::locate(int32_t first_key, const Located &to) {
+    frame_->first_key = first_key;
+    frame_->height = keys_;
+    frame_->key_pages = {to.pages};
+    frame_->key_slots = {to.slots};
+    frame_->key_offsets = {to.key_offsets};
+    frame_->value_offsets = {to.value_offsets};
+    code_->locate(*frame_);
+    if (packs_) return;
+    const int32_t last_chunk = (mla_ ? call_.rope_dim : value_channels_) - kChannelChunk;
+    const int32_t chunks = value_channels_ / kChannelChunk;
+    for (int32_t chunk = 0; chunk < chunks; chunk++) {
+        const int32_t channel = std::min(chunk * kChannelChunk, last_chunk);
+        for (int32_t key = 0; key < keys_; key++)
+            to.value_chunk_offsets[key * chunks + chunk] = to.value_offsets[key] + channel;
+    }
+}
+
+// False at the ends of a request, where keys repeat, and with pages that split a run.
+bool BlockFeed::values_lie_in_runs() const {
+    const int32_t run = kRunBytes / cache_bytes_;
+    if (call_.value_dim % run != 0 || keys_ % run != 0) return false;
+    for (int32_t first = 0; first < keys_; first += run)
+        for (int32_t key = 1; key < run; key++)
+            if (here_.value_offsets[first + key] != here_.value_offsets[first] + key) return false;
+    return true;
+}
+
+BlockFeed::Block BlockFeed::in_cache(const Located &block, int32_t head) const {
+    const auto first = [&](const View<5> &cache) {
+        return static_cast<std::byte *>(cache.data) + (first_head_ + head) * cache.stride[3] * cache_bytes_;
+    };
+    return {{first(call_.k), block.key_offsets}, {first(call_.v), block.value_offsets}};
+}
+
+void BlockFeed::point_at(const Block &now, const Block &next) {
+    frame_->key_rows = {now.keys.first};
+    frame_->key_offsets = {now.keys.offsets};
+    frame_->value_rows = {now.values.first};
+    frame_->value_offsets = {now.values.offsets};
+    frame_->next_key_rows = {next.keys.first};
+    frame_->next_key_offsets = {next.keys.offsets};
+    frame_->next_value_rows = {next.values.first};
+    frame_->next_value_offsets = {next.values.offsets};
+}
+
+BlockFeed::Block BlockFeed::gather_blocked() {
+    const auto copy = [&](CpuAttentionCode::Part part, int32_t channels, const Rows &to) {
+        frame_->height = keys_;
+        frame_->channels = channels;
+        frame_->width = padded_channels(channels);
+        frame_->to = {to.first};
+        part(*frame_);
+    };
+    copy(code_->gather_keys, call_.key_dim, gathered_.keys);
+    copy(in_runs_ ? code_->gather_value_runs : code_->gather_values, call_.value_dim, gathered_.values);
+    return gathered_;
+}
+
+BlockFeed::Block BlockFeed::gather_rows(const Block &cached) const {
+    const auto copy = [&, bytes = int64_t{cache_bytes_}](const Rows &from, int32_t channels, const Rows &to,
+                                                         int32_t at) {
+        for (int32_t key = 0; key < keys_; key++)
+            std::memcpy(to.first + (to.offsets[key] + at) * bytes, from.first + from.offsets[key] * bytes,
+                        channels * bytes);
+        return to;
+    };
+    if (mla_) {
+        copy(cached.keys, call_.key_dim, gathered_.keys, 0);
+        copy(cached.values, call_.rope_dim, gathered_.keys, call_.key_dim);
+        return {gathered_.keys, gathered_.keys};
+    }
+    const auto padded = [&](const Rows &from, int32_t channels, const Rows &to) {
+        return channels % kChannelChunk == 0 ? from : copy(from, channels, to, 0);
+    };
+    return {padded(cached.keys, call_.key_dim, gathered_.keys),
+            padded(cached.values, call_.value_dim, gathered_.values)};
+}
+
+void BlockFeed::pack(const Block &block) {
+    const auto copy = [&](CpuAttentionCode::Part part, const Rows &from, int32_t channels, std::byte *to) {
+        frame_->from_rows = {from.first};
+        frame_->from_offsets = {from.offsets};
+        frame_->width = padded_channels(channels);
+        frame_->to = {to};
+        part(*frame_);
+        return to + int64_t{frame_->width} * keys_ * code_->packed_bytes;
+    };
+    frame_->block_keys = {packed_keys_};
+    frame_->block_values = {packed_values_};
+    std::byte *rest = copy(code_->pack_keys, block.keys, call_.key_dim, packed_keys_);
+    if (mla_) copy(code_->pack_keys, block.values, call_.rope_dim, rest);
+    if (mla_ && code_->pack_values == code_->pack_keys)
+        frame_->block_values = frame_->block_keys;
+    else
+        copy(code_->pack_values, mla_ ? block.keys : block.values, call_.value_dim, packed_values_);
+}
+
+BlockFeed::Lines BlockFeed::list_lines(const Block &block) const {
+    uintptr_t *end = next_lines_;
+    const auto list = [&, bytes = cache_bytes_, count = keys_](const Rows &rows, int32_t channels) {
+        for (int32_t key = 0; key < count; key++) {
+            const auto first = reinterpret_cast<uintptr_t>(rows.first + rows.offsets[key] * bytes);
+            const uintptr_t stop = first + int64_t{channels} * bytes;
+            for (uintptr_t line = first / kLineBytes * kLineBytes; line < stop; line += kLineBytes)
+                *end++ = line;
+        }
+    };
+    list(block.keys, call_.key_dim);
+    list(block.values, mla_ ? call_.rope_dim : call_.value_dim);
+    std::fill_n(end, kMostPrefetches, end[-1]);
+    return {next_lines_, static_cast<int32_t>(end - next_lines_)};
+}
+
+}  // namespace halation::internal

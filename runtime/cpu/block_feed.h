@@ -1,0 +1,68 @@
+// Brings a task's blocks of keys and values to the fold: it finds them, copies or packs them if the kernel
+// needs that, and says what to prefetch meanwhile.
+#pragma once
+#include "runtime/cpu/carver.h"
+#include "runtime/cpu/plan.h"
+
+namespace halation::internal {
+
+class BlockFeed {
+public:
+    struct Lines {
+        uintptr_t *addresses;
+        int32_t count;
+    };
+
+    explicit BlockFeed(const AttentionCall &call);
+    void lay_out(const Kernel &kernel, Carver &carver);
+
+    // Starts on the blocks from `first_key`, for a run of KV heads. Later calls fill in the same frame.
+    void start(AttentionFrame &frame, int32_t first_key, int32_t blocks, int32_t first_head, int32_t heads);
+    // False if there is none.
+    bool enter_next_block();
+    // Points the frame at one head of the block. Returns what a kernel that packs should prefetch.
+    Lines stage(int32_t head);
+
+private:
+    struct Located {
+        int32_t *pages, *slots;
+        int64_t *key_offsets, *value_offsets;
+        int64_t *value_chunk_offsets;  // of every chunk of each row in turn, for prefetching
+    };
+    // Where the rows of a block start.
+    struct Rows {
+        std::byte *first;
+        int64_t *offsets;
+    };
+    struct Block {
+        Rows keys, values;
+    };
+
+    void locate(int32_t first_key, const Located &to);
+    bool values_lie_in_runs() const;
+    Block in_cache(const Located &block, int32_t head) const;
+    void point_at(const Block &now, const Block &next);
+    Block gather_blocked();
+    Block gather_rows(const Block &cached) const;
+    void pack(const Block &block);
+    Lines list_lines(const Block &block) const;
+
+    const AttentionCall &call_;
+    // MLA keeps the rest of each key in the cache of values, and its values are the first part.
+    bool mla_;
+    int32_t key_channels_, value_channels_, cache_bytes_;
+    // Of the kernel in hand:
+    const CpuAttentionCode *code_ = nullptr;
+    int32_t keys_ = 0;
+    bool packs_ = false, gathers_ = false;
+    Located here_{}, next_{};
+    Block gathered_{};
+    std::byte *packed_keys_ = nullptr, *packed_values_ = nullptr;
+    uintptr_t *next_lines_ = nullptr;
+    // Of the task in hand:
+    AttentionFrame *frame_ = nullptr;
+    int32_t next_key_ = 0, blocks_left_ = 0, first_head_ = 0, heads_ = 0;
+    bool in_runs_ = false;
+};
+
+}  // namespace halation::internal

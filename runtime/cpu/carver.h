@@ -1,0 +1,26 @@
+// Hands out pieces of memory in whole cache lines; with none, only adds up their sizes.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+
+namespace halation::internal {
+
+constexpr int32_t kLineBytes = 64;
+
+class Carver {
+public:
+    explicit Carver(std::byte *memory) : memory_(memory) {}
+
+    template <class Element>
+    void take(Element *&piece, int64_t count) {
+        piece = memory_ == nullptr ? nullptr : reinterpret_cast<Element *>(memory_ + used_);
+        used_ += (count * sizeof(Element) + kLineBytes - 1) / kLineBytes * kLineBytes;
+    }
+    size_t used() const { return used_; }
+
+private:
+    std::byte *memory_;
+    size_t used_ = 0;
+};
+
+}  // namespace halation::internal
