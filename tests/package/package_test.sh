@@ -25,8 +25,8 @@ configure() {
 }
 build() { "$CMAKE" --build build --parallel 2 "$@"; }
 
-# The first of the complete CPU targets that this machine runs.
-cpu_target() { "$BUILD/bin/halation" info --kernels | grep -Eo -m1 '\b(x86_64|avx2|avx512|neon)_prefill' | sed 's/_prefill//'; }
+# The first of the complete CPU targets that this machine runs. The whole list is read, or its pipe would break.
+cpu_target() { "$BUILD/bin/halation" info --kernels | grep -Eo '\b(x86_64|avx2|avx512|neon)_prefill' | sed -n '1s/_prefill//p'; }
 
 expect_right_decodes() {
     run "$1/decode_c"
