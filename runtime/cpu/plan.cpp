@@ -54,8 +54,8 @@ void set_runs(const AttentionCall &call, RequestPlan &plan, int32_t most_heads) 
 void cut_coarsely(const AttentionCall &call, RequestPlan &plan) {
     const int32_t row_bytes = key_channels(call) * code_of(*plan.kernel).query_bytes + state_floats(call) * 4;
     set_bands(call, plan, kTaskBytes / row_bytes);
-    // Where a token's heads lie side by side, reading them together reads whole pages.
-    const bool interleaved = std::abs(call.k.stride[3]) < std::abs(call.k.stride[1]);
+    // Where the heads of a token or of a page lie side by side, reading them together reads whole pages.
+    const bool interleaved = call.paged != 0 || std::abs(call.k.stride[3]) < std::abs(call.k.stride[1]);
     set_runs(call, plan, interleaved && plan.bands == 1 ? kTaskBytes / 2 / row_bytes / plan.band_rows : 1);
     plan.pieces = 1;
     plan.cost = cost_of(call, plan);

@@ -34,12 +34,9 @@ protected:
             kv_lens_.push_back(sizes.keys);
         }
         call.type = call.cache_type = HALATION_BF16;
-        call.paged = 1;
         call.kv_heads = 8;
         call.group = Divisor::of(4);
         call.key_dim = call.value_dim = 128;
-        call.k.stride[3] = 128;
-        call.k.stride[1] = 1024;
         call.scale = 1;
         call.lengths = {q_indptr_.data(), nullptr,
                         kv_lens_.data(),  nullptr,
@@ -57,7 +54,12 @@ protected:
                              [&](const RequestPlan &each) { return each.index == index; });
     }
 
-    void SetUp() override { call.window_left = kNoWindow; }
+    void SetUp() override {
+        call.window_left = kNoWindow;
+        call.paged = 1;
+        call.k.stride[3] = 128;
+        call.k.stride[1] = 1024;
+    }
 
     Kernel own_kernel(bool packs, int32_t rows) const {
         Kernel own = packs ? wide_ : narrow_;
@@ -125,6 +127,13 @@ TEST_F(Planning, ALongDecodeIsSplitOverAllThreadsAndStillReadsWholePages) {
     EXPECT_EQ(made.threads, 16);
     EXPECT_GE(made.requests[0].pieces, 16);
     EXPECT_EQ(made.requests[0].run_heads, 8);
+}
+
+TEST_F(Planning, HeadsAreReadTogetherUnlessEachIsOneLongRun) {
+    std::swap(call.k.stride[3], call.k.stride[1]);
+    EXPECT_EQ(plan({{1, 32768}}, 1).requests[0].run_heads, 8);
+    call.paged = 0;
+    EXPECT_EQ(plan({{1, 32768}}, 1).requests[0].run_heads, 1);
 }
 
 TEST_F(Planning, TheLastTasksOfASplitDecodeAreShort) {
