@@ -10,9 +10,9 @@ import torch
 
 import cpu_peers
 import gpu_peers
+from ceilings import PureRead
 from halation_abi import DEFAULT_LIBRARY, Attention, Halation, HalationError
 from problem import Contender, Peer, Problem, Sample
-from pure_read import PureRead
 from results import HALATION, PURE_READ, Outcome, Timing
 from timing import Loop, median_seconds
 from workloads import Workload
@@ -50,6 +50,30 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def halation_contender(library: Halation, problem: Problem, kernel: str | None = None) -> Contender:
+    w = problem.workload
+    # One output for all copies, which is what PyTorch's allocator gives the peers.
+    out = torch.full((sum(w.q_lens), w.heads, w.value_dim), torch.nan, dtype=w.dtype, device=library.device)
+    calls = [Attention(library, kernel, **problem.halation_arguments(x, out)) for x in problem.copies]
+    workspace = calls[0].use_workspace()
+    for call in calls:
+        call.use_workspace(workspace)
+
+    def run(copy: int) -> torch.Tensor:
+        calls[copy]()
+        return out
+
+    return Contender(kernel or HALATION, run, calls[0].kernel())
+
+
+def checked_error(contender: Contender, sample: Sample, dtype: torch.dtype) -> float:
+    """Runs it once. Raises a ValueError if the result is wrong."""
+    error = sample.error(contender.run(0))
+    if not error <= (ERROR_BOUNDS[dtype] if contender.kernel else PEER_ERROR_BOUND):
+        raise ValueError(f"wrong result: the relative L2 error is {error:.1e}")
+    return error
+
+
 class Contest:
     def __init__(self, flags: argparse.Namespace) -> None:
         best = "cuda" if torch.cuda.is_available() else "cpu"
@@ -58,9 +82,8 @@ class Contest:
             torch.cuda.set_device(self.device.index or 0)
             torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
         self.library = Halation(self.device, flags.library, flags.threads)
-        self.threads = flags.threads or self.library.info.processors
         if self.device.type == "cpu":
-            torch.set_num_threads(self.threads)
+            torch.set_num_threads(self.library.threads)
         self._peers = {
             name: peer for name, peer in PEERS[self.device.type].items() if re.search(flags.peers, name)
         }
@@ -72,30 +95,13 @@ class Contest:
     def machine(self) -> str:
         name = self.library.info.name.decode()
         if self.device.type == "cpu":
-            return f"{name}, {self.threads} threads, PyTorch {torch.__version__}"
+            return f"{name}, {self.library.threads} threads, PyTorch {torch.__version__}"
         return f"{name}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
-
-    def _halation(self, problem: Problem, kernel: str | None) -> Contender:
-        w = problem.workload
-        # One output for all copies, which is what PyTorch's allocator gives the peers.
-        out = torch.full((sum(w.q_lens), w.heads, w.value_dim), torch.nan, dtype=w.dtype, device=self.device)
-        calls = [
-            Attention(self.library, kernel, **problem.halation_arguments(x, out)) for x in problem.copies
-        ]
-        workspace = calls[0].use_workspace()
-        for call in calls:
-            call.use_workspace(workspace)
-
-        def run(copy: int) -> torch.Tensor:
-            calls[copy]()
-            return out
-
-        return Contender(kernel or HALATION, run, calls[0].kernel())
 
     def _contenders(self, problem: Problem, outcome: Outcome) -> Iterator[Contender]:
         for kernel in (None, *self._forced):
             try:
-                yield self._halation(problem, kernel)
+                yield halation_contender(self.library, problem, kernel)
             except HalationError as error:
                 if kernel is None:
                     outcome.timings.append(Timing(HALATION, failure=str(error)))
@@ -115,11 +121,7 @@ class Contest:
             timing = Timing(contender.name, contender.kernel)
             outcome.timings.append(timing)
             try:
-                timing.error = sample.error(contender.run(0))
-                if not timing.error <= (
-                    ERROR_BOUNDS[workload.dtype] if contender.kernel else PEER_ERROR_BOUND
-                ):
-                    raise ValueError(f"wrong result: the relative L2 error is {timing.error:.1e}")
+                timing.error = checked_error(contender, sample, workload.dtype)
                 entries.append((timing, Loop(contender.run, len(problem.copies), self.device)))
             except Exception as error:
                 timing.failure = _first_line(error)

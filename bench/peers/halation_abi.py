@@ -115,6 +115,8 @@ class Halation:
         self.info = self.make(DeviceInfo)
         self.invoke("initialize", self.context())
         self.invoke("describe_device", self.context(), self.info)
+        if device.type == "cpu":
+            self.threads = threads or self.info.processors
 
     def make(self, kind: type[Struct], **values: object) -> Struct:
         """A struct with the library's defaults, and then `values`."""

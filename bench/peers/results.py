@@ -117,4 +117,8 @@ def _table(outcomes: list[Outcome]) -> str:
     ]
     if len(outcomes) > 1 and any(means):
         rows.append(["Geometric mean", "", "", *means])
+    return markdown_rows(rows)
+
+
+def markdown_rows(rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -1,4 +1,4 @@
-"""The ceiling for decode: a pure read of as many bytes, by the same code as in halation_bench."""
+"""The most that a device can do, measured by the same code as in halation_bench."""
 
 import ctypes
 import functools
@@ -11,12 +11,26 @@ from problem import Problem
 from timing import Loop
 
 
+def _ceilings_beside(library: Halation) -> ctypes.CDLL:
+    module = ctypes.CDLL(str(library.path.resolve().with_name("libhalation_ceilings.so")))
+    for name in ("enqueue_read", "cpu_read_seconds", "cpu_peak_flops"):
+        getattr(module, f"halation_ceiling_{name}").restype = c_double
+    return module
+
+
+def cpu_peak_flops(library: Halation) -> float:
+    """Of the widest multiply-add that the library's kernels may use, on its threads."""
+    return float(
+        _ceilings_beside(library).halation_ceiling_cpu_peak_flops(byref(library.info), library.threads)
+    )
+
+
 class PureRead:
+    """The ceiling for decode: a read of as many bytes as the cache has."""
+
     def __init__(self, library: Halation, problem: Problem) -> None:
         self._library, self._bytes = library, problem.workload.cache_bytes
-        self._module = ctypes.CDLL(str(library.path.resolve().with_name("libhalation_ceilings.so")))
-        self._module.halation_ceiling_enqueue_read.restype = c_double
-        self._module.halation_ceiling_cpu_read_seconds.restype = c_double
+        self._module = _ceilings_beside(library)
         words = -(-self._bytes // 1024) * 256
         self._memory = torch.rand(len(problem.copies), words, device=problem.device)
 
@@ -39,6 +53,5 @@ class PureRead:
         ]
 
     def cpu_seconds(self) -> float:
-        threads = self._library.threads or self._library.info.processors
-        data = c_void_p(self._memory.data_ptr())
+        data, threads = c_void_p(self._memory.data_ptr()), self._library.threads
         return float(self._module.halation_ceiling_cpu_read_seconds(data, c_size_t(self._bytes), threads))
