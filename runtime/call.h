@@ -15,6 +15,8 @@ namespace halation::internal {
 constexpr int32_t kMaxLength = 1 << 29;
 // The width of a window that is off.
 constexpr int32_t kNoWindow = 1 << 30;
+// The blocked layout keeps this much of a key, or of a channel of values, in one piece.
+constexpr int32_t kRunBytes = 16;
 constexpr int kMaxVariantTensors = 2;
 
 // Dimensions run innermost first, as in Halide. Strides are in elements. Absent: all zeros.

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "runtime/error.h"
+#include "runtime/validation/argument.h"
 
 namespace halation::internal {
 namespace {
@@ -215,8 +216,7 @@ std::vector<const Kernel *> KernelSet::choosable() const {
 }
 
 uint32_t needed_abilities(const AttentionCall &call) {
-    const int64_t bytes = call.type == HALATION_F32 ? 4 : 2,
-                  cache_bytes = is_fp8(call.cache_type) ? 1 : bytes;
+    const int64_t bytes = element_bytes(call.type), cache_bytes = element_bytes(call.cache_type);
     uint32_t needs = call.paged != 0 ? kPagedKeys : kContiguousKeys;
     needs |= is_fp8(call.cache_type) ? kFp8Cache : kSameTypeCache;
     if (call.blocked != 0)

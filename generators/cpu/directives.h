@@ -11,8 +11,8 @@ using namespace algorithm;
 // at degree 4 and 1e-7 at degree 5.
 std::function<Expr(Expr)> polynomial_exp2(int degree);
 
-// The same value, if whatever `e` divides by a run-time integer is not negative. No processor divides vectors
-// of integers, but a double's reciprocal is exact enough.
+// The same value, if whatever `e` divides by a run-time integer is not negative. No target here divides
+// vectors of integers, but a double's reciprocal is exact enough.
 Expr by_reciprocals(const Expr &e);
 
 // Throws, naming the Func, unless `size` is a positive multiple of `unit`.

@@ -8,7 +8,6 @@ using namespace Halide;
 
 namespace {
 
-constexpr int kLineBytes = 64;
 static_assert(internal::kEmptyPeak == kLowestPeak);
 
 void lay_out_densely(OutputImageParam buffer, const std::vector<Expr> &extents) {
@@ -84,7 +83,7 @@ Expr Staging::in_place(const std::string &side, Type to) const {
     const Expr next = side == "key"
                           ? row_element("next_key", type, d, j)
                           : row_element("next_value", type, d % kChunk, d / kChunk * tiling_.key_block + j);
-    return with_prefetch(value, next, d % std::min(kChunk, kLineBytes / type.bytes()) == 0);
+    return with_prefetch(value, next, d % std::min(kChunk, internal::kLineBytes / type.bytes()) == 0);
 }
 
 void Staging::stage_scales(Operands &operands) const {

@@ -77,7 +77,7 @@ class UseWordsForPairs : public IRMutator {
     }
 };
 
-// Gives names to values, so that the simplifier cannot merge the shuffles between them.
+// Gives names to values, so that each is computed once however many shuffles use it.
 class Lets {
 public:
     Expr named(const Expr &value) {

@@ -3,22 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/validation/argument.h"
+
 namespace halation::internal {
-namespace {
-
-int32_t cache_bytes(const AttentionCall &call) {
-    if (call.cache_type == HALATION_F32) return 4;
-    return call.cache_type == HALATION_BF16 || call.cache_type == HALATION_F16 ? 2 : 1;
-}
-
-}  // namespace
 
 BlockFeed::BlockFeed(const AttentionCall &call)
     : call_(call),
       mla_(call.rope_dim > 0),
       key_channels_(key_channels(call)),
       value_channels_(padded_channels(call.value_dim)),
-      cache_bytes_(cache_bytes(call)) {}
+      cache_bytes_(static_cast<int32_t>(element_bytes(call.cache_type))) {}
 
 void BlockFeed::lay_out(const Kernel &kernel, Carver &carver) {
     code_ = &code_of(kernel);

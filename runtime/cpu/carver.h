@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace halation::internal {
+#include "runtime/cpu/kernel_code.h"
 
-constexpr int32_t kLineBytes = 64;
+namespace halation::internal {
 
 class Carver {
 public:

@@ -9,8 +9,7 @@ namespace halation::internal {
 
 // Staged rows are padded with zeros to a multiple of this many channels.
 constexpr int32_t kChannelChunk = 32;
-// The blocked layout keeps this much of a key, or of a channel of values, in one piece.
-constexpr int32_t kRunBytes = 16;
+constexpr int32_t kLineBytes = 64;
 // One run of `finish` writes up to this many rows.
 constexpr int32_t kFinishRows = 16;
 constexpr int32_t kMostBlockKeys = 512;

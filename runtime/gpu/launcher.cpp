@@ -9,6 +9,7 @@
 #include "runtime/dispatch.h"
 #include "runtime/error.h"
 #include "runtime/gpu/partition.h"
+#include "runtime/validation/argument.h"
 
 namespace halation::internal {
 namespace {
@@ -19,8 +20,6 @@ constexpr double kSectionShare = 0.6;
 const GpuKernelCode &code_of(const Kernel &kernel) {
     return *static_cast<const GpuKernelCode *>(kernel.code);
 }
-
-int cache_element_bytes(const Cache &cache) { return cache.cache_type >= HALATION_F8_E4M3FN ? 1 : 2; }
 
 // One launch of a call.
 struct Step {
@@ -93,7 +92,7 @@ public:
         static_cast<AttentionCall &>(launch) = call;
         default_scales(launch);
         launch.heads = Divisor::of(call.kv_heads);
-        const int64_t key_bytes = int64_t{cache_element_bytes(call)} *
+        const int64_t key_bytes = element_bytes(call.cache_type) *
                                   (call.key_dim + (call.rope_dim > 0 ? call.rope_dim : call.value_dim));
         launch.section_keys =
             static_cast<int32_t>(kSectionShare * static_cast<double>(driver_->properties().l2_bytes) /
@@ -177,7 +176,7 @@ private:
     }
 
     void default_scales(Cache &cache) {
-        if (cache_element_bytes(cache) != 1) return;
+        if (element_bytes(cache.cache_type) != 1) return;
         for (View<3> *scale : {&cache.k_scale, &cache.v_scale})
             if (scale->data == nullptr) *scale = {unit_scale(), {0, 0, 0}, {1, 1, 1}};
     }
@@ -234,7 +233,7 @@ private:
     // False if the bulk copy engine cannot describe the tensor, or could never use it.
     bool map_tensor(TensorMap &map, const View<5> &view, int box_rows, const Cache &cache) {
         if (view.extent[1] < box_rows) return false;
-        const int64_t element = cache_element_bytes(cache);
+        const int64_t element = element_bytes(cache.cache_type);
         TensorMapShape shape{
             view.data,
             5,

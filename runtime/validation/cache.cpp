@@ -60,7 +60,7 @@ void read_blocked(Cache &cache, const Argument &k, const Argument &v, Types type
     k.expect(types, 5, 5, kKeyForm);
     v.expect(only(k.type()), 4, 5,
              "[pages, Hkv, D, page] or [pages, Hkv, page/x, D, x] in the blocked kv_layout");
-    const auto run = static_cast<int32_t>(16 / element_bytes(k.type()));
+    const auto run = static_cast<int32_t>(kRunBytes / element_bytes(k.type()));
     k.expect_shape({k[0], k[1], k[2], k[3], run}, kKeyForm);
     k.expect_extent(1, 1, kMaxLength, "number of heads");
     k.expect_extent(2, 1, kMaxHeadDim / run, "head dimension over x");
