@@ -9,6 +9,14 @@ import torch
 from halation_abi import Halation
 from problem import Problem
 from timing import Loop
+from workloads import Workload
+
+# With more arithmetic than this for each byte of cache, no device is held back by reading.
+MOST_FLOPS_PER_BYTE = 200
+
+
+def reading_may_bind(workload: Workload) -> bool:
+    return workload.flops <= MOST_FLOPS_PER_BYTE * workload.cache_bytes
 
 
 def _ceilings_beside(library: Halation) -> ctypes.CDLL:

@@ -10,7 +10,7 @@ import torch
 
 import cpu_peers
 import gpu_peers
-from ceilings import PureRead
+from ceilings import PureRead, reading_may_bind
 from halation_abi import DEFAULT_LIBRARY, Attention, Halation, HalationError
 from problem import Contender, Peer, Problem, Sample
 from results import HALATION, PURE_READ, Outcome, Timing
@@ -21,8 +21,6 @@ PEERS: dict[str, dict[str, Peer]] = {"cuda": gpu_peers.PEERS, "cpu": cpu_peers.P
 # Halation's promise, in relative L2. A peer is timed if it computes the same thing at all.
 ERROR_BOUNDS = {torch.bfloat16: 5e-3, torch.float16: 7e-4, torch.float32: 1e-5}
 PEER_ERROR_BOUND = 0.1
-# With more arithmetic than this for each byte of cache, no device is held back by reading.
-MOST_FLOPS_PER_BYTE = 200
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -126,7 +124,7 @@ class Contest:
             except Exception as error:
                 timing.failure = _first_line(error)
 
-        if outcome.flops <= MOST_FLOPS_PER_BYTE * outcome.cache_bytes:
+        if reading_may_bind(workload):
             read, ceiling = PureRead(self.library, problem), Timing(PURE_READ)
             outcome.timings.append(ceiling)
             if self.device.type == "cpu":

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 
 import workloads
-from ceilings import PureRead, cpu_peak_flops
-from contest import MOST_FLOPS_PER_BYTE, checked_error, halation_contender
+from ceilings import PureRead, cpu_peak_flops, reading_may_bind
+from contest import checked_error, halation_contender
 from halation_abi import DEFAULT_LIBRARY, Halation, HalationError
 from problem import Problem, Sample
 from results import Outcome, markdown_rows
@@ -31,7 +31,7 @@ def measure(workload: workloads.Workload, libraries: list[Halation], rounds: int
     # Threads that share a core, a power limit or a host keep less of even a loop in registers.
     peaks = [cpu_peak_flops(library) for library in libraries]
     label = Outcome(workload.name, workload.description, workload.cache_bytes, workload.flops).label
-    reads = workload.flops <= MOST_FLOPS_PER_BYTE * workload.cache_bytes
+    reads = reading_may_bind(workload)
     return [
         [
             label,
