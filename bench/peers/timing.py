@@ -11,6 +11,8 @@ import torch
 LEAST_CALLS = 8
 # A graph lasts at least this long, which makes the gap between two replays negligible.
 LEAST_GRAPH_SECONDS = 1e-3
+# OpenMP's threads spin for up to some 20 ms after a call, and would take cores from the next contender.
+SETTLING_SECONDS = 0.04
 
 Run = Callable[[int], object]
 
@@ -61,7 +63,10 @@ def _time_on_cpu(loops: Sequence[Loop]) -> list[float]:
     clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
     times = []
     for loop in loops:
-        loop()  # outlasts the spinning of the previous contender's threads, and wakes this one's
+        settled = time.perf_counter() + SETTLING_SECONDS
+        loop()
+        while time.perf_counter() < settled:
+            loop()
         start = clock()
         loop()
         times.append(clock() - start)
