@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,7 +13,7 @@ import cpu_peers
 import gpu_peers
 from ceilings import PureRead, reading_may_bind
 from halation_abi import DEFAULT_LIBRARY, Attention, Halation, HalationError
-from problem import Contender, Peer, Problem, Sample
+from problem import Contender, Inputs, Peer, Problem, Sample
 from results import HALATION, PURE_READ, Outcome, Timing
 from timing import Loop, median_seconds
 from workloads import Workload
@@ -21,6 +22,7 @@ PEERS: dict[str, dict[str, Peer]] = {"cuda": gpu_peers.PEERS, "cpu": cpu_peers.P
 # Halation's promise, in relative L2. A peer is timed if it computes the same thing at all.
 ERROR_BOUNDS = {torch.bfloat16: 5e-3, torch.float16: 7e-4, torch.float32: 1e-5}
 PEER_ERROR_BOUND = 0.1
+IN_PARTS = "Halation in two calls"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -48,10 +50,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _output(library: Halation, w: Workload) -> torch.Tensor:
+    """One serves all copies, which is what PyTorch's allocator gives the peers."""
+    return torch.full((sum(w.q_lens), w.heads, w.value_dim), torch.nan, dtype=w.dtype, device=library.device)
+
+
 def halation_contender(library: Halation, problem: Problem, kernel: str | None = None) -> Contender:
-    w = problem.workload
-    # One output for all copies, which is what PyTorch's allocator gives the peers.
-    out = torch.full((sum(w.q_lens), w.heads, w.value_dim), torch.nan, dtype=w.dtype, device=library.device)
+    out = _output(library, problem.workload)
     calls = [Attention(library, kernel, **problem.halation_arguments(x, out)) for x in problem.copies]
     workspace = calls[0].use_workspace()
     for call in calls:
@@ -62,6 +67,40 @@ def halation_contender(library: Halation, problem: Problem, kernel: str | None =
         return out
 
     return Contender(kernel or HALATION, run, calls[0].kernel())
+
+
+def contender_in_parts(library: Halation, problem: Problem) -> Contender | None:
+    """A batch whose first requests have more queries than its others, as one call for each kind."""
+    w = problem.workload
+    cut = w.q_lens.index(min(w.q_lens))
+    if cut == 0 or len(set(w.q_lens[cut:])) > 1 or not w.page or w.csr or w.mla:
+        return None
+    out = _output(library, w)
+
+    def part(inputs: Inputs, first: int, end: int) -> Attention:
+        tokens = slice(problem.q_starts[first], problem.q_starts[end])
+        own = {
+            "q": inputs.q[tokens],
+            "out": out[tokens],
+            "q_indptr": problem.q_indptr[first : end + 1] - tokens.start,
+            "block_table": problem.block_table[first:end],
+            "kv_lens": problem.kv_lens[first:end],
+        }
+        arguments = {**problem.halation_arguments(inputs, out), **own}
+        if max(w.q_lens[first:end]) == 1:
+            del arguments["q_indptr"]
+        call = Attention(library, None, **arguments)
+        call.use_workspace()
+        return call
+
+    calls = [(part(inputs, 0, cut), part(inputs, cut, w.batch)) for inputs in problem.copies]
+
+    def run(copy: int) -> torch.Tensor:
+        for call in calls[copy]:
+            call()
+        return out
+
+    return Contender(IN_PARTS, run, "+".join(call.kernel() for call in calls[0]))
 
 
 def checked_error(contender: Contender, sample: Sample, dtype: torch.dtype) -> float:
@@ -103,7 +142,8 @@ class Contest:
             except HalationError as error:
                 if kernel is None:
                     outcome.timings.append(Timing(HALATION, failure=str(error)))
-        for name, peer in self._peers.items():
+        in_parts: Peer = partial(contender_in_parts, self.library)
+        for name, peer in {IN_PARTS: in_parts, **self._peers}.items():
             try:
                 if contender := peer(problem):
                     yield contender

@@ -11,9 +11,10 @@ TILE_DEVICE void begin_launch(const AttentionLaunch &call) {
     allow_next_launch();
 }
 
-// What follows this launch counts on everything before it having ended, too.
+// What follows this launch counts on everything before it having ended, too. One block sees to that, and the
+// others make room for those that have yet to start.
 TILE_DEVICE void end_launch(const AttentionLaunch &call) {
-    if (call.overlaps_previous != 0) wait_for_earlier_launches();
+    if (call.overlaps_previous != 0 && block_index() == block_count() - 1) wait_for_earlier_launches();
 }
 
 // Computes the jobs that `next` gives, and merges those that were split.
