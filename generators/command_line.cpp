@@ -78,7 +78,7 @@ std::string table_entry(const KernelRequest &request, const ScheduleContext &con
     entry << "}, KernelKind::" << (attends ? "attention" : request.generator) << ", " << dtype_name(spec.type)
           << ", " << spec.key_dim << ", " << spec.value_dim << ", " << spec.rope_dim << ", "
           << context.tiling.rows << ", " << context.tiling.key_block << ", " << abilities(spec) << ", "
-          << code << "};\n";
+          << code << ", " << context.dealing.suited_keys << "};\n";
     return entry.str();
 }
 

@@ -26,6 +26,7 @@ public:
 struct WorkDealing {
     // In blocks of keys; see WorkCosts in runtime/gpu/kernel_code.h.
     int item_cost = 1, split_cost = 4, least_share = 1;
+    int suited_keys = 0;  // see Kernel in runtime/kernel_table.h
     std::string merge_schedule = "gpu_merge";
     std::string broad_merge, deep_merge;  // its parameters for a tile of few pieces, and of many
 };

@@ -23,6 +23,7 @@ struct Demand {
     const char *variant = nullptr;
     const int32_t *variant_types = nullptr;
     int32_t group = 0;
+    int64_t keys = kMaxLength;  // that a row sees, on average and at most
 };
 
 constexpr std::array<std::pair<Ability, const char *>, 8> kAbilityNames{{
@@ -45,9 +46,18 @@ bool is_aligned(const View<Rank> &view, int64_t element_bytes) {
     return bits % 16 == 0;
 }
 
+// With batch_invariant the shapes must not count, as they change with the batch.
+int64_t mean_visible_keys(const AttentionCall &call) {
+    const int64_t window = int64_t{call.window_left} + call.window_right + 1, keys = call.lengths.max_kv_len;
+    if (call.batch_invariant != 0) return window;
+    return std::min(
+        window, call.window_right == 0 ? keys - std::min<int64_t>(call.lengths.max_q_len, keys) / 2 : keys);
+}
+
 Demand demand_of(const AttentionCall &call, int64_t rows) {
     return {KernelKind::attention,  call.type, call.key_dim, call.value_dim,     call.rope_dim,
-            needed_abilities(call), rows,      call.variant, call.variant_types, call.group};
+            needed_abilities(call), rows,      call.variant, call.variant_types, call.group,
+            mean_visible_keys(call)};
 }
 
 std::string describe(const Demand &demand) {
@@ -95,7 +105,11 @@ const Kernel *cheapest(const std::vector<const Kernel *> &kernels, const KernelS
         const int64_t rows = std::max(kernel->rows, 1),
                       tiles = (std::max<int64_t>(demand.rows, 1) + rows - 1) / rows +
                               (rows > kMostEvenRows ? 1 : 0);
-        const int64_t work = tiles * (set.rules.load_cost + rows) * (kernel->key_dim + kernel->value_dim) *
+        // Short runs of keys take longer to start and end than to load.
+        const bool suits =
+            demand.rows > kMostNarrowRows && kernel->suited_keys > 0 && demand.keys <= kernel->suited_keys;
+        const int64_t work = tiles * ((suits ? 0 : set.rules.load_cost) + rows) *
+                             (kernel->key_dim + kernel->value_dim) *
                              ((kernel->abilities & kUnaligned) != 0 ? 3 : 1);
         const std::tuple cost{rank_of(*kernel, set), work, __builtin_popcount(kernel->abilities)};
         if (best == nullptr || cost < least) std::tie(best, least) = std::tie(kernel, cost);

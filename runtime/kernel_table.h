@@ -38,6 +38,8 @@ struct Kernel {
     int32_t rows, key_block;     // its tile
     uint32_t abilities;
     const void *code;  // a CpuKernelCode or a GpuKernelCode, by target
+    // It is quick to start and end a tile, so it suits prefill whose rows see at most this many keys.
+    int32_t suited_keys = 0;
 };
 
 struct KernelTable {

@@ -74,18 +74,27 @@ _halation_gpu_tile(decode32 "${cuda}" 128 cuda_mma "${every}" rows=32 row_warps=
   hold_queries=1)
 _halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" keys=16 column_warps=2 chains=4 stages=3 resident=4
   hold_queries=1)
+_halation_gpu_tile(decode "${cuda}" 512 cuda_mma "${every}" keys=16 column_warps=2 chains=4 stages=2 resident=2
+  item_cost=96)
 _halation_gpu_tile(decode_fp8 "${cuda}" "64;128" cuda_mma "${every_fp8}" keys=32 stages=2 resident=8 hold_queries=1)
+# Converting FP8 leaves little time for the rest, and most groups fit half a tile.
+_halation_gpu_tile(decode8_fp8 sm_90a 128 cuda_mma "${every_fp8}" rows=8 keys=32 chains=2 stages=3 resident=8
+  hold_queries=1)
 _halation_gpu_tile(decode_fp8 "${cuda}" 256 cuda_mma "${every_fp8}" keys=16 stages=2 resident=8)
 _halation_gpu_tile(mla sm_90a 512+64 cuda_mma "softcap;biases" keys=64 column_warps=8 chains=2 stages=2 resident=1
   hold_queries=1 merge_channels=16 merge_pieces=40)
 _halation_gpu_tile(mla sm_80 512+64 cuda_mma "softcap;biases" keys=32 column_warps=4 chains=4 stages=2 resident=2
   item_cost=96)
-_halation_gpu_tile(mla_fp8 "${cuda}" 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 chains=4 stages=3 resident=2
+_halation_gpu_tile(mla_fp8 sm_90a 512+64 cuda_mma "${every_fp8}" keys=128 column_warps=8 chains=2 stages=2 resident=1
+  item_cost=96 merge_channels=16 merge_pieces=40)
+_halation_gpu_tile(mla_fp8 sm_80 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 chains=4 stages=3 resident=2
   item_cost=96)
 # The blocked layout, and whatever is too rare for a kernel of its own.
 _halation_gpu_tile(general "${cuda}" 128 cuda_mma "general;${every}" keys=32 stages=2 resident=6)
 _halation_gpu_tile(general "${cuda}" 512 cuda_mma "general;${every}" keys=32 column_warps=2 stages=1 resident=2)
 _halation_gpu_tile(general_fp8 "${cuda}" 128 cuda_mma "general;${every_fp8}" keys=32 stages=2 resident=8
+  hold_queries=1)
+_halation_gpu_tile(general8_fp8 sm_90a 128 cuda_mma "general;${every_fp8}" rows=8 keys=32 stages=3 resident=8
   hold_queries=1)
 _halation_gpu_tile(general_fp8 "${cuda}" 512 cuda_mma "general;${every_fp8}" keys=32 column_warps=2 stages=2
   resident=2)
@@ -99,6 +108,11 @@ _halation_gpu_tile(prefill_fp8 "${cuda}" "128;256" cuda_mma "${every_fp8}" rows=
 _halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 spare_registers=1)
 _halation_gpu_tile(prefill192 sm_90a 64 cuda_wgmma also_contiguous rows=192 keys=96 stages=4 producer_registers=32)
 _halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1)
+# Several small blocks on a processor hide each other's starts and ends, which are most of a short prompt's time.
+set(small rows=64 keys=64 turns=0 overlap=0)
+_halation_gpu_tile(prefill64 sm_90a 64 cuda_wgmma also_contiguous ${small} stages=3 resident=3 producer_registers=40
+  suited_keys=384)
+_halation_gpu_tile(prefill64 sm_90a 128 cuda_wgmma also_contiguous ${small} resident=2 suited_keys=192)
 _halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 keys=128 query_stages=1
   spare_registers=1)
 _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=80 query_stages=1 producer_registers=40)

@@ -146,39 +146,6 @@ void skip_unwanted_stores(std::vector<Op> &ops) {
     }
 }
 
-// Puts each run of operations that only some warps compute under one branch.
-void branch_on_warps(Program &program) {
-    std::vector<Op> rewritten;
-    int previous = 0;
-    for (const Op &op : program.body) {
-        const std::set<std::string> written = op.writes();
-        const int count = written.empty() ? 0 : program.tiles.at(*written.begin()).directives.only_warps;
-        if (count == 0)
-            for (const std::string &name : op.reads())
-                if (const Tile &read = program.tiles.at(name);
-                    read.directives.only_warps > 0 && !read.shared && read.per_step)
-                    refuse(name, "only some warps compute it, so the others must read it from shared memory");
-        // A barrier must stand between two branches. One may be needed before the run's first write of a
-        // shared tile, and before it reads one that it wrote.
-        const auto writes_shared = [&](const Op &writer) {
-            const std::set<std::string> names = writer.writes();
-            return std::any_of(names.begin(), names.end(),
-                               [&](const std::string &name) { return program.tiles.at(name).shared; });
-        };
-        const auto follows_write = [&](const std::string &name) {
-            return program.tiles.at(name).shared && rewritten.back().writes().count(name) != 0;
-        };
-        const std::set<std::string> reads = op.reads();
-        if (count > 0 && count == previous && std::none_of(reads.begin(), reads.end(), follows_write) &&
-            (!writes_shared(op) || writes_shared(rewritten.back())))
-            rewritten.back().body.push_back(op);
-        else
-            rewritten.push_back(count > 0 ? only_if(warp_variable() < count, op) : op);
-        previous = count;
-    }
-    program.body = rewritten;
-}
-
 }  // namespace
 
 FusedMap with_fused_offset(const Op &map) {
@@ -203,7 +170,6 @@ void branch_on_conditions(Program &program) {
                 op = branch_if_scalar(op);
         }
     join_branches(program.body);
-    branch_on_warps(program);
     std::vector<Op> &last = program.steps.defined() ? program.after : program.before;
     skip_unwanted_stores(last);
     join_branches(last);

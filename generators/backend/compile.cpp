@@ -13,9 +13,11 @@ Program compile(const Halide::Pipeline &pipeline, const Directives &directives,
     combine_reductions(program);
     speculate(program);
     branch_on_conditions(program);
+    assign_roles(program);
     pipeline_loop(program);
-    insert_matrix_waits(program);
     insert_barriers(program);
+    branch_on_roles(program);
+    insert_matrix_waits(program);
     place_shared_tiles(program, reserved_shared_bytes);
     return program;
 }

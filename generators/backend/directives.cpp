@@ -21,6 +21,12 @@ void Directives::spread(const Halide::Func &f, const Halide::Var &dimension, con
     refuse(plain_name(f.name()), "it has no dimension ", dimension.name());
 }
 
+void Directives::cut_into_panels(const Halide::Func &f, int bytes) {
+    if (bytes != 16 && bytes != 32 && bytes != 64)
+        refuse(plain_name(f.name()), "a panel has 16, 32 or 64 bytes, not ", bytes);
+    of(f).widest_panel = bytes;
+}
+
 void Directives::copy_with(const Halide::Func &f, CopyEngine engine, int box_rows) {
     of(f).engine = engine;
     of(f).box_rows = box_rows;

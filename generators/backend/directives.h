@@ -76,6 +76,10 @@ public:
     void copy_with(const Halide::Func &f, CopyEngine engine, int box_rows = 0);
     // Nothing will read a copy's source again soon, so it is the first to leave the L2 cache.
     void stream(const Halide::Func &f) { of(f).streamed = true; }
+    // In a copy's source, each 16, 32 or 64 bytes of a row are followed by the next row's. The shared tile
+    // then lies the same way, since an asynchronous copy makes a request for each pair of lines that it
+    // joins.
+    void cut_into_panels(const Halide::Func &f, int bytes);
     // Runs a fold's update one iteration late, behind the next iteration's first matrix instructions.
     void delay(const Halide::Func &fold) { of(fold).delayed = true; }
     // f is a select whose condition mostly holds over a warp's whole part: test that first.
@@ -105,7 +109,7 @@ public:
         std::optional<Matmul> matmul;
         std::map<int, Spread> spreads;  // by dimension
         CopyEngine engine = CopyEngine::asynchronous;
-        int box_rows = 0;
+        int box_rows = 0, widest_panel = 128;
     };
     OfFunc find(const std::string &name) const;
 

@@ -7,21 +7,27 @@ namespace {
 
 bool is_asynchronous(const Op &op) { return op.kind == Kind::contract && op.instruction->asynchronous; }
 
-bool holds_contraction(const Op &op) {
+bool is_barrier(const Op &op) { return op.kind == Kind::barrier; }
+
+bool holds(const Op &op, bool (*wanted)(const Op &)) {
     bool found = false;
-    for_each_op(op.body, [&](const Op &nested) { found = found || is_asynchronous(nested); });
+    for (const std::vector<Op> *nested : {&op.body, &op.otherwise})
+        for_each_op(*nested, [&](const Op &inner) { found = found || wanted(inner); });
     return found;
 }
 
 // Nothing is in flight at either end of a list of operations.
 class Waiter {
 public:
+    explicit Waiter(const Program &program) : program_(program) {}
+
     std::vector<Op> rewrite(const std::vector<Op> &ops) {
         for (Op op : ops) {
             if (op.kind == Kind::release && postpone(op)) continue;
-            if (op.kind == Kind::loop || holds_contraction(op)) {
+            if (op.kind == Kind::loop || holds(op, is_asynchronous)) {
                 retire(in_flight_.size());
-                op.body = Waiter().rewrite(op.body);
+                op.body = Waiter(program_).rewrite(op.body);
+                op.otherwise = Waiter(program_).rewrite(op.otherwise);
             }
             retire(conflicts_with(op));
             out_.push_back(op);
@@ -36,6 +42,7 @@ private:
         Op contraction;
         std::vector<Op> releases;  // of the tiles that it was the last to read
     };
+    const Program &program_;
     std::vector<InFlight> in_flight_;
     std::vector<Op> out_;
 
@@ -49,11 +56,21 @@ private:
         return false;
     }
 
+    // After a barrier, other warps may overwrite such a tile.
+    bool reads_unguarded_tile(const Op &contraction) const {
+        const auto is_unguarded = [&](const Operand &operand) {
+            const Tile &tile = program_.tiles.at(operand.tile);
+            return tile.shared && !tile.from_producer;
+        };
+        return is_unguarded(contraction.a) || is_unguarded(contraction.b);
+    }
+
     // How many of the oldest contractions must finish before `op` starts.
     size_t conflicts_with(const Op &op) const {
         const std::set<std::string> reads = op.reads(), writes = op.writes();
         for (size_t n = in_flight_.size(); n > 0; n--) {
             const Op &running = in_flight_[n - 1].contraction;
+            if ((is_barrier(op) || holds(op, is_barrier)) && reads_unguarded_tile(running)) return n;
             // The hardware keeps a chain of sums into one accumulator in order.
             if (is_asynchronous(op) && op.tile == running.tile) continue;
             if (reads.count(running.tile) + writes.count(running.tile) + writes.count(running.a.tile) +
@@ -81,6 +98,6 @@ private:
 
 }  // namespace
 
-void insert_matrix_waits(Program &program) { program.consumer = Waiter().rewrite(program.consumer); }
+void insert_matrix_waits(Program &program) { program.consumer = Waiter(program).rewrite(program.consumer); }
 
 }  // namespace halation::tile

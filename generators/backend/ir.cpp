@@ -12,7 +12,7 @@ constexpr std::string_view kTilePrefix = "tile ";
 int Tile::elements() const { return std::accumulate(extents.begin(), extents.end(), 1, std::multiplies<>()); }
 
 int Tile::panel_width() const {
-    return extents.size() == 2 && row_bytes() % 16 == 0 ? std::gcd(row_bytes(), 128) : 0;
+    return extents.size() == 2 && row_bytes() % 16 == 0 ? std::gcd(row_bytes(), directives.widest_panel) : 0;
 }
 
 int Tile::stage_bytes() const { return (elements() * type.bytes() + 15) / 16 * 16; }
@@ -54,6 +54,25 @@ Expr axis_variable(const std::string &name) { return Variable::make(Halide::Int(
 
 Expr read_tile(const Tile &tile, const std::vector<Expr> &coordinates) {
     return Call::make(tile.type, text(kTilePrefix, tile.name), coordinates, Call::PureExtern);
+}
+
+Expr own_element(const Tile &tile, const std::vector<Axis> &axes) {
+    std::vector<Expr> coordinates;
+    for (size_t n = 0; n < tile.extents.size(); n++) coordinates.push_back(axis_variable(axes[n].name));
+    return read_tile(tile, coordinates);
+}
+
+const Tile &add_register_twin(Program &program, const Op &map, const std::string &suffix, bool packed) {
+    const Tile &original = program.tiles.at(map.tile);
+    Tile twin;
+    twin.name = original.name + suffix;
+    twin.type = original.type;
+    twin.extents = original.extents;
+    twin.directives.only_warps = original.directives.only_warps;
+    twin.per_step = true;
+    twin.packed = packed;
+    for (const Axis &axis : map.axes) twin.layout.push_back(axis.layout);
+    return program.tiles[twin.name] = twin;
 }
 
 const Call *as_tile_read(const Expr &e) {

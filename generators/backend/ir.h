@@ -73,7 +73,7 @@ enum class Kind {
     combine_lanes,  // joins the threads' parts of a reduction; the last axis says who holds them
     publish,        // each warp writes its part of `source` to the scratch tile
     combine_warps,  // tile = the parts in `source`, joined
-    look_up,        // loads the indices that a copy will need
+    look_up,        // loads the indices that a copy will need, into the `count`-th set of registers
     warm,           // brings a copy's source into the L2 cache, even before earlier launches have ended
     load_ahead,     // the two halves of a copy through registers
     store_loaded,
@@ -91,8 +91,12 @@ enum class Kind {
     loop,     // `body`, for each step from `count` up to `value`
 };
 
+// Which of the computing warps run an operation. See Directives::only_on_warps.
+enum class Role { all, first, others };
+
 struct Op {
     Kind kind = Kind::map;
+    Role role = Role::all;
     std::string tile;
     std::vector<Axis> axes;  // the tile's dimensions, then any that is reduced
     Expr value, where;
@@ -139,6 +143,10 @@ Expr step_variable();
 Expr warp_variable();
 Expr axis_variable(const std::string &name);
 Expr read_tile(const Tile &tile, const std::vector<Expr> &coordinates);
+// The element at the current place along the first of the axes.
+Expr own_element(const Tile &tile, const std::vector<Axis> &axes);
+// Adds a register tile that can stand in for the one that a map of the loop writes.
+const Tile &add_register_twin(Program &program, const Op &map, const std::string &suffix, bool packed);
 // Null unless the expression is itself a read of a tile, whose name is then tile_name(read).
 const Call *as_tile_read(const Expr &e);
 std::string tile_name(const Call *read);

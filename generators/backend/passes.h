@@ -30,14 +30,20 @@ struct FusedMap {
 };
 FusedMap with_fused_offset(const Op &map);
 
+// Marks the loop's operations that only some warps run.
+void assign_roles(Program &program);
+
 // Fills rings ahead of their use and delays stages. It moves all operations to `consumer` and `producer`.
 void pipeline_loop(Program &program);
 
-// Waits for each asynchronous contraction as late as possible.
-void insert_matrix_waits(Program &program);
-
 // Separates the warps' accesses to shared tiles that they write themselves.
 void insert_barriers(Program &program);
+
+// Gives each role a loop of its own, with the same barriers.
+void branch_on_roles(Program &program);
+
+// Waits for each asynchronous contraction as late as possible.
+void insert_matrix_waits(Program &program);
 
 // Gives shared tiles and their barriers addresses. `reserved` more bytes must fit after them.
 void place_shared_tiles(Program &program, int reserved);

@@ -140,11 +140,17 @@ private:
             }
     }
 
+    // Each step has its own registers for indices, so that all the look-ups are in flight together.
     void plan_warm_up() {
-        program_.warm_up = as_kind(item_copies_, Kind::warm);
-        if (step_copies_.empty()) return;
-        program_.warm_up.push_back(loop_over(0, min(program_.steps, tile_of(step_copies_[0]).depth),
-                                             for_step(as_kind(step_copies_, Kind::warm), step_variable())));
+        Ops look_ups = as_kind(item_copies_, Kind::look_up), warms = as_kind(item_copies_, Kind::warm);
+        for (int step = 0; !step_copies_.empty() && step < tile_of(step_copies_[0]).depth; step++) {
+            Ops copies = for_step(step_copies_, min(step, program_.steps - 1));
+            for (Op &copy : copies) copy.count = step;
+            append(look_ups, as_kind(copies, Kind::look_up));
+            warms.push_back(only_if(step < program_.steps, as_kind(copies, Kind::warm)));
+        }
+        append(look_ups, warms);
+        program_.warm_up = program_.steps.defined() ? Ops{only_if(0 < program_.steps, look_ups)} : look_ups;
     }
 
     void copy_ahead() {

@@ -60,9 +60,9 @@ public:
 
     // `declared` has the names that the scope already holds.
     void declare(std::set<std::string> &declared) {
-        if (checked_) declare_whole_across();
+        if (checked_ && !out_.peeks) declare_whole_across();
         declare_look_ups(declared);
-        if (tile_.directives.engine == CopyEngine::registers)
+        if (tile_.directives.engine == CopyEngine::registers && !out_.peeks)
             out_.line(piece_type(), " ", op_.tile, "_loaded[", is_list() ? line_registers() : passes(), "][",
                       is_list() ? 1 : columns(), "];");
     }
@@ -109,8 +109,8 @@ private:
     // Copies that look up the same indices share them. With a register for each, the move from one to the
     // other would wait for the load.
     std::string look_up_name(size_t n) const {
-        const std::string what =
-            text(look_ups_[n], " ", line_axis_, " ", lines_, " ", box_, " ", lines_are_rows());
+        const std::string what = text(look_ups_[n], " ", line_axis_, " ", lines_, " ", box_, " ",
+                                      lines_are_rows(), " ", op_.count);
         return text("indices", out_.look_ups.emplace(what, out_.look_ups.size()).first->second);
     }
 
@@ -144,7 +144,8 @@ private:
         lines_ = lines_are_rows() ? rows_ : line_axis().extent;
         piece_ = 16 / tile_.type.bytes();
         // 8 lanes read one 128-byte line of the cache; more if the warp has too few rows to be busy.
-        lanes_in_row_ = std::gcd(tile_.row_bytes() / 16, std::max(8, lanes_ / std::gcd(rows_, lanes_)));
+        lanes_in_row_ = std::gcd(tile_.row_bytes() / 16, std::max(tile_.directives.widest_panel / 16,
+                                                                  lanes_ / std::gcd(rows_, lanes_)));
         checked_ = !moves_in_pieces(buffer_, indices, where_, inner);
         if (checked_ && (line_registers() > 1 || tile_.directives.engine != CopyEngine::asynchronous))
             refuse(op_.tile, "its pieces may be unaligned, which needs the asynchronous engine and at most ",
@@ -198,7 +199,6 @@ private:
 
     void print_warm() {
         if (checked_ || is_list()) return;
-        look_up_now();
         declare_lines();
         // A prefetch brings 64 bytes. Lanes that have the same line take different parts of it.
         const int sharers = std::max(lanes_ / lines_, 1), per_part = 64 / tile_.type.bytes();
@@ -261,8 +261,14 @@ private:
         const std::string to = text(
             out_.shared_address(tile_, in_share(text(first_row, " % 8 + lane / ", lanes_in_row_)), "column"),
             " + ", first_row, " / 8 * ", 8 * tile_.panel_width());
-        std::string from = "line + " + offset_across();
-        if (!checked_) {
+        std::string from;
+        if (checked_) {
+            const std::string pitch = text(" * int64_t(", op_.tile, "_pitch)");
+            from = text(
+                "line + (", op_.tile, "_origin + int32_t(",
+                lines_are_rows() ? text("lane % ", lanes_in_row_) : in_share(text("lane / ", lanes_in_row_)),
+                ")", pitch, ") + ", lines_are_rows() ? text("c * ", lanes_in_row_) : first_row, pitch);
+        } else {
             out_.at_coordinate(other_axis(), text("lane % ", lanes_in_row_, " * ", piece_));
             from = text("line + ", offset_across(), " + c * ", lanes_in_row_ * piece_);
             out_.at_coordinate(other_axis(), "column");
@@ -270,7 +276,8 @@ private:
         move_piece(rows_ % rows_at_once() == 0 ? "" : text("row < ", rows_), to, from, "[pass][c]");
     }
 
-    // Whether a copy may go in pieces has two parts. This one is the same for every step.
+    // Whether a copy may go in pieces has two parts. This one is the same for every step: across the
+    // lines, the pieces are whole and lie at one pitch.
     void declare_whole_across() {
         if (expr_uses_var(where_, line_axis().name))
             refuse(op_.tile, "its condition may not depend on its lines");
@@ -278,13 +285,20 @@ private:
             if (!is_of_line(index) && expr_uses_var(index, "step"))
                 refuse(op_.tile,
                        "its pieces may be unaligned, and then only its lines may move from step to step");
+        const int unit = lines_are_rows() ? piece_ : 1;
+        out_.at_coordinate(other_axis(), "0");
+        out_.line("const int64_t ", op_.tile, "_origin = ", offset_across(), ";");
+        out_.at_coordinate(other_axis(), text(unit));
+        out_.line("const int32_t ", op_.tile, "_pitch = int32_t(", offset_across(), " - ", op_.tile,
+                  "_origin);");
         out_.line("bool ", op_.tile, "_whole = true;");
         const Printer::Block loop(out_);
         out_.open("TILE_UNROLL_BY(1) for (uint32_t n = 0; n < ", other_axis().extent, "; n += ", lanes_, ")");
-        out_.line("const uint32_t own = (n + lane) % ", other_axis().extent, ", first = own",
-                  lines_are_rows() ? text(" / ", piece_, " * ", piece_) : "", ";");
+        out_.line("const uint32_t own = (n + lane) % ", other_axis().extent, ", first = own / ", unit, " * ",
+                  unit, ";");
         out_.at_coordinate(other_axis(), "first");
-        out_.line("const int64_t offset = ", offset_across(), ";");
+        out_.line("const int64_t offset = ", op_.tile, "_origin + int64_t(own / ", unit, ") * ", op_.tile,
+                  "_pitch;");
         out_.line("const bool present = ", out_.print(where_), ";");
         out_.at_coordinate(other_axis(), "own");
         out_.line(op_.tile, "_whole &= present == ", out_.print(where_), " && (!present || (offset % ",

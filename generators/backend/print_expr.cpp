@@ -33,7 +33,6 @@ std::string array_name(const std::string &tile) { return tile + "_"; }
 
 void Printer::begin(const Op &op) {
     func_ = op.tile;
-    peeks = op.kind == Kind::warm;
     places_.clear();
     step_ = "step";
     if (op.step.defined()) step_ = print(op.step);
@@ -201,10 +200,7 @@ std::string Printer::print_read(const Call *read) {
 }
 
 std::string Printer::element(const std::string &tile, const std::vector<Axis> &axes) {
-    const Tile &read = program.tiles.at(tile);
-    std::vector<Expr> coordinates;
-    for (size_t n = 0; n < read.extents.size(); n++) coordinates.push_back(axis_variable(axes[n].name));
-    return print(read_tile(read, coordinates));
+    return print(own_element(program.tiles.at(tile), axes));
 }
 
 std::string Printer::print_pair(const Expr &e, const Axis &axis, const std::string &low,

@@ -93,16 +93,17 @@ private:
         out_.open("template <class Call, class Item", produces ? ", class Progress" : "",
                   "> static TILE_DEVICE void ", name, "(const Call &call, const Item &item",
                   warms ? "" : ", Rings &rings", produces ? ", Progress progress)" : ")");
+        out_.peeks = warms;
         if (ops.empty()) return;
         out_.line("const uint32_t shared = shared_base(), lane = lane_index(), warp = ",
                   role_warps > 1 ? text("uint32_t(warp_index()) % ", role_warps) : "0", ";");
-        if (warms) return print_ops(ops);
         std::set<std::string> declared;
         for_each_op(ops, [&](const Op &op) {
-            if (op.kind != Kind::look_up || !declared.insert(op.tile).second) return;
+            if (op.kind != Kind::look_up || !declared.insert(text(op.tile, " ", op.count)).second) return;
             out_.begin(op);
             declare_copy_state(out_, op, declared);
         });
+        if (warms) return print_ops(ops);
         if (!produces) declare_tiles(false);
         print_ops(ops);
         out_.begin(Op());

@@ -7,12 +7,6 @@ namespace {
 
 using Ops = std::vector<Op>;
 
-Expr own_element(const Tile &tile, const std::vector<Axis> &axes) {
-    std::vector<Expr> coordinates;
-    for (size_t n = 0; n < tile.extents.size(); n++) coordinates.push_back(axis_variable(axes[n].name));
-    return read_tile(tile, coordinates);
-}
-
 class Speculator {
 public:
     Speculator(Program &program, const std::string &scan, const Speculation &how)
@@ -122,14 +116,7 @@ private:
         const Tile &operand = program_.tiles.at(map.tile);
         if (operand.type.bits() != 16)
             refuse(operand.name, "a shared tile that is speculated must have 16 bits");
-        Tile tried;
-        tried.name = operand.name + "_tried";
-        tried.type = operand.type;
-        tried.extents = operand.extents;
-        tried.directives.only_warps = operand.directives.only_warps;
-        tried.per_step = tried.packed = true;
-        for (const Axis &axis : map.axes) tried.layout.push_back(axis.layout);
-        program_.tiles[tried.name] = tried;
+        const Tile &tried = add_register_twin(program_, map, "_tried", true);
         Op rounding = map;
         rounding.tile = tried.name;
         add_to_tries(rounding);

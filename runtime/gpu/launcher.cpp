@@ -193,16 +193,17 @@ private:
         };
         const bool mixes = lengths.q_indptr != nullptr && lengths.batch > 1,
                    invariant = call.batch_invariant != 0;
-        const int32_t tallest = most_rows > kMostNarrowRows ? kMaxLength : 1;
+        const bool any_long = most_rows > kMostNarrowRows;
+        const int32_t one_token = std::min(call.group.value, kMostNarrowRows);
         const Kernel *longest = nullptr, *shortest = nullptr;
         if (mixes) {
             // Only the device knows each request's rows. Their mean says what the short ones are like, unless
             // long ones inflate it, or a request's kernel must not depend on its batch.
             const int32_t mean_rows = divide_up(lengths.total_tokens, lengths.batch) * call.group;
-            shortest = kernel_for(invariant || mean_rows > kMostNarrowRows ? 1 : mean_rows);
-            longest = tallest == 1 ? shortest : kernel_for(tallest);
+            shortest = kernel_for(invariant || mean_rows > kMostNarrowRows ? one_token : mean_rows);
+            longest = any_long ? kernel_for(kMaxLength) : shortest;
         } else {
-            longest = shortest = kernel_for(invariant ? tallest : most_rows);
+            longest = shortest = kernel_for(!invariant ? most_rows : any_long ? kMaxLength : one_token);
         }
         Steps steps;
         if (most_rows == 0 || lengths.batch == 0 || lengths.total_tokens == 0) return steps;

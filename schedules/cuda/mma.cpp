@@ -13,6 +13,13 @@ void choose(ScheduleContext &context) {
                        given.integer("row_warps", 1) * given.integer("column_warps", 1), 1);
 }
 
+tile::Matmul transpose(tile::Matmul how) {
+    how.m_dimension = 1 - how.m_dimension;
+    std::swap(how.warps_m, how.warps_n);
+    std::swap(how.interleave_m, how.interleave_n);
+    return how;
+}
+
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     const int row_warps = given.integer("row_warps", 1), column_warps = given.integer("column_warps", 1);
@@ -23,8 +30,11 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         if (given.integer("stream", narrow && !context.spec.general ? 1 : 0) != 0) context.tiles.stream(copy);
     }
     if (given.integer("hold_queries", 0) != 0) gpu::hold_queries(p);
-    // Each warp needs the weights of every key, but has computed only some.
-    if (column_warps > 1) p.softmax.share.store_in(Halide::MemoryType::GPUShared);
+    // Rows go on the instruction's n, which is 8 wide, if a warp has too few to fill its m.
+    const bool transposed = context.tiling.rows == 8 * row_warps;
+    // Each warp needs the weights of every key, but has computed only some, or holds them the other way
+    // round.
+    if (column_warps > 1 || transposed) p.softmax.share.store_in(Halide::MemoryType::GPUShared);
     if (given.integer("fuse_offset", narrow ? 0 : 1) != 0) context.tiles.fuse_offset(p.softmax.weight);
     if (given.integer("speculate", 0) != 0) gpu::speculate_on_peak(p, context);
 
@@ -39,8 +49,8 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         else
             mix.interleave_n = 2;
     }
-    context.tiles.tile_matmul(p.score, scores);
-    context.tiles.tile_matmul(p.softmax.block_mix, mix);
+    context.tiles.tile_matmul(p.score, transposed ? transpose(scores) : scores);
+    context.tiles.tile_matmul(p.softmax.block_mix, transposed ? transpose(mix) : mix);
 }
 
 const Registered<AttentionSchedule> mma("cuda_mma", {choose, apply});

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "generators/backend/error.h"
+#include "runtime/call.h"
 #include "runtime/kernel_table.h"
 
 namespace halation::gpu {
@@ -26,6 +27,7 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.dealing.item_cost = in_blocks("item_cost", narrow ? 32 : 128);
     context.dealing.split_cost = in_blocks("split_cost", narrow ? 128 : 768);
     context.dealing.least_share = in_blocks("least_share", narrow ? 32 : 256);
+    context.dealing.suited_keys = parameters.integer("suited_keys", 0);
     // Either way a lane has all of its loads in flight at once.
     context.dealing.broad_merge =
         tile::text("rows=4,pieces=4,channels=", std::gcd(context.spec.value_dim, 128));
@@ -64,8 +66,11 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     if (context.spec.fp8) copies.cache.insert(copies.cache.end(), {x.key_scale, x.value_scale});
     for (Func &copy : copies.queries) copy.compute_root().store_in(MemoryType::GPUShared);
     for (Func &copy : copies.cache) copy.compute_at(softmax.mix, softmax.rb).store_in(MemoryType::GPUShared);
-    // In the blocked layout it is a channel's keys that lie together.
-    if (context.spec.general && context.spec.rope_dim == 0) x.values.stored.reorder_storage(j, d, b);
+    // In the blocked layout it is a channel's keys that lie together: one by one in V, and by 16 bytes in K.
+    if (context.spec.general && context.spec.rope_dim == 0) {
+        x.values.stored.reorder_storage(j, d, b);
+        context.tiles.cut_into_panels(x.keys.stored, internal::kRunBytes);
+    }
     return copies;
 }
 

@@ -73,6 +73,8 @@ protected:
         std::vector<Recipe> recipes{plain(), with_every_ability()};
         if (can(kPagedKeys)) recipes.push_back(plain().pages_of(256).non_causal().with(&R::joined, true));
         if (can(kFp8Cache)) recipes.push_back(plain().quantized(HALATION_F8_E5M2, Scales::head));
+        if (can(kBlockedLayout) && !is_mla() && !on_cpu())
+            recipes.push_back(plain().laid_out(HALATION_KV_BLOCKED));
         if (can(kContiguousKeys) && can(kSameTypeCache) && !is_mla()) {
             const int64_t length = sized(kernel->rows / 2 + 9, 2 * kernel->rows + 70);
             recipes.push_back(plain()

@@ -48,7 +48,7 @@ private:
     static constexpr int kWords = sizeof(internal::Request) / 4;
     static constexpr int kRoom = Program::kSharedBytes / Program::kWarps / (4 * kWords);
     // A larger batch runs too long for the head start to matter.
-    static constexpr int kMostRequests = kRoom < 128 ? kRoom : 128;
+    static constexpr int kMostRequests = kRoom < 256 ? kRoom : 256;
     struct Words {
         uint32_t at[kWords];
     };
@@ -63,9 +63,11 @@ private:
 
     template <class Visit>
     TILE_DEVICE void each_request(Visit visit) const {
+        // A lane takes neighbours, so that its first load brings the others into the nearest cache.
+        const int32_t run = int32_t((uint32_t(call_.lengths.batch) + kWarpSize - 1) / kWarpSize);
         TILE_UNROLL_BY(1)
-        for (int32_t first = 0; first < call_.lengths.batch; first += kWarpSize)
-            if (const int32_t index = first + lane_index(); index < call_.lengths.batch)
+        for (int32_t n = 0; n < run; n++)
+            if (const int32_t index = lane_index() * run + n; index < call_.lengths.batch)
                 visit(index, bit_cast<Words>(internal::read_request(call_, index)));
     }
 };
