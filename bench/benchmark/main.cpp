@@ -81,7 +81,8 @@ void record(benchmark::State &state, const Measurement &m) {
     state.counters["read_ceiling_GB/s"] = m.bytes / m.read_seconds / 1e9;
     state.counters["peak_TFLOP/s"] = m.peak_flops / 1e12;
     state.counters["share_of_ceiling"] = m.share_of_ceiling();
-    state.counters["host_us"] = m.host_seconds.value_or(0) * 1e6;
+    state.counters["host_us"] = m.host_seconds.value_or(HostTimes{}).call * 1e6;
+    state.counters["empty_launch_us"] = m.host_seconds.value_or(HostTimes{}).empty_launch * 1e6;
 }
 
 // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): Google Benchmark owns what is registered

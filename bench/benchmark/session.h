@@ -28,7 +28,7 @@ struct Measurement {
     std::string failure;  // empty if the rest is valid
     double error = 0;     // relative L2
     double seconds = 0, read_seconds = 0, peak_flops = 0;
-    std::optional<double> host_seconds;
+    std::optional<HostTimes> host_seconds;
     double bytes = 0, flops = 0;
 
     bool is_read_bound() const { return read_seconds > flops / peak_flops; }

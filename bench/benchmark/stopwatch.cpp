@@ -46,7 +46,7 @@ public:
         const double first = wall_times(call, copies, 1).front();
         return median(wall_times(call, copies, repeats_within(budget, first)));
     }
-    std::optional<double> host_seconds(const Call & /*call*/, int64_t /*copies*/) const override {
+    std::optional<HostTimes> host_seconds(const Call & /*call*/, int64_t /*copies*/) const override {
         return {};
     }
 
@@ -85,13 +85,17 @@ public:
         return median(replay_times(graph, repeats_within(budget, warm))) / static_cast<double>(calls);
     }
 
-    std::optional<double> host_seconds(const Call &call, int64_t copies) const override {
+    std::optional<HostTimes> host_seconds(const Call &call, int64_t copies) const override {
         constexpr int kCalls = 50;  // too few to fill the driver's queue
-        // The first round warms the host's caches, as an engine's earlier layers would.
-        wall_times(call, copies, kCalls);
-        const double seconds = median(wall_times(call, copies, kCalls));
+        const auto time = [&](const Call &start) {
+            // The first round warms the host's caches, as an engine's earlier layers would.
+            wall_times(start, copies, kCalls);
+            return median(wall_times(start, copies, kCalls));
+        };
+        const HostTimes times{time(call),
+                              time([&](int64_t) { ceilings_.enqueue_read(nullptr, 0, 0, stream()); })};
         wait();
-        return seconds;
+        return times;
     }
 
     double read_seconds(const Problem &problem) override {

@@ -9,6 +9,11 @@
 
 namespace halation::benchmarks {
 
+// Median times until these return. The second is what the driver takes for a kernel that does nothing.
+struct HostTimes {
+    double call = 0, empty_launch = 0;
+};
+
 class Stopwatch {
 public:
     // Starts the call on one copy of the tensors.
@@ -24,8 +29,8 @@ public:
 
     // The median time of a call, from runs that take about `budget` seconds together.
     virtual double seconds(const Call &call, int64_t copies, double budget) const = 0;
-    // The median time until a call returns, where that is not the time of its work.
-    virtual std::optional<double> host_seconds(const Call &call, int64_t copies) const = 0;
+    // Only where a call returns before its work is done.
+    virtual std::optional<HostTimes> host_seconds(const Call &call, int64_t copies) const = 0;
 
     virtual double read_seconds(const Problem &problem) = 0;
     virtual double peak_flops() = 0;

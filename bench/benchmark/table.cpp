@@ -50,7 +50,7 @@ std::string table_line(const Row &row, const Measurement &m) {
            figures(number(m.seconds * 1e6), number(m.bytes / m.seconds / 1e9),
                    number(m.flops / m.seconds / 1e12),
                    text(std::fixed, std::setprecision(1), 100 * m.share_of_ceiling(), "%"), ceiling,
-                   m.host_seconds ? number(*m.host_seconds * 1e6) : "-") +
+                   m.host_seconds ? number(m.host_seconds->call * 1e6) : "-") +
            end;
 }
 
