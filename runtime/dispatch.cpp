@@ -95,26 +95,41 @@ ptrdiff_t rank_of(const Kernel &kernel, const KernelSet &set) {
     return std::find(set.targets.begin(), set.targets.end(), kernel.target) - set.targets.begin();
 }
 
+std::vector<std::vector<const Kernel *>> by_target(const std::vector<const Kernel *> &kernels,
+                                                   const KernelSet &set) {
+    std::vector<std::vector<const Kernel *>> groups(set.targets.size());
+    for (const Kernel *kernel : kernels) groups[rank_of(*kernel, set)].push_back(kernel);
+    return groups;
+}
+
+int64_t padded_work(const Kernel &kernel, const Demand &demand, const DispatchRules &rules) {
+    const int64_t rows = std::max(kernel.rows, 1);
+    const int64_t tiles =
+        (std::max<int64_t>(demand.rows, 1) + rows - 1) / rows + (rows > kMostEvenRows ? 1 : 0);
+    // Short runs of keys take longer to start and end than to load.
+    const bool suits =
+        demand.rows > kMostNarrowRows && kernel.suited_keys > 0 && demand.keys <= kernel.suited_keys;
+    return tiles * ((suits ? 0 : rules.load_cost) + rows) * (kernel.key_dim + kernel.value_dim) *
+           ((kernel.abilities & kUnaligned) != 0 ? 3 : 1);
+}
+
 // Earlier targets win, then less work, then the more specialized kernel, then the earlier entry.
-const Kernel *cheapest(const std::vector<const Kernel *> &kernels, const KernelSet &set,
+const Kernel *cheapest(const std::vector<std::vector<const Kernel *>> &groups, const DispatchRules &rules,
                        const Demand &demand) {
-    const Kernel *best = nullptr;
-    std::tuple<ptrdiff_t, int64_t, int> least;
-    for (const Kernel *kernel : kernels) {
-        if (obstacle(*kernel, demand) != nullptr) continue;
-        const int64_t rows = std::max(kernel->rows, 1),
-                      tiles = (std::max<int64_t>(demand.rows, 1) + rows - 1) / rows +
-                              (rows > kMostEvenRows ? 1 : 0);
-        // Short runs of keys take longer to start and end than to load.
-        const bool suits =
-            demand.rows > kMostNarrowRows && kernel->suited_keys > 0 && demand.keys <= kernel->suited_keys;
-        const int64_t work = tiles * ((suits ? 0 : set.rules.load_cost) + rows) *
-                             (kernel->key_dim + kernel->value_dim) *
-                             ((kernel->abilities & kUnaligned) != 0 ? 3 : 1);
-        const std::tuple cost{rank_of(*kernel, set), work, __builtin_popcount(kernel->abilities)};
-        if (best == nullptr || cost < least) std::tie(best, least) = std::tie(kernel, cost);
+    for (const std::vector<const Kernel *> &of_one_target : groups) {
+        const Kernel *best = nullptr;
+        std::pair<int64_t, int> least;
+        for (const Kernel *kernel : of_one_target) {
+            // Most fail these two tests, and this loop is much of a GPU call's time on the host.
+            if (kernel->type != demand.type || (demand.abilities & ~kernel->abilities) != 0 ||
+                obstacle(*kernel, demand) != nullptr)
+                continue;
+            const std::pair cost{padded_work(*kernel, demand, rules), __builtin_popcount(kernel->abilities)};
+            if (best == nullptr || cost < least) std::tie(best, least) = std::tie(kernel, cost);
+        }
+        if (best != nullptr) return best;
     }
-    return best;
+    return nullptr;
 }
 
 // The profile's kernel for the calls that `usual` would run, or else `usual`.
@@ -133,7 +148,7 @@ const Kernel *after_tuning(const KernelSet &set, const Kernel *usual, const Dema
 
 // A program's own kernel takes over from a built-in one of its kind of tile and no smaller dimensions.
 const Kernel *best_for(const KernelSet &set, const Demand &demand) {
-    const Kernel *built_in = after_tuning(set, cheapest(set.built_in, set, demand), demand);
+    const Kernel *built_in = after_tuning(set, cheapest(set.built_in_by_target, set.rules, demand), demand);
     if (set.registered.empty()) return built_in;
     const auto is_for_decode = [&](const Kernel *kernel) {
         return kernel->kind == KernelKind::attention && set.rules.is_for_decode(*kernel);
@@ -144,7 +159,7 @@ const Kernel *best_for(const KernelSet &set, const Demand &demand) {
             (is_for_decode(own) == is_for_decode(built_in) && own->key_dim <= built_in->key_dim &&
              own->value_dim <= built_in->value_dim))
             rivals.push_back(own);
-    const Kernel *own = cheapest(rivals, set, demand);
+    const Kernel *own = cheapest(by_target(rivals, set), set.rules, demand);
     return own != nullptr ? own : built_in;
 }
 
@@ -199,6 +214,7 @@ KernelSet::KernelSet(std::vector<std::string> targets, KernelTable table, Dispat
         return kept;
     };
     built_in = runnable(table);
+    built_in_by_target = by_target(built_in, *this);
     registered = runnable(registered_kernels());
     // A simulator brings its own table, and cannot run the profile's code.
     if (table.kernels != built_in_kernels().kernels) return;

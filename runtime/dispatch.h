@@ -19,6 +19,7 @@ struct DispatchRules {
 struct KernelSet {
     std::vector<std::string> targets;  // best first
     std::vector<const Kernel *> built_in, registered;
+    std::vector<std::vector<const Kernel *>> built_in_by_target;
     std::vector<TunedKernel> tuned;
     DispatchRules rules;
 

@@ -64,6 +64,21 @@ TEST_F(Dispatch, FitsTheTileToTheRows) {
     EXPECT_EQ(choice(set, base, 100000), "wide_128");
 }
 
+TEST_F(Dispatch, PrefersASmallTileForPrefillOfFewKeys) {
+    Kernel small = entry("small_128", "new", 128, 64, kPlain);
+    small.suited_keys = 100;
+    std::vector<const Kernel *> kernels = set.built_in;
+    kernels.push_back(&small);
+    const KernelSet both({"new"}, {kernels.data(), kernels.size()}, kGpuRules);
+    const auto prompt = [](int64_t tokens) { return dense(1, tokens).dims(128).queries({tokens}); };
+    EXPECT_EQ(choice(both, prompt(200), 800), "small_128");
+    EXPECT_EQ(choice(both, prompt(200), 4), "narrow_128");
+    EXPECT_EQ(choice(both, prompt(200).non_causal(), 800), "wide_128");
+    EXPECT_EQ(choice(both, prompt(400), 1600), "wide_128");
+    EXPECT_EQ(choice(both, prompt(400).window(50), 1600), "small_128");
+    EXPECT_EQ(choice(both, prompt(200).with(&R::batch_invariant, true), 800), "wide_128");
+}
+
 TEST_F(Dispatch, RunsAHeadDimensionOnTheNextSizeUp) {
     EXPECT_EQ(choice(set, base.dims(40), 4), "narrow_64");
     EXPECT_EQ(choice(set, base.dims(72), 4), "narrow_128");
