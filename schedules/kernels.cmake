@@ -66,18 +66,22 @@ set(cuda sm_80 sm_90a)
 # Decode waits on memory, so its kernels carry every option behind a branch.
 set(every also_contiguous softcap biases)
 set(every_fp8 fp8 softcap biases)
-_halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" keys=32 stages=3 resident=8 hold_queries=1)
-_halation_gpu_tile(decode "${cuda}" 128 cuda_mma "${every}" keys=64 column_warps=4 chains=2 stages=3 resident=2
-  hold_queries=1 item_cost=128 merge_pieces=40)
+set(streaming stages=3 hold_queries=1 merge_pieces=40)
+set(by_64_keys ${streaming} keys=64 item_cost=128 least_share=128)
+_halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" ${by_64_keys} column_warps=2 resident=4)
+set(decode_128 ${by_64_keys} column_warps=4 chains=2 resident=2)
+_halation_gpu_tile(decode "${cuda}" 128 cuda_mma "${every}" ${decode_128})
+# Most groups fit half a tile.
+_halation_gpu_tile(decode8 sm_90a 128 cuda_mma "${every}" ${decode_128} rows=8)
 # A few tokens for each request would otherwise read their keys once for every 16 rows.
-_halation_gpu_tile(decode32 "${cuda}" 128 cuda_mma "${every}" rows=32 row_warps=2 keys=32 stages=3 resident=4
+_halation_gpu_tile(decode32 sm_90a 128 cuda_mma "${every}" ${decode_128} rows=32)
+_halation_gpu_tile(decode32 sm_80 128 cuda_mma "${every}" rows=32 row_warps=2 keys=32 stages=3 resident=4
   hold_queries=1)
-_halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" keys=16 column_warps=2 chains=4 stages=3 resident=4
-  hold_queries=1)
+_halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" ${streaming} keys=32 column_warps=4 chains=4 resident=2
+  item_cost=64 least_share=64 merge_channels=16)
 _halation_gpu_tile(decode "${cuda}" 512 cuda_mma "${every}" keys=16 column_warps=2 chains=4 stages=2 resident=2
   item_cost=96)
 _halation_gpu_tile(decode_fp8 "${cuda}" "64;128" cuda_mma "${every_fp8}" keys=32 stages=2 resident=8 hold_queries=1)
-# Converting FP8 leaves little time for the rest, and most groups fit half a tile.
 _halation_gpu_tile(decode8_fp8 sm_90a 128 cuda_mma "${every_fp8}" rows=8 keys=32 chains=2 stages=3 resident=8
   hold_queries=1)
 _halation_gpu_tile(decode_fp8 "${cuda}" 256 cuda_mma "${every_fp8}" keys=16 stages=2 resident=8)

@@ -201,7 +201,9 @@ private:
             // long ones inflate it, or a request's kernel must not depend on its batch.
             const int32_t mean_rows = divide_up(lengths.total_tokens, lengths.batch) * call.group;
             shortest = kernel_for(invariant || mean_rows > kMostNarrowRows ? one_token : mean_rows);
-            longest = any_long ? kernel_for(kMaxLength) : shortest;
+            // As many tokens as requests is all but surely plain decode, and not worth a second launch.
+            const bool decodes = lengths.total_tokens == lengths.batch && !invariant;
+            longest = any_long && !decodes ? kernel_for(kMaxLength) : shortest;
         } else {
             longest = shortest = kernel_for(!invariant ? most_rows : any_long ? kMaxLength : one_token);
         }

@@ -16,7 +16,7 @@ size_t counter_bytes(const Partition &plan) {
 
 // The widest gang that divides every request's tiles and leaves at most 3% of the blocks out.
 int32_t widest_gang(int64_t tiles_divisor, int32_t capacity) {
-    int32_t gang = std::min(kWidestGang, capacity);
+    auto gang = static_cast<int32_t>(std::min<int64_t>({kWidestGang, capacity, tiles_divisor}));
     while (gang > 1 && (tiles_divisor % gang != 0 || capacity % gang * 32 > capacity)) gang--;
     return gang;
 }
@@ -42,8 +42,7 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
     if (plan.may_split) {
         const int32_t tiles_per_token = call.group % kernel.rows == 0 ? call.group / kernel.rows : 1;
         plan.gang = widest_gang(int64_t{call.kv_heads} * tiles_per_token, capacity);
-        const int64_t useful =
-            most_tiles * ((most_blocks + costs.item + costs.least_share - 1) / costs.least_share);
+        const int64_t useful = most_tiles * ((most_blocks + costs.least_share - 1) / costs.least_share);
         plan.blocks =
             static_cast<int32_t>(std::min<int64_t>(capacity, useful + plan.gang - 1)) / plan.gang * plan.gang;
         plan.slot_rows = std::min(kernel.rows, most_rows);

@@ -48,6 +48,32 @@ Matmul::Matmul(const std::string &architecture) : architecture(architecture) {
     }
 }
 
+Chain::Chain() {
+    const ImageParam a = matrix(BFloat(16), "a"), b = matrix(BFloat(16), "b");
+    const Var x("x"), y("y"), block("block");
+    const RDom wide(0, 2 * kTile, "wide"), narrow(0, kTile, "narrow"), rb(0, Param<int>("blocks"), "rb");
+    Func left("left"), right("right"), inner("inner"), rounded("rounded"), outer("outer"), sum("sum");
+    left(x, y) = a(x, y);
+    right(x, y, block) = b(x, block * kTile + y);
+    inner(x, y, block) = 0.F;
+    inner(x, y, block) += cast<float>(left(wide, y)) * cast<float>(right(wide, x, block));
+    rounded(x, y, block) = cast(BFloat(16), inner(x, y, block));
+    outer(x, y, block) = 0.F;
+    outer(x, y, block) += cast<float>(rounded(narrow, y, block)) * cast<float>(right(x, narrow, block));
+    sum(x, y) = 0.F;
+    sum(x, y) += outer(x, y, rb);
+    store(c, sum, 0, 0, 2 * kTile, kTile);
+
+    sum.compute_root().update().reorder(x, y, rb);
+    for (Func stage : {right, inner, rounded, outer}) stage.compute_at(sum, rb);
+    for (Func shared : {left.compute_root(), right.ring_buffer(2).async(), rounded})
+        shared.store_in(MemoryType::GPUShared);
+    tiles.warps = 8;
+    tiles.tile_matmul(inner, {"wgmma", 1, 4, 1});
+    tiles.tile_matmul(outer, {"wgmma", 1, 4, 2});
+    for (const Func &stage : {inner, rounded}) tiles.only_on_warps(stage, 4);
+}
+
 Softmax::Softmax(const std::string &architecture) : architecture(architecture) {
     const ImageParam a = matrix(Float(32), "a");
     const RDom r(0, kSoftmaxColumns, "r");

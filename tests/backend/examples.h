@@ -1,4 +1,4 @@
-// Two pipelines that have nothing to do with attention, scheduled for the tile back end.
+// Pipelines that have nothing to do with attention, scheduled for the tile back end.
 #pragma once
 #include "generators/backend/compile.h"
 #include "tests/backend/example_call.h"
@@ -18,6 +18,15 @@ struct Matmul {
 
     explicit Matmul(const std::string &architecture);
     Program compiled() const { return compile(Halide::Pipeline(c), tiles, architecture); }
+};
+
+// A tile of c = round(a b) b on sm_90a. One group of warps computes the inner product for two.
+struct Chain {
+    Halide::Func c{"c"};
+    Directives tiles;
+
+    Chain();
+    Program compiled() const { return compile(Halide::Pipeline(c), tiles, "sm_90a"); }
 };
 
 // The softmax of each of a few rows, whose columns are dealt to the lanes of two warps.

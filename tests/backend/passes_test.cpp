@@ -76,6 +76,20 @@ TEST(Passes, ATileIsReleasedOnlyAfterItsReaderHasFinished) {
                 ElementsAre(Kind::copy, Kind::look_up, Kind::report_progress));
 }
 
+TEST(Passes, WarpsHandOverATileWhileTheyMultiplyTheirOwnCopy) {
+    const Program program = examples::Chain().compiled();
+    const auto roles = std::find_if(program.consumer.begin(), program.consumer.end(),
+                                    [](const Op &op) { return !op.otherwise.empty(); });
+    ASSERT_NE(roles, program.consumer.end());
+    EXPECT_THAT(kinds_in_last_loop(roles->body),
+                ElementsAre(Kind::await, Kind::contract, Kind::wait_matrices, Kind::map, Kind::contract,
+                            Kind::barrier, Kind::map, Kind::barrier, Kind::wait_matrices, Kind::release));
+    EXPECT_THAT(kinds_in_last_loop(roles->otherwise),
+                ElementsAre(Kind::await, Kind::barrier, Kind::barrier, Kind::contract, Kind::wait_matrices,
+                            Kind::release));
+    EXPECT_THAT(describe(program), AllOf(HasSubstr("wgmma(rounded_held("), HasSubstr("wgmma(rounded(")));
+}
+
 TEST(Passes, WarpsMeetAtABarrierToJoinAReduction) {
     std::vector<Kind> kinds;
     for (const Op &op : examples::Softmax("gfx942").compiled().consumer) kinds.push_back(op.kind);
@@ -122,6 +136,12 @@ TEST(Refusals, SpeculationOnWhatIsNoScan) {
     examples::Matmul matmul("sm_80");
     matmul.tiles.speculate(matmul.sum, matmul.product, 1, false);
     expect_refusal(matmul, "sum", "only a carried scan can be speculated");
+}
+
+TEST(Refusals, APanelThatNoSwizzleHas) {
+    examples::Matmul matmul("sm_80");
+    EXPECT_THAT([&] { matmul.tiles.cut_into_panels(matmul.left, 48); },
+                ThrowsMessage<ScheduleError>(AllOf(HasSubstr("Func 'left'"), HasSubstr("not 48"))));
 }
 
 TEST(Refusals, AVectorizedLoop) {

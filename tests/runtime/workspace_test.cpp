@@ -110,6 +110,19 @@ TEST_P(EveryDevice, ExplainsACallWhoseTensorsAreNotYetAllocated) {
     EXPECT_STRNE(prefill.kernel, decode.kernel);
 }
 
+TEST_P(Gpu, LaunchesOnceForAsManyTokensAsRequests) {
+    Numbers tokens(40, 0);
+    tokens[3] = 40;  // which the shapes cannot tell from one token each
+    const Recipe recipe = paged(Numbers(40, 50)).queries(tokens);
+    const auto launches_twice = [&](const Recipe &asked) {
+        const Call call(target, asked);
+        return std::string(explain(call.args, call.context).kernel).find('+') != std::string::npos;
+    };
+    EXPECT_FALSE(launches_twice(recipe));
+    EXPECT_TRUE(computes(recipe));
+    EXPECT_TRUE(launches_twice(recipe.with(&Recipe::batch_invariant, true)));
+}
+
 TEST_P(EveryDevice, RunsTheKernelThatItExplains) {
     const Recipe recipe = paged({300, 77});
     Call chosen(target, recipe);

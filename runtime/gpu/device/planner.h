@@ -62,6 +62,8 @@ public:
     }
 
 private:
+    static constexpr float kLateStart = 1.125F;
+
     struct Load {
         internal::Request request;
         int32_t tiles;     // for each KV head; 0 if another launch serves the request
@@ -137,10 +139,12 @@ private:
         int64_t cost = 0;
         int32_t tiles = 0, longest = 0, least_span = INT32_MAX, shortest = INT32_MAX;
         float work = 0;
+        bool follows_others = false;
         const int32_t first = lane_index() * requests_per_lane();
         for (int32_t index = first; index < minimum(first + requests_per_lane(), call_.lengths.batch);
              index++) {
             const Load load = measure(index);
+            follows_others |= load.request.q_len * call_.group > call_.most_rows;
             if (load.tiles == 0) continue;
             cost += cost_of(load);
             tiles += load.tiles * call_.kv_heads;
@@ -171,7 +175,9 @@ private:
             maximum(float(longest) + item, all_tiles > block_count() ? work * per_block + tail : 0.F);
         int64_t share =
             maximum<int64_t>(quotient(all_cost + call_.gangs - 1, call_.gangs), call_.costs.least_share);
-        if (all_lanes(call_.may_split != 0 && float(share + call_.costs.split) < by_tickets)) {
+        // Blocks that wait for another launch's tiles start at different times, which only tickets even out.
+        const float by_shares = float(share) * (follows_others ? kLateStart : 1.F) + float(call_.costs.split);
+        if (all_lanes(call_.may_split != 0 && by_shares < by_tickets)) {
             // Shares that line up with tiles leave some gangs idle, but spare the others a second piece.
             const int32_t columns = call_.gang.divide(all_tiles),
                           pieces = divide_natural(call_.gangs, columns);
