@@ -84,6 +84,8 @@ _halation_gpu_tile(decode "${cuda}" 512 cuda_mma "${every}" keys=16 column_warps
 _halation_gpu_tile(decode_fp8 "${cuda}" "64;128" cuda_mma "${every_fp8}" keys=32 stages=2 resident=8 hold_queries=1)
 _halation_gpu_tile(decode8_fp8 sm_90a 128 cuda_mma "${every_fp8}" rows=8 keys=32 chains=2 stages=3 resident=8
   hold_queries=1)
+_halation_gpu_tile(decode32_fp8 "${cuda}" 128 cuda_mma "${every_fp8}" rows=32 keys=64 column_warps=2 stages=3 resident=4
+  hold_queries=1 item_cost=128)
 _halation_gpu_tile(decode_fp8 "${cuda}" 256 cuda_mma "${every_fp8}" keys=16 stages=2 resident=8)
 _halation_gpu_tile(mla sm_90a 512+64 cuda_mma "softcap;biases" keys=64 column_warps=8 chains=2 stages=2 resident=1
   hold_queries=1 merge_channels=16 merge_pieces=40)
@@ -106,14 +108,15 @@ _halation_gpu_tile(general_fp8 "${cuda}" 512 cuda_mma "general;${every_fp8}" key
 _halation_gpu_tile(prefill sm_80 "64;128" cuda_mma also_contiguous rows=128 keys=64 row_warps=4 resident=2)
 _halation_gpu_tile(prefill sm_80 "192/128;256" cuda_mma also_contiguous rows=64 keys=32 row_warps=4 resident=2)
 _halation_gpu_tile(prefill_options sm_80 "64;128;256" cuda_mma "${every}" rows=64 keys=32 row_warps=4 resident=2)
-_halation_gpu_tile(prefill_fp8 "${cuda}" "128;256" cuda_mma "${every_fp8}" rows=64 keys=32 row_warps=4 resident=2)
+_halation_gpu_tile(prefill_fp8 sm_80 "128;256" cuda_mma "${every_fp8}" rows=64 keys=32 row_warps=4 resident=2)
 
 # At 64 channels the softmax takes longer than the products, so a third warpgroup pays on long requests.
 _halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 spare_registers=1)
 _halation_gpu_tile(prefill192 sm_90a 64 cuda_wgmma also_contiguous rows=192 keys=96 stages=4 producer_registers=32)
 _halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1)
 # Several small blocks on a processor hide each other's starts and ends, which are most of a short prompt's time.
-set(small rows=64 keys=64 turns=0 overlap=0)
+set(in_step turns=0 overlap=0)
+set(small rows=64 keys=64 ${in_step})
 _halation_gpu_tile(prefill64 sm_90a 64 cuda_wgmma also_contiguous ${small} stages=3 resident=3 producer_registers=40
   suited_keys=384)
 _halation_gpu_tile(prefill64 sm_90a 128 cuda_wgmma also_contiguous ${small} resident=2 suited_keys=192)
@@ -122,8 +125,19 @@ _halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 ke
 _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=80 query_stages=1 producer_registers=40)
 _halation_gpu_tile(prefill_options sm_90a "64;128" cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
 _halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 keys=64 query_stages=1)
-_halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" rows=64 keys=64 column_groups=2 one_scorer=1 query_stages=0
-  turns=0 overlap=0)
+set(mla_wide ${small} column_groups=2 query_stages=0)
+_halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" ${mla_wide} one_scorer=1)
+
+# The warps widen FP8 together, so they cannot take turns. A bulk copy needs rows of a multiple of 128 bytes.
+_halation_gpu_tile(prefill_fp8 sm_90a 64 cuda_wgmma "${every_fp8}" rows=128 keys=128 box=0 ${in_step})
+_halation_gpu_tile(prefill_fp8 sm_90a 128 cuda_wgmma "${every_fp8}" rows=128 keys=96 producer_registers=40 ${in_step})
+_halation_gpu_tile(prefill64_fp8 sm_90a 128 cuda_wgmma "${every_fp8}" ${small} resident=2)
+_halation_gpu_tile(prefill_fp8 sm_90a 256 cuda_wgmma "${every_fp8}" rows=128 keys=64 query_stages=1 ${in_step})
+# With f16 every warp needs the unit of the weights, which one group cannot hand over.
+set(mla_wide_fp8 KERNEL mla_wide_fp8 GENERATOR mla_decode TARGETS sm_90a DIMS 512+64 SCHEDULE cuda_wgmma OPTIONS fp8)
+list(APPEND HALATION_KERNEL_LIST
+  ${mla_wide_fp8} TYPES bf16 PARAMETERS ${mla_wide} box=0 one_scorer=1
+  ${mla_wide_fp8} TYPES f16 PARAMETERS ${mla_wide} box=0)
 
 # ---- AMDGPU ----
 include("${CMAKE_CURRENT_LIST_DIR}/amdgpu/kernels.cmake")

@@ -143,7 +143,9 @@ private:
     std::map<std::string, std::vector<Dimension>> dimensions_along(const Op &op) const {
         std::map<std::string, std::vector<Dimension>> along;
         const auto written = program_.tiles.find(op.tile);
-        if (op.kind != Kind::store && !written->second.shared)
+        // The spread of a shared tile says who computes it.
+        if (op.kind != Kind::store &&
+            (!written->second.shared || !written->second.directives.spreads.empty()))
             for (int n = 0; n < static_cast<int>(written->second.extents.size()); n++)
                 along[op.axes[n].name].emplace_back(op.tile, n);
         std::vector<Expr> expressions = op.at;

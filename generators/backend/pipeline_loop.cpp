@@ -51,6 +51,11 @@ Ops take(Ops &ops, const std::function<bool(const Op &)> &wanted) {
     return taken;
 }
 
+Ops::iterator after_first_contractions(Ops &ops) {
+    const auto is_contraction = [](const Op &op) { return op.kind == Kind::contract; };
+    return std::find_if_not(std::find_if(ops.begin(), ops.end(), is_contraction), ops.end(), is_contraction);
+}
+
 bool must_follow(const Op &later, const Op &earlier) {
     return meets(earlier.writes(), later.reads()) || meets(earlier.reads(), later.writes()) ||
            meets(earlier.writes(), later.writes());
@@ -76,6 +81,7 @@ public:
                    std::any_of(calls.begin(), calls.end(),
                                [](const Call *call) { return call->call_type == Call::Image; });
         });
+        if (program_.has_producer()) convert_early();
         delay_stages();
         if (program_.has_producer())
             copy_in_producer();
@@ -188,6 +194,19 @@ private:
         if (program_.steps.defined()) out.push_back(loop_over(0, program_.steps, body));
     }
 
+    // A shared tile that is made from the producer's alone can be made while the first contractions run.
+    void convert_early() {
+        Ops &body = program_.body;
+        const auto is_conversion = [&](const Op &op) {
+            const std::set<std::string> reads = op.reads();
+            return op.kind == Kind::map && tile_of(op).shared && tile_of(op).per_step &&
+                   std::all_of(reads.begin(), reads.end(), [&](const std::string &name) {
+                       return program_.tiles.at(name).from_producer;
+                   });
+        };
+        std::stable_partition(after_first_contractions(body), body.end(), is_conversion);
+    }
+
     // Moves the updates of delayed folds to just behind the body's first contractions.
     void delay_stages() {
         Ops &body = program_.body;
@@ -198,9 +217,7 @@ private:
         if (late.empty()) return;
         const std::string fold = *late[0].writes().begin();
         if (!program_.has_producer()) refuse(fold, "delay needs the loop's copies to be async");
-        const auto is_contraction = [](const Op &op) { return op.kind == Kind::contract; };
-        const auto place = std::find_if_not(std::find_if(body.begin(), body.end(), is_contraction),
-                                            body.end(), is_contraction);
+        const auto place = after_first_contractions(body);
         for (Op &op : late) {
             op.late = true;
             for (const std::string &name : op.reads()) {

@@ -93,6 +93,30 @@ std::string vector_of(Printer &out, const Op &op, int first, int count) {
                 in_pairs ? count / 2 : count, ">{{", list, "}}");
 }
 
+// The shared tile of bytes, if the map only widens each of its elements to 16 bits where it stands.
+const Tile *widened_source(const Printer &out, const Op &op) {
+    if (op.reads().size() != 1 || op.axes.size() != 2 || op.value.type().bits() != 16) return nullptr;
+    const Tile &source = out.program.tiles.at(*op.reads().begin());
+    if (!source.shared || source.type.bytes() != 1 || source.inner != 0 || source.panel_width() == 0)
+        return nullptr;
+    const Expr own = own_element(source, op.axes);
+    const Expr rest = substitute(own, make_zero(source.type), op.value);
+    const AxisLayout &along_row = op.axes[0].layout;
+    return is_scalar(rest, op.axes) && along_row.run() == 8 && along_row.offset(1) == 1 ? &source : nullptr;
+}
+
+void print_widening(Printer &out, const Op &op, const Tile &source) {
+    each_run(out, op, 8);
+    out.at_register(op.axes[0], "start");
+    const std::vector<std::string> at{out.print(axis_variable(op.axes[0].name)),
+                                      out.print(axis_variable(op.axes[1].name))};
+    out.line("const auto bytes = load_shared<Vector<uint32_t, 2>>(", out.shared_element(source, at), ");");
+    out.line("Vector<uint32_t, 4> words;");
+    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
+             out.print_converted(op.value, "swap_middle_bytes(bytes.at[w / 2])", "w % 2"), ";");
+    out.line("store_shared(", out.shared_element(out.program.tiles.at(op.tile), at), ", words);");
+}
+
 void print_shared_map(Printer &out, const Op &op) {
     const Tile &tile = out.program.tiles.at(op.tile);
     const bool in_runs =
@@ -108,6 +132,7 @@ void print_shared_map(Printer &out, const Op &op) {
         out.each_register(op.axes, 0, op.axes.size());
         return out.line("store_shared(", address(), ", ", out.print(op.value), ");");
     }
+    if (const Tile *source = widened_source(out, op)) return print_widening(out, op, *source);
     const int run = op.axes[0].layout.run(), width = std::min(run, 16 / tile.type.bytes());
     each_run(out, op, run);
     for (int first = 0; first < run; first += width) {

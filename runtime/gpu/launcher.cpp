@@ -181,6 +181,33 @@ private:
             if (scale->data == nullptr) *scale = {unit_scale(), {0, 0, 0}, {1, 1, 1}};
     }
 
+    struct KernelRows {
+        int32_t shortest, longest;
+    };
+
+    // The rows that a call's short and long requests probably have. Only the device knows each request's.
+    static KernelRows rows_to_choose_kernels_by(const AttentionCall &call) {
+        const Lengths &lengths = call.lengths;
+        const int32_t most_rows = lengths.max_q_len * call.group;
+        const int32_t one_token = std::min(call.group.value, kMostNarrowRows);
+        const bool any_long = most_rows > kMostNarrowRows;
+        const bool mixes = lengths.q_indptr != nullptr && lengths.batch > 1;
+        if (call.batch_invariant != 0) {
+            // A request's kernel must not depend on its batch.
+            const int32_t longest = any_long ? kMaxLength : one_token;
+            return {mixes ? one_token : longest, longest};
+        }
+        if (!mixes) return {most_rows, most_rows};
+        // The mean says what the short ones are like, unless long ones inflate it.
+        const int32_t mean_rows = divide_up(lengths.total_tokens, lengths.batch) * call.group;
+        const int32_t shortest = mean_rows > kMostNarrowRows ? one_token : mean_rows;
+        // As many tokens as requests is all but surely plain decode, and not worth a second launch.
+        if (!any_long || lengths.total_tokens == lengths.batch) return {shortest, shortest};
+        // If the tokens divide evenly, the long requests are probably all alike too.
+        const bool alike = lengths.total_tokens % lengths.batch == 0 && mean_rows > kMostNarrowRows;
+        return {shortest, alike ? mean_rows : kMaxLength};
+    }
+
     Steps steps_of(const AttentionCall &call, const halation_context &context) {
         const Lengths &lengths = call.lengths;
         if (int64_t{lengths.total_tokens} * call.group * call.kv_heads > kMaxLength * int64_t{2})
@@ -188,25 +215,11 @@ private:
                  int64_t{call.group} * call.kv_heads,
                  " heads; a GPU call takes at most 2^30 (token, head) pairs");
         const int32_t most_rows = lengths.max_q_len * call.group;
-        const auto kernel_for = [&](int32_t rows) {
-            return &choose_kernel(kernels_, call, rows, context.kernel);
-        };
-        const bool mixes = lengths.q_indptr != nullptr && lengths.batch > 1,
-                   invariant = call.batch_invariant != 0;
-        const bool any_long = most_rows > kMostNarrowRows;
-        const int32_t one_token = std::min(call.group.value, kMostNarrowRows);
-        const Kernel *longest = nullptr, *shortest = nullptr;
-        if (mixes) {
-            // Only the device knows each request's rows. Their mean says what the short ones are like, unless
-            // long ones inflate it, or a request's kernel must not depend on its batch.
-            const int32_t mean_rows = divide_up(lengths.total_tokens, lengths.batch) * call.group;
-            shortest = kernel_for(invariant || mean_rows > kMostNarrowRows ? one_token : mean_rows);
-            // As many tokens as requests is all but surely plain decode, and not worth a second launch.
-            const bool decodes = lengths.total_tokens == lengths.batch && !invariant;
-            longest = any_long && !decodes ? kernel_for(kMaxLength) : shortest;
-        } else {
-            longest = shortest = kernel_for(!invariant ? most_rows : any_long ? kMaxLength : one_token);
-        }
+        const KernelRows rows = rows_to_choose_kernels_by(call);
+        const Kernel *longest = &choose_kernel(kernels_, call, rows.longest, context.kernel);
+        const Kernel *shortest = rows.shortest == rows.longest
+                                     ? longest
+                                     : &choose_kernel(kernels_, call, rows.shortest, context.kernel);
         Steps steps;
         if (most_rows == 0 || lengths.batch == 0 || lengths.total_tokens == 0) return steps;
         const auto add = [&](const Kernel *kernel, int32_t fewest, int32_t most) {

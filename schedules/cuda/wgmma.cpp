@@ -1,5 +1,7 @@
 // Attention on Hopper's wgmma. A producer warpgroup fills rings of keys and values by bulk copies, and
 // runs on into the next work item. Each computing warpgroup owns 64 rows.
+#include <numeric>
+
 #include "schedules/gpu/attention_stages.h"
 
 namespace halation {
@@ -24,6 +26,23 @@ void score_on_first_warps(AttentionPipeline &p, tile::Directives &tiles, int war
         for_all.store_in(Halide::MemoryType::GPUShared);
 }
 
+// wgmma cannot convert what it reads, so the warps first widen a block of FP8 together.
+void widen_into_shared(AttentionPipeline &p, ScheduleContext &context) {
+    const auto widen = [&](Halide::Func converted, int channels) {
+        constexpr int kPiece = 8, kWarp = 32;
+        const int lanes = std::gcd(channels / kPiece, 16);
+        converted.compute_at(p.softmax.mix, p.softmax.rb).store_in(Halide::MemoryType::GPUShared);
+        context.tiles.spread(converted, algorithm::d, {lanes, kPiece});
+        context.tiles.spread(converted, algorithm::j, {kWarp / lanes, 1, lanes, context.tiles.warps});
+    };
+    const algorithm::Spec &spec = context.spec;
+    widen(p.operands.keys.converted, spec.key_dim);
+    if (spec.rope_dim > 0)
+        widen(p.operands.rope_keys.converted, spec.rope_dim);
+    else
+        widen(p.operands.values.converted, spec.value_dim);
+}
+
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     tile::Directives &tiles = context.tiles;
@@ -31,9 +50,11 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     // With no room to load them ahead, all the computing warps fetch queries faster than one producer warp.
     if (const int stages = given.integer("query_stages", 2); stages > 0)
         for (Halide::Func copy : copies.queries) copy.ring_buffer(stages).async();
+    if (context.spec.fp8) widen_into_shared(p, context);
     for (Halide::Func copy : copies.cache) {
         copy.ring_buffer(given.integer("stages", 2)).async();
-        if (const int box = given.integer("box", 16); box > 0)
+        const bool is_scale = copy.dimensions() == 2;
+        if (const int box = given.integer("box", 16); box > 0 && !is_scale)
             tiles.copy_with(copy, tile::CopyEngine::bulk, box);
     }
     tiles.producer_registers = given.integer("producer_registers", 56);
@@ -51,7 +72,8 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     if (given.integer("overlap", 1) != 0) tiles.delay(p.softmax.mix);
     tiles.take_turns = given.integer("turns", 1) != 0;
     if (given.integer("fuse_offset", 1) != 0) tiles.fuse_offset(p.softmax.weight);
-    if (given.integer("speculate", 1) != 0) gpu::speculate_on_peak(p, context);
+    // A second scan depends on the peak where f16 meets FP8.
+    if (given.integer("speculate", p.softmax.unit.defined() ? 0 : 1) != 0) gpu::speculate_on_peak(p, context);
 }
 
 const Registered<AttentionSchedule> wgmma("cuda_wgmma", {choose, apply});
