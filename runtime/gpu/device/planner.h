@@ -2,7 +2,7 @@
 // no launch for planning and a captured graph follows changed lengths. All lanes of a warp call it.
 //
 // It deals work in one of two ways, whichever it expects to finish first:
-//   tickets  Blocks take whole tiles from a queue: the longest first, among heads that fit the L2 cache.
+//   tickets  Blocks take whole tiles from a queue: the longest first, within each section of a few heads.
 //   shares   All tiles' keys are laid end to end, and each gang of blocks takes an equal stretch.
 //            Only a block's first and last tiles can then be split.
 #pragma once
@@ -231,12 +231,17 @@ private:
         const uint32_t units = call_.kv_heads * (is_one_run() ? call_.lengths.batch : 1), tiles = first.tiles;
         uint32_t rank = uint32_t(position_ - start_), unit = rank, tile = 0;
         if (tiles > 1) {
-            // The odd section goes first, so that the last one has enough short tiles to even out the end.
-            const uint32_t section = internal::clamped(
+            const int32_t in_cache = internal::clamped(
                 divide_natural(call_.section_keys, maximum(first.request.kv_len, 1)), 1, int32_t(units));
-            const uint32_t odd = units % section, width = rank < odd * tiles ? odd : section;
-            const uint32_t first_unit =
-                rank < odd * tiles ? 0 : odd + (rank - odd * tiles) / (section * tiles) * section;
+            const auto units_in = [&](int32_t most_tiles) {
+                return uint32_t(internal::clamped(divide_natural(most_tiles, first.tiles), 1, in_cache));
+            };
+            uint32_t width = units_in(call_.last_section_tiles), first_unit = units - width;
+            if (rank < first_unit * tiles) {
+                const uint32_t earlier = first_unit, usual = units_in(call_.section_tiles);
+                first_unit = rank / (usual * tiles) * usual;
+                width = minimum(usual, earlier - first_unit);
+            }
             rank -= first_unit * tiles;
             unit = first_unit + rank % width;
             tile = tiles - 1 - rank / width;
