@@ -72,6 +72,14 @@ TEST_P(EveryDevice, PrefillsDenseTensors) {
     EXPECT_TRUE(computes(dense(1, sized(131, 600)).grouped(1, 1).non_causal()));
 }
 
+// Tiles are taken by sections of heads. These counts leave a short section between the full ones.
+TEST_P(Gpu, PrefillsEveryHeadOfManySections) {
+    for (const int64_t heads : {sized(17, 701), sized(23, 997)})
+        EXPECT_TRUE(computes(dense(1, 130).grouped(heads, heads).dims(16)));
+    const int64_t heads = sized(17, 701);
+    EXPECT_TRUE(computes(ragged({130, 70}).grouped(heads, heads).dims(16)));
+}
+
 TEST_P(EveryDevice, TakesPaddedDenseKeys) {
     const Recipe base = dense(3, 90).with(&R::kv_lens, Numbers{90, 2, 41});
     EXPECT_TRUE(computes(base.queries({1, 1, 1})));
