@@ -20,8 +20,6 @@ struct AttentionLaunch : AttentionCall {
 
     Divisor heads;         // kv_heads
     int32_t section_keys;  // how many keys, counted over all heads, stay in the L2 cache together
-    // The most tiles in a section of several heads.
-    int32_t section_tiles, last_section_tiles;
     int32_t may_split;
     // A gang of blocks takes the same keys for neighbouring heads, which lie side by side in memory.
     Divisor gang;

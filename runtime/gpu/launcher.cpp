@@ -16,9 +16,6 @@ namespace {
 
 // The share of the L2 cache that the keys and values of a section of heads may fill.
 constexpr double kSectionShare = 0.6;
-// A section's tiles for each block. In a wider one, all blocks would run short tiles at the same time, and
-// wait on memory. The last needs more of those, to even out the end.
-constexpr int32_t kSectionRounds = 2, kLastSectionRounds = 3;
 
 const GpuKernelCode &code_of(const Kernel &kernel) {
     return *static_cast<const GpuKernelCode *>(kernel.code);
@@ -105,8 +102,6 @@ public:
             launch.fewest_rows = step.fewest_rows;
             launch.most_rows = step.most_rows;
             launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
-            launch.section_tiles = kSectionRounds * step.plan.blocks;
-            launch.last_section_tiles = kLastSectionRounds * step.plan.blocks;
             launch.may_split = static_cast<int32_t>(step.plan.may_split);
             launch.gang = Divisor::of(step.plan.gang);
             launch.gangs = step.plan.blocks / step.plan.gang;

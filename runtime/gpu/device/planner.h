@@ -63,6 +63,9 @@ public:
 
 private:
     static constexpr float kLateStart = 1.125F;
+    // A section's tiles for each block. In a wider one, all blocks would run short tiles at the same time,
+    // and wait on memory. The last needs more of those, to even out the end.
+    static constexpr int32_t kSectionRounds = 2, kLastSectionRounds = 3;
 
     struct Load {
         internal::Request request;
@@ -233,12 +236,13 @@ private:
         if (tiles > 1) {
             const int32_t in_cache = internal::clamped(
                 divide_natural(call_.section_keys, maximum(first.request.kv_len, 1)), 1, int32_t(units));
-            const auto units_in = [&](int32_t most_tiles) {
+            const auto units_in = [&](int32_t rounds) {
+                const int32_t most_tiles = rounds * block_count();
                 return uint32_t(internal::clamped(divide_natural(most_tiles, first.tiles), 1, in_cache));
             };
-            uint32_t width = units_in(call_.last_section_tiles), first_unit = units - width;
+            uint32_t width = units_in(kLastSectionRounds), first_unit = units - width;
             if (rank < first_unit * tiles) {
-                const uint32_t earlier = first_unit, usual = units_in(call_.section_tiles);
+                const uint32_t earlier = first_unit, usual = units_in(kSectionRounds);
                 first_unit = rank / (usual * tiles) * usual;
                 width = minimum(usual, earlier - first_unit);
             }
