@@ -54,6 +54,17 @@ private:
     const std::vector<Axis> &axes_;
 
     using IRMutator::visit;
+    // A scalar that is added afterwards joins the offset.
+    Expr visit(const Add *op) override {
+        const bool scalar_first = is_scalar(op->a, axes_);
+        const Expr scalar = scalar_first ? op->a : op->b, other = mutate(scalar_first ? op->b : op->a);
+        const auto *fused = other.as<Call>();
+        if (fused == nullptr || fused->name != "multiply_add" || !is_scalar(scalar, axes_))
+            return IRMutator::visit(op);
+        return Call::make(op->type, fused->name, {fused->args[0], fused->args[1], fused->args[2] + scalar},
+                          Call::PureExtern);
+    }
+
     Expr visit(const Mul *op) override {
         const bool scalar_first = is_scalar(op->a, axes_);
         const Expr scalar = scalar_first ? op->a : op->b;

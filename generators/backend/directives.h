@@ -16,6 +16,9 @@ namespace halation::tile {
 // 2^x on the special function unit.
 Halide::Expr exp2(const Halide::Expr &x);
 
+// An e4m3fn byte as a 16-bit float, on chips that convert it themselves.
+Halide::Expr from_e4m3(const Halide::Expr &byte, Halide::Type to);
+
 // A Func's name without the suffix that Halide adds to make it unique.
 std::string plain_name(const std::string &name);
 
@@ -51,6 +54,10 @@ struct Speculation {
     float limit;
     // The tries write operands to registers of their own, and so need not wait for a delayed contraction.
     bool spare_registers;
+    // If not 0, the limit is on each sum of this many terms, and not on a thread's whole part.
+    int witness_terms = 0;
+    // The scan's first step looks at every term, and not at a sample. For a limit with little room.
+    bool seeds_in_full = false;
 };
 
 enum class CopyEngine {
@@ -96,6 +103,7 @@ public:
     void speculate(const Halide::Func &scan, const Halide::Func &witness, float limit, bool spare_registers) {
         of(scan).speculation = {plain_name(witness.name()), limit, spare_registers};
     }
+    void speculate(const Halide::Func &scan, const Speculation &how) { of(scan).speculation = how; }
 
     // Only the first `count` warps compute f inside the loop. The others get what they need of it through
     // shared memory.

@@ -36,6 +36,7 @@ std::set<std::string> Op::writes() const {
     const bool only_names_it = kind == Kind::store || kind == Kind::await || kind == Kind::release ||
                                kind == Kind::look_up || kind == Kind::warm || kind == Kind::load_ahead;
     if (!tile.empty() && !only_names_it) names.insert(tile);
+    if (!largest_chain.empty()) names.insert(largest_chain);
     for (const auto *nested : {&body, &otherwise})
         for (const Op &op : *nested) names.merge(op.writes());
     return names;

@@ -107,7 +107,9 @@ struct Op {
     bool is_max = false;     // reductions
     bool sampled = false;    // reduce: only each thread's first and last terms
     bool overwrite = false;  // reduce and contract: ignore what the tile holds
-    Operand a, b;            // contract
+    // reduce: if not empty, it goes in `count` chains, and this tile takes the largest
+    std::string largest_chain;
+    Operand a, b;  // contract
     const Instruction *instruction = nullptr;
     std::string source;
     int count = 0;

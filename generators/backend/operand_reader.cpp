@@ -90,7 +90,7 @@ void OperandReader::read_matrices(const std::string &name, int outer, int words)
     out_.unrolled("part", matrix_outer_ * matrix_words_);
     out_.line(name, "[o + ", outer_of("m"), " * ", matrix_outer_, k_is_inner_ ? "" : " + part", "][w + ",
               word_of("m"), " * ", matrix_words_, k_is_inner_ ? " + part" : "",
-              "] = ", out_.print_converted(operand_.value, "matrices[m]", "part"), ";");
+              "] = ", out_.print_converted(operand_.value, "matrices[m]", "part", "part + 2"), ";");
 }
 
 void OperandReader::read_vectors(const std::string &name, int outer, int words) {
@@ -127,7 +127,7 @@ void OperandReader::read_vectors(const std::string &name, int outer, int words) 
     out_.unrolled("o", outer);
     out_.unrolled("w", words);
     out_.line("const uint32_t pair = elements[o][2 * w] | elements[o][2 * w + 1] << 16;");
-    out_.line(name, "[o][w] = ", out_.print_converted(operand_.value, "pair", "0"), ";");
+    out_.line(name, "[o][w] = ", out_.print_converted(operand_.value, "pair", "0", "2"), ";");
 }
 
 }  // namespace halation::tile

@@ -199,7 +199,8 @@ private:
         Ops &body = program_.body;
         const auto is_conversion = [&](const Op &op) {
             const std::set<std::string> reads = op.reads();
-            return op.kind == Kind::map && tile_of(op).shared && tile_of(op).per_step &&
+            const Op &map = op.kind == Kind::branch && !op.body.empty() ? op.body[0] : op;
+            return map.kind == Kind::map && tile_of(map).shared && tile_of(map).per_step &&
                    std::all_of(reads.begin(), reads.end(), [&](const std::string &name) {
                        return program_.tiles.at(name).from_producer;
                    });

@@ -75,15 +75,33 @@ void print_products(Printer &out, const Op &op, int chains) {
     out.line(each, sum, " = c[e];");
 }
 
+// An operand that may be converted in two ways is settled once, around all the products.
+void print_settled_products(Printer &out, const Op &op, int chains) {
+    for (Operand Op::*side : {&Op::a, &Op::b}) {
+        const std::optional<Choice> choice = as_choice((op.*side).value);
+        if (!choice || !is_scalar(choice->condition, op.axes)) continue;
+        const Printer::Block block(out);
+        Op settled = op;
+        out.open("if (", out.print(choice->condition), ")");
+        (settled.*side).value = choice->if_true;
+        print_settled_products(out, settled, chains);
+        out.close(" else");
+        out.open();
+        (settled.*side).value = choice->if_false;
+        return print_settled_products(out, settled, chains);
+    }
+    print_products(out, op, chains);
+}
+
 void print_synchronous(Printer &out, const Op &op) {
     const int chains = matmul_of(out, op).chains;
     if (op.overwrite) zero_accumulator(out, op);
-    if (chains <= 1) return print_products(out, op, 1);
+    if (chains <= 1) return print_settled_products(out, op, 1);
     const Printer::Block block(out);
     out.open();
     out.line("float chains[", chains, "][", op.axes[1].layout.registers(), "][",
              op.axes[0].layout.registers(), "] = {};");
-    print_products(out, op, chains);
+    print_settled_products(out, op, chains);
     out.unrolled("chain", chains);
     out.each_register(op.axes, 0, 2);
     out.line(out.element(op.tile, op.axes), " += ", chain_element(out, op, "[chain]"), ";");

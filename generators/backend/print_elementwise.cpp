@@ -113,7 +113,7 @@ void print_widening(Printer &out, const Op &op, const Tile &source) {
     out.line("const auto bytes = load_shared<Vector<uint32_t, 2>>(", out.shared_element(source, at), ");");
     out.line("Vector<uint32_t, 4> words;");
     out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
-             out.print_converted(op.value, "swap_middle_bytes(bytes.at[w / 2])", "w % 2"), ";");
+             out.print_converted(op.value, "bytes.at[w / 2]", "w % 2 * 2", "w % 2 * 2 + 1"), ";");
     out.line("store_shared(", out.shared_element(out.program.tiles.at(op.tile), at), ", words);");
 }
 

@@ -10,6 +10,15 @@ namespace {
 
 bool is_short_float(Type type) { return type.is_float() && type.bits() == 16; }
 
+// True of a 16-bit integer whose high byte is known to be 0.
+bool is_byte(const Expr &e) {
+    if (e.type() != Halide::UInt(16)) return false;
+    if (const Call *mask = Call::as_intrinsic(e, {Call::bitwise_and}))
+        return is_byte(mask->args[0]) || is_byte(mask->args[1]);
+    const auto *widened = e.as<Cast>();
+    return widened != nullptr && widened->value.type() == Halide::UInt(8);
+}
+
 std::string float_literal(double value) {
     const auto single = static_cast<float>(value);
     if (!std::isfinite(single)) return text("bit_cast<float>(", reinterpret_bits<uint32_t>(single), "U)");
@@ -155,6 +164,10 @@ std::string Printer::print_call(const Call *call) {
                                                                {"shift_right", ">>"}};
     if (const auto found = kOperators.find(call->name); found != kOperators.end())
         return print_arithmetic(call->type, args[0], found->second, args[1]);
+    if (call->name == "from_e4m3") {
+        const std::string type = type_name(call->type);
+        return text("half_of<", type, ">(from_e4m3(", type, "{}, ", print(args[0]), ", 0, 1), 0)");
+    }
     if (call->name == "abs" && args[0].type().is_int())
         return text(type_name(call->type), "(maximum(", print(args[0]), ", -", print(args[0]), "))");
     // In these patterns, $n is argument n.
@@ -220,10 +233,11 @@ std::string Printer::print_pair(const Expr &e, const Axis &axis, const std::stri
     return pair;
 }
 
-std::string Printer::print_converted(const Expr &e, const std::string &word, const std::string &first) {
+std::string Printer::print_converted(const Expr &e, const std::string &word, const std::string &low,
+                                     const std::string &high) {
     const std::vector<const Call *> reads = tile_reads(e);
     if (reads.empty()) return text("join(", print(e), ", ", print(e), ")");
-    const auto both = [&](const Expr &part) { return print_converted(part, word, first); };
+    const auto both = [&](const Expr &part) { return print_converted(part, word, low, high); };
     if (as_tile_read(e) != nullptr) return word;
     if (const auto *same_bits = e.as<Reinterpret>()) return both(same_bits->value);
     if (const auto *product = e.as<Mul>(); product != nullptr && e.type().is_float())
@@ -231,6 +245,14 @@ std::string Printer::print_converted(const Expr &e, const std::string &word, con
                     ")");
     if (const Call *mask = Call::as_intrinsic(e, {Call::bitwise_and}))
         return text("(", both(mask->args[0]), " & ", both(mask->args[1]), ")");
+    if (const auto *call = e.as<Call>();
+        call != nullptr && call->name == "from_e4m3" && as_tile_read(call->args[0]) != nullptr)
+        return text("from_e4m3(", type_name(e.type()), "{}, ", word, ", ", low, ", ", high, ")");
+    if (const auto *choice = e.as<Select>())
+        if (const auto *same = choice->condition.as<EQ>();
+            same != nullptr && is_byte(same->a) && is_byte(same->b))
+            return text("blend(equal_halves(", both(same->a), ", ", both(same->b), "), ",
+                        both(choice->true_value), ", ", both(choice->false_value), ")");
     if (const Call *shift = Call::as_intrinsic(e, {Call::shift_left});
         shift != nullptr && tile_reads(shift->args[1]).empty())
         return text("(shift_by_multiplying(", both(shift->args[0]), ", ", print(shift->args[1]),
@@ -240,7 +262,7 @@ std::string Printer::print_converted(const Expr &e, const std::string &word, con
         if (widened->value.type().bits() == 16 && !widened->value.type().is_float())
             return both(widened->value);
         if (byte != nullptr && byte->type == Halide::Int(8) && as_tile_read(byte->value) != nullptr)
-            return text("extend_bytes(", word, ", ", first, ")");
+            return text("extend_bytes(", word, ", ", low, ", ", high, ")");
     }
     // No instruction does this to a pair, so do it to each element.
     const Type stored = reads[0]->type;
@@ -248,7 +270,7 @@ std::string Printer::print_converted(const Expr &e, const std::string &word, con
     for (const int half : {0, 1}) {
         tile_value_ = stored.bits() == 16
                           ? text("half_of<", type_name(stored), ">(", word, ", ", half, ")")
-                          : text(type_name(stored), "(", word, " >> 8 * (", first, " + ", 2 * half, "))");
+                          : text(type_name(stored), "(", word, " >> 8 * (", half == 0 ? low : high, "))");
         pair += print(e) + (half == 0 ? ", " : ")");
     }
     tile_value_.clear();

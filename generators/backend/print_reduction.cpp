@@ -11,7 +11,8 @@ std::string joined(const Op &op, const std::string &a, const std::string &b) {
 void print_in_thread(Printer &out, const Op &op) {
     const Axis &reduced = op.axes.back();
     // Two chains hide the latency of each other's operations.
-    const int chains = reduced.layout.registers() >= 8 && !op.sampled ? 2 : 1;
+    const int usual_chains = reduced.layout.registers() >= 8 && !op.sampled ? 2 : 1;
+    const int chains = op.largest_chain.empty() ? usual_chains : op.count;
     out.open();
     out.line("float parts[", chains, "];");
     out.unrolled("term", reduced.layout.registers());
@@ -21,7 +22,13 @@ void print_in_thread(Printer &out, const Op &op) {
     const std::string part = text("parts[term % ", chains, "]"), result = out.element(op.tile, op.axes);
     out.line(part, " = term < ", chains, " ? value : ", joined(op, part, "value"), ";");
     out.close();
-    if (chains > 1) out.line("parts[0] = ", joined(op, "parts[0]", "parts[1]"), ";");
+    if (!op.largest_chain.empty()) {
+        std::string largest = "parts[0]";
+        for (int n = 1; n < chains; n++) largest = text("maximum(", largest, ", parts[", n, "])");
+        out.line(out.element(op.largest_chain, op.axes), " = ", largest, ";");
+    }
+    for (int n = 1; n < chains; n++)
+        out.line("parts[0] = ", joined(op, "parts[0]", text("parts[", n, "]")), ";");
     out.line(result, " = ", op.overwrite ? "parts[0]" : joined(op, result, "parts[0]"), ";");
 }
 

@@ -69,8 +69,9 @@ public:
     // Two 16-bit values of an expression in one word: those at two registers of `axis`.
     std::string print_pair(const Expr &e, const Axis &axis, const std::string &low, const std::string &high);
     // The same for an expression of one tile's elements, which `word` holds: as its two halves, or if
-    // they are bytes, as bytes `first` and `first + 2`.
-    std::string print_converted(const Expr &e, const std::string &word, const std::string &first);
+    // they are bytes, as its bytes `low` and `high`.
+    std::string print_converted(const Expr &e, const std::string &word, const std::string &low,
+                                const std::string &high);
 
     // The element of a tile at the current place along the given axes.
     std::string element(const std::string &tile, const std::vector<Axis> &axes);

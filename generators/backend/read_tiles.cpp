@@ -1,5 +1,6 @@
 // Accepts a loop nest in which every stage is whole loops over a tile of constant size, and at most one
-// loop has other stages inside it. Refuses splits, vector and parallel loops, and shifted reads.
+// loop has other stages inside it. Refuses splits, vector and parallel loops, shifted reads, and
+// loops over a part of a tile.
 #include "generators/backend/passes.h"
 
 namespace halation::tile {
@@ -28,6 +29,25 @@ Expr term_of(const Expr &value, const std::string &tile) {
     return is_read_of(node->b, tile) ? node->a : Expr();
 }
 
+// Threads hold a tile by its dimensions, so each must be met by a loop of its own that covers all of it.
+void expect_whole_loops(const std::string &func, const char *access, const Tile &tile,
+                        const std::vector<Expr> &coordinates, std::vector<Axis> loops) {
+    for (size_t n = 0; n < coordinates.size(); n++) {
+        const auto *variable = coordinates[n].as<Variable>();
+        const auto loop = std::find_if(loops.begin(), loops.end(), [&](const Axis &axis) {
+            return variable != nullptr && axis.name == variable->name;
+        });
+        if (loop == loops.end())
+            refuse(func, "it ", access, " ", tile.name, " at ", coordinates[n],
+                   ", which is not one of its own loops; each dimension must be one whole loop");
+        if (loop->extent != tile.extents[n])
+            refuse(func, "it ", access, " ", loop->extent, " of the ", tile.extents[n],
+                   " elements along dimension ", n, " of ", tile.name,
+                   "; a loop must cover the whole tile, so choose a part with select");
+        loops.erase(loop);
+    }
+}
+
 class Reader : public IRVisitor {
 public:
     Reader(const LoopNest &nest, Program &program)
@@ -47,11 +67,12 @@ private:
     // Replaces reads of Funcs with reads of tiles.
     class ToTileReads : public IRMutator {
     public:
-        ToTileReads(Reader &reader, std::string func) : reader_(reader), func_(std::move(func)) {}
+        ToTileReads(Reader &reader, const Op &op) : reader_(reader), func_(op.tile), axes_(op.axes) {}
 
     private:
         Reader &reader_;
         std::string func_;
+        std::vector<Axis> axes_;
 
         using IRMutator::visit;
         Expr visit(const Call *op) override {
@@ -67,11 +88,9 @@ private:
             if (reader_.windows_.count(realized) == 0)
                 refuse(func_, "it reads ", tile, ", which has no tile here");
             const std::vector<Expr> coordinates = reader_.coordinates(realized, args);
-            for (const Expr &coordinate : coordinates)
-                if (coordinate.as<Variable>() == nullptr)
-                    refuse(func_, "it reads ", tile, " at ", coordinate,
-                           ", which is not one of its own loops");
-            return read_tile(reader_.program_.tiles.at(tile), coordinates);
+            const Tile &source = reader_.program_.tiles.at(tile);
+            expect_whole_loops(func_, "reads", source, coordinates, axes_);
+            return read_tile(source, coordinates);
         }
     };
 
@@ -113,7 +132,7 @@ private:
         program_.tiles[before.name] = before;
         Op keep(Kind::map, before.name);
         keep.axes = axes_of(tile);
-        keep.value = ToTileReads(*this, tile.name).mutate(func.scan_start);
+        keep.value = ToTileReads(*this, keep).mutate(func.scan_start);
         program_.before.push_back(keep);
         op->body.accept(this);
         std::vector<Expr> everywhere;
@@ -207,7 +226,7 @@ private:
         Op op(Kind::map, plain_name(provide->name));
         const bool is_output = windows_.count(provide->name) == 0;
         const std::map<std::string, Expr> renamed = name_axes(provide, is_output, op);
-        ToTileReads to_tile_reads(*this, op.tile);
+        ToTileReads to_tile_reads(*this, op);
         const auto convert = [&](const Expr &e) {
             return to_tile_reads.mutate(substitute(renamed, expand(e)));
         };
@@ -226,6 +245,9 @@ private:
     }
 
     std::map<std::string, Expr> name_axes(const Provide *provide, bool is_output, Op &op) const {
+        std::vector<Axis> loops;  // innermost first
+        for (auto loop = loops_.rbegin(); loop != loops_.rend(); ++loop)
+            loops.push_back({(*loop)->name + ".axis", constant_extent(expand((*loop)->extent), op.tile), {}});
         std::map<std::string, Expr> renamed;
         if (!is_output) {
             op.axes = axes_of(program_.tiles.at(op.tile));
@@ -233,18 +255,14 @@ private:
             args.reserve(provide->args.size());
             for (const Expr &arg : provide->args) args.push_back(expand(arg));
             const std::vector<Expr> written = coordinates(provide->name, args);
-            for (size_t n = 0; n < written.size(); n++) {
-                const auto *loop = written[n].as<Variable>();
-                if (loop == nullptr)
-                    refuse(op.tile, "each dimension must be one whole loop, not ", written[n]);
-                renamed[loop->name] = axis_variable(op.axes[n].name);
-            }
+            expect_whole_loops(op.tile, "writes", program_.tiles.at(op.tile), written, loops);
+            for (size_t n = 0; n < written.size(); n++)
+                renamed[written[n].as<Variable>()->name] = axis_variable(op.axes[n].name);
         }
-        for (auto loop = loops_.rbegin(); loop != loops_.rend(); ++loop) {
-            if (renamed.count((*loop)->name + ".axis") != 0) continue;
-            op.axes.push_back(
-                {text("x", op.axes.size()), constant_extent(expand((*loop)->extent), op.tile), {}});
-            renamed[(*loop)->name + ".axis"] = axis_variable(op.axes.back().name);
+        for (const Axis &loop : loops) {
+            if (renamed.count(loop.name) != 0) continue;
+            op.axes.push_back({text("x", op.axes.size()), loop.extent, {}});
+            renamed[loop.name] = axis_variable(op.axes.back().name);
         }
         return renamed;
     }
@@ -274,8 +292,10 @@ private:
         for (const Expr &factor : {product->a, product->b}) {
             const auto *widened = factor.as<Cast>();
             const std::vector<const Call *> reads = tile_reads(factor);
+            const auto is_first = [&](const Call *read) { return equal(Expr(read), Expr(reads[0])); };
             if (widened == nullptr || widened->value.type().bits() != 16 ||
-                !widened->value.type().is_float() || reads.size() != 1 || reads[0]->args.size() != 2)
+                !widened->value.type().is_float() || reads.empty() || reads[0]->args.size() != 2 ||
+                !std::all_of(reads.begin(), reads.end(), is_first))
                 refuse(op.tile, "each factor of a tile_matmul must be one tile's 16-bit element, not ",
                        factor);
             const int k_dimension = expr_uses_var(reads[0]->args[0], op.axes[2].name) ? 0 : 1;

@@ -68,7 +68,7 @@ private:
     void plan_seeding() {
         seeding_.where = step_variable() == 0;
         seeding_.body = attempt_.otherwise;
-        for (Op &op : seeding_.body) op.sampled = op.kind == Kind::reduce;
+        for (Op &op : seeding_.body) op.sampled = op.kind == Kind::reduce && !how_.seeds_in_full;
         Op keep = attempt_.body.front();
         keep.tile = scan_.name + "_before";
         keep.value = own_element(scan_, keep.axes);
@@ -79,7 +79,7 @@ private:
     Ops take_dependants(const Ops &later) {
         std::set<std::string> dependants{scan_.name}, written_later;
         Ops kept;
-        for (const Op &op : later) {
+        for (Op op : later) {
             const Tile &tile = program_.tiles.at(op.tile);
             const bool is_whole = (op.kind == Kind::map || op.kind == Kind::reduce) && op.axes.size() > 1;
             if (!is_whole || !tile.per_step || !meets(op.reads(), dependants)) {
@@ -90,7 +90,7 @@ private:
             if (meets(op.reads(), written_later) || (op.kind == Kind::reduce && !op.overwrite))
                 refuse(op.tile, "it cannot be tried twice, as speculating on ", scan_.name, " would need");
             if (op.kind == Kind::reduce && op.tile == how_.witness)
-                attempt_.where = own_element(tile, op.axes) <= how_.limit;
+                attempt_.where = own_element(witness_of(op), op.axes) <= how_.limit;
             if (tile.shared || (tile.packed && how_.spare_registers)) {
                 kept.push_back(through_registers(op));
             } else {
@@ -99,6 +99,17 @@ private:
             }
         }
         return kept;
+    }
+
+    // The tile to test: the sum itself, or the largest of its chains.
+    const Tile &witness_of(Op &sum) {
+        const Tile &whole = program_.tiles.at(sum.tile);
+        const int terms = sum.axes.back().layout.registers();
+        if (how_.witness_terms == 0 || terms <= how_.witness_terms) return whole;
+        Tile largest = whole;
+        largest.name = sum.largest_chain = whole.name + "_largest";
+        sum.count = (terms + how_.witness_terms - 1) / how_.witness_terms;
+        return program_.tiles[largest.name] = largest;
     }
 
     void add_to_tries(const Op &op) {

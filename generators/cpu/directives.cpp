@@ -51,6 +51,13 @@ std::function<Expr(Expr)> polynomial_exp2(int degree) {
     };
 }
 
+Expr with_short_nan(const Expr &x) {
+    const Type words = Int(32, x.type().lanes());
+    const Expr bits = reinterpret(words, x);
+    return reinterpret(x.type(),
+                       select((bits & 0x7fffffff) > kInfinityBits, bits >> 22 << 22 | 1 << 22, bits));
+}
+
 Expr by_reciprocals(const Expr &e) {
     class Mutator : public Internal::IRMutator {
         using IRMutator::visit;

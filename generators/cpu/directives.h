@@ -11,6 +11,9 @@ using namespace algorithm;
 // at degree 4 and 1e-7 at degree 5.
 std::function<Expr(Expr)> polynomial_exp2(int degree);
 
+// The same f32, but a NaN keeps only its top bits, so that rounding it to bf16 leaves a NaN.
+Expr with_short_nan(const Expr &x);
+
 // The same value, if whatever `e` divides by a run-time integer is not negative. No target here divides
 // vectors of integers, but a double's reciprocal is exact enough.
 Expr by_reciprocals(const Expr &e);

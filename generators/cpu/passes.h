@@ -29,6 +29,9 @@ Stmt branch_on_whole_vectors(const Stmt &body);
 // with ties going away from zero.
 Stmt use_words_for_pairs(const Stmt &body);
 
+// Halide rounds to bf16 by an addition, which carries out of a NaN whose low bits are set.
+Stmt keep_nan_in_rounding(const Stmt &body);
+
 // LLVM builds each vector of a transposed square apart from the others. This shares the shuffles among them:
 // 16 by 16 words take 64 rather than 169.
 Stmt transpose_in_stages(const Stmt &body);

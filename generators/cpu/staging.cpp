@@ -1,7 +1,6 @@
 #include "generators/cpu/staging.h"
 
 #include "generators/algorithm/fp8.h"
-#include "halation/halation.h"
 
 namespace halation::cpu {
 using namespace Halide;
@@ -95,8 +94,9 @@ void Staging::stage_scales(Operands &operands) const {
     const auto scale = [&](const std::string &name, const ImageParam &scales) {
         Func f(name);
         const Expr per_token = scales.dim(0).stride() != 0 || scales.dim(2).stride() != 0;
-        f(j, b) =
-            guarded(per_token, scales(place.in_scales()), scales(0, in.kv_head, 0)) * fp8_shortfall(in.fp8);
+        const Expr given = guarded(per_token, scales(place.in_scales()), scales(0, in.kv_head, 0));
+        // Weights are rounded to bf16 in a short way, which a NaN with low bits set would not survive.
+        f(j, b) = with_short_nan(given) * fp8_shortfall(in.fp8);
         return f;
     };
     operands.key_scale = scale("key_scale", in.k_scale);
@@ -163,15 +163,7 @@ Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
     take_one_block(pipeline.softmax);
     shorten(pipeline.score, key_chunks * kChunk);
 
-    // Nothing else in the pipeline depends on Q's type, so the mask's type is made a run-time value too.
-    const ImageParam bits = tensor(UInt(16), 4, in.query_type_mask.name(), 0);
-    const Param<int> type("type");
-    for (const Func &step : pipeline.logits.steps)
-        redirect(step, Func(in.query_type_mask).name(), [&](const std::vector<Expr> &at) {
-            const Expr stored = guarded(in.mask_kind == int{internal::kQueryTypeMask}, bits(at));
-            return select(type == int{HALATION_BF16}, f32(reinterpret(BFloat(16), stored)),
-                          f32(reinterpret(Float(16), stored)));
-        });
+    if (Func slope = pipeline.logits.slope; slope.defined()) slope.compute_root().vectorize(i);
 
     // Windows move with the row, so the tile's first and last rows bound them.
     const Logits &logits = pipeline.logits;

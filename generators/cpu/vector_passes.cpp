@@ -77,6 +77,18 @@ class UseWordsForPairs : public IRMutator {
     }
 };
 
+class KeepNanInRounding : public IRMutator {
+    using IRMutator::visit;
+
+    Expr visit(const Cast *cast) override {
+        if (!cast->type.is_bfloat() || cast->value.type().element_of() != Float(32))
+            return IRMutator::visit(cast);
+        const std::string name = unique_name('t');
+        return Let::make(name, mutate(cast->value),
+                         Cast::make(cast->type, with_short_nan(Variable::make(cast->value.type(), name))));
+    }
+};
+
 // Gives names to values, so that each is computed once however many shuffles use it.
 class Lets {
 public:
@@ -184,6 +196,8 @@ private:
 Stmt branch_on_whole_vectors(const Stmt &body) { return BranchOnWholeVectors().mutate(body); }
 
 Stmt use_words_for_pairs(const Stmt &body) { return UseWordsForPairs().mutate(body); }
+
+Stmt keep_nan_in_rounding(const Stmt &body) { return KeepNanInRounding().mutate(body); }
 
 Stmt transpose_in_stages(const Stmt &body) { return TransposeInStages().mutate(body); }
 

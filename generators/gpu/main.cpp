@@ -16,10 +16,10 @@ std::string bind(const std::string &name) {
     static const std::set<std::string> kOfItem{
         "request",   "kv_head",   "first_row",     "first_token", "q_len",   "first_position", "kv_offset",
         "key_begin", "key_end",   "first_key",     "blocks",      "partial", "pieces",         "first_slot",
-        "slot_step", "state_row", "channel_block", "token",       "head"};
+        "slot_step", "state_row", "channel_block", "token",       "head",    "writes_lse"};
     static const std::map<std::string, std::string> kAliases{{"bool_mask", "mask"},
                                                              {"f32_mask", "mask"},
-                                                             {"query_type_mask", "mask"},
+                                                             {"half_mask", "mask"},
                                                              {"new_k_scale", "k_scale"},
                                                              {"new_v_scale", "v_scale"}};
     if (const auto alias = kAliases.find(name); alias != kAliases.end()) return "call." + alias->second;

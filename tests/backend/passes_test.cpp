@@ -150,6 +150,37 @@ TEST(Refusals, AVectorizedLoop) {
     expect_refusal(softmax, "weights", "is not serial");
 }
 
+// Rows of 128 numbers, each divided by its sum, with loops that may cover less than a row.
+struct Normalizing {
+    static constexpr int kColumns = 128;
+    int doubled = kColumns, summed = kColumns, stored = kColumns;
+
+    Program compiled() const {
+        using namespace Halide;
+        const Var x("x"), y("y");
+        const ImageParam a(Float(32), 2, "a");
+        const RDom doubling(0, doubled), summing(0, summed), storing(0, stored, 0, 2);
+        Func rows("rows"), sum("sum"), c("c");
+        rows(x, y) = a(x, y);
+        rows(doubling, y) = 2 * a(doubling, y);
+        sum(y) = 0.F;
+        sum(y) += rows(summing, y);
+        c(x, y) = undef<float>();
+        c(storing.x, storing.y) = rows(storing.x, storing.y) / sum(storing.y);
+        Directives tiles;
+        tiles.spread(rows.compute_root(), x, {32, 2});
+        sum.compute_root();
+        return compile(Pipeline(c), tiles, "sm_80");
+    }
+};
+
+TEST(Refusals, ALoopOverAPartOfATile) {
+    EXPECT_NO_THROW(Normalizing().compiled());
+    expect_refusal(Normalizing{32, 128, 128}, "rows", "writes 32 of the 128 elements");
+    expect_refusal(Normalizing{128, 64, 128}, "sum", "reads 64 of the 128 elements");
+    expect_refusal(Normalizing{128, 128, 64}, "c", "reads 64 of the 128 elements");
+}
+
 TEST(Refusals, LayoutsThatDisagree) {
     examples::Softmax softmax("sm_80");
     softmax.tiles.spread(softmax.weights, softmax.x, {32, 1, 1, 2});

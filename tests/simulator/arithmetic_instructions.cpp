@@ -1,3 +1,4 @@
+#include "tests/simulator/fault.h"
 #include "tests/simulator/half.h"
 #include "tests/simulator/machine.h"
 
@@ -25,9 +26,23 @@ float common::fast_exp2(float x) { return x < -126.F ? 0.F : std::exp2(x); }
 float common::fast_log2(float x) { return std::log2(flushed(x)); }
 float common::reciprocal(float x) { return flushed(1.F / flushed(x)); }
 
-uint32_t common::extend_bytes(uint32_t word, int first) {
+uint32_t common::extend_bytes(uint32_t word, int low, int high) {
     const auto extended = [&](int byte) { return uint32_t{uint16_t(int8_t(word >> (8 * byte)))}; };
-    return extended(first) | extended(first + 2) << 16;
+    return extended(low) | extended(high) << 16;
+}
+
+uint32_t common::equal_halves(uint32_t a, uint32_t b) {
+    if (((a | b) & 0xFF00FF00) != 0) fault("equal_halves was given a half of 256 or more");
+    return ((a ^ b) % 0x10000 == 0 ? 0xFFFF : 0) | ((a ^ b) / 0x10000 == 0 ? 0xFFFF0000 : 0);
+}
+
+uint32_t widen_e4m3(Element element, uint32_t word, int low, int high) {
+    const auto value = [&](int byte) {
+        const uint32_t code = word >> (8 * byte), magnitude = code & 0x7F;
+        const float finite = half_to_float(Element::f16, uint16_t((code & 0x80) << 8 | magnitude << 7)) * 256;
+        return magnitude == 0x7F ? NAN : finite;
+    };
+    return narrow_pair(element, value(low), value(high));
 }
 
 float widen(Element element, uint16_t bits) { return half_to_float(element, bits); }

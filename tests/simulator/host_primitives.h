@@ -103,6 +103,12 @@ template <class T>
 TILE_DEVICE uint32_t multiply_pairs(T type, uint32_t a, uint32_t b) {
     return simulated::multiply_halves(element_of(type), a, b);
 }
+#if defined(TILE_SIMULATED_sm_90a)
+template <class T>
+TILE_DEVICE uint32_t from_e4m3(T type, uint32_t word, int low, int high) {
+    return simulated::widen_e4m3(element_of(type), word, low, high);
+}
+#endif
 
 #define TILE_MATRIX(name, instruction, c_count, words)                           \
     template <class T>                                                           \

@@ -43,7 +43,8 @@ float fast_exp2(float x);
 float fast_log2(float x);
 float reciprocal(float x);
 inline uint32_t shift_by_multiplying(uint32_t x, uint32_t by) { return x << by; }
-uint32_t extend_bytes(uint32_t word, int first);
+uint32_t extend_bytes(uint32_t word, int low, int high);
+uint32_t equal_halves(uint32_t a, uint32_t b);
 
 }  // namespace common
 
@@ -60,6 +61,7 @@ void finish_copies(int pending_groups);
 float widen(Element element, uint16_t bits);
 uint32_t narrow_pair(Element element, float low, float high);
 uint32_t multiply_halves(Element element, uint32_t a, uint32_t b);
+uint32_t widen_e4m3(Element element, uint32_t word, int low, int high);
 
 // ---- NVIDIA ----
 

@@ -242,10 +242,15 @@ TILE_DEVICE uint32_t shift_by_multiplying(uint32_t x, uint32_t by) {
     asm("bmsk.clamp.b32 %0, %1, 1;" : "=r"(factor) : "r"(by));  // which hides that it is a power of two
     return x * factor;
 }
-// Bytes `first` and `first + 2` of a word, each sign-extended to 16 bits. `first` is 0 or 1.
-TILE_DEVICE uint32_t extend_bytes(uint32_t word, int first) {
-    asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(first == 0 ? 0xA280 : 0xB391));
+// Two bytes of a word, each sign-extended to 16 bits.
+TILE_DEVICE uint32_t extend_bytes(uint32_t word, int low, int high) {
+    asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(0x8080 | low * 0x11 | high * 0x1100));
     return word;
+}
+// All ones in each half where the two agree. Their halves must be below 256.
+TILE_DEVICE uint32_t equal_halves(uint32_t a, uint32_t b) {
+    asm("set.eq.u32.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
 }
 
 // ---- Tensor cores ----

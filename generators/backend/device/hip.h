@@ -210,9 +210,14 @@ TILE_DEVICE uint32_t multiply_pairs(f16, uint32_t a, uint32_t b) {
     using Pair = Native<_Float16, 2>;
     return __builtin_bit_cast(uint32_t, __builtin_bit_cast(Pair, a) * __builtin_bit_cast(Pair, b));
 }
-TILE_DEVICE uint32_t extend_bytes(uint32_t word, int first) {
-    return __builtin_bit_cast(uint32_t,
-                              __builtin_bit_cast(Native<int16_t, 2>, first == 0 ? word << 8 : word) >> 8);
+TILE_DEVICE uint32_t extend_bytes(uint32_t word, int low, int high) {
+    const uint32_t on_top =
+        low == 0 && high == 2 ? word << 8 : __builtin_amdgcn_perm(0, word, high << 24 | low << 8);
+    return __builtin_bit_cast(uint32_t, __builtin_bit_cast(Native<int16_t, 2>, on_top) >> 8);
+}
+TILE_DEVICE uint32_t equal_halves(uint32_t a, uint32_t b) {
+    using Pair = Native<int16_t, 2>;
+    return __builtin_bit_cast(uint32_t, (__builtin_bit_cast(Pair, a ^ b) - Pair{1, 1}) >> 15);
 }
 
 // ---- Matrix cores: c += a b, with operands in packed pairs and in the hardware's order ----

@@ -55,6 +55,24 @@ TILE_DEVICE void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0
 }
 TILE_DEVICE void prefetch_map(const void *map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
+// ---- Conversions ----
+
+// Two bytes of a word, in e4m3fn, as a pair of 16-bit floats. The first argument only names the type.
+TILE_DEVICE uint32_t from_e4m3(f16, uint32_t word, int low, int high) {
+    const bool in_one_half = low % 2 == 0 && high == low + 1;
+    const auto bytes = uint16_t(in_one_half ? word >> 8 * low : __byte_perm(word, 0, high << 4 | low));
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(word) : "h"(bytes));
+    return word;
+}
+// The way to bf16 is through f16 and f32. Calls for the same word share its two conversions to f16.
+TILE_DEVICE uint32_t from_e4m3(bf16, uint32_t word, int low, int high) {
+    const auto widened = [&](int byte) {
+        const uint32_t pair = from_e4m3(f16{}, word, byte / 2 * 2, byte / 2 * 2 + 1);
+        return __float_as_uint(to_float(f16{uint16_t(pair >> byte % 2 * 16)}));
+    };
+    return __byte_perm(widened(low), widened(high), 0x7632);
+}
+
 // ---- Warpgroups ----
 
 template <int Registers>

@@ -94,13 +94,8 @@ template <class T>
 TILE_DEVICE T half_of(uint32_t pair, int which) {
     return bit_cast<T>(uint16_t(pair >> (16 * which)));
 }
-// Brings neighbours to where extend_bytes takes a pair from.
-TILE_DEVICE uint32_t swap_middle_bytes(uint32_t word) {
-#if defined(__CUDACC__)
-    return __byte_perm(word, 0, 0x3120);
-#else
-    return (word & 0xFF0000FF) | (word >> 8 & 0xFF00) | (word << 8 & 0xFF0000);
-#endif
+TILE_DEVICE uint32_t blend(uint32_t mask, uint32_t where_set, uint32_t elsewhere) {
+    return (where_set & mask) | (elsewhere & ~mask);
 }
 template <class T>
 TILE_DEVICE T round_to(float x) {
