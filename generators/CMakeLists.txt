@@ -3,7 +3,7 @@
 file(GLOB algorithm CONFIGURE_DEPENDS algorithm/*.cpp)
 add_library(halation_generators OBJECT ${algorithm} command_line.cpp generators.cpp kernel_generator.cpp
   parameters.cpp)
-target_include_directories(halation_generators PUBLIC "${PROJECT_SOURCE_DIR}")
+target_include_directories(halation_generators PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/runtime/include")
 target_link_libraries(halation_generators PUBLIC halation_halide)
 target_precompile_headers(halation_generators PRIVATE <Halide.h>)
 # Generators spend their time inside libHalide; optimizing them would only slow the build.

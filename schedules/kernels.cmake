@@ -104,6 +104,9 @@ _halation_gpu_tile(general8_fp8 sm_90a 128 cuda_mma "general;${every_fp8}" rows=
   hold_queries=1)
 _halation_gpu_tile(general_fp8 "${cuda}" 512 cuda_mma "general;${every_fp8}" keys=32 column_warps=2 stages=2
   resident=2)
+_halation_gpu_tile(general "${cuda}" 512+64 cuda_mma "general;softcap;biases" keys=32 column_warps=4 stages=1 resident=2)
+_halation_gpu_tile(general_fp8 "${cuda}" 512+64 cuda_mma "general;${every_fp8}" keys=32 column_warps=4 stages=1
+  resident=2)
 
 _halation_gpu_tile(prefill sm_80 "64;128" cuda_mma also_contiguous rows=128 keys=64 row_warps=4 resident=2)
 _halation_gpu_tile(prefill sm_80 "192/128;256" cuda_mma also_contiguous rows=64 keys=32 row_warps=4 resident=2)

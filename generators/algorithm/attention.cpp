@@ -33,8 +33,8 @@ Attention::Attention(const AttentionInputs &in, const Operands &operands, const 
 
 Normalized finish_attention(const State &state, const AttentionInputs &in, const Spec &spec,
                             const Tiling &tiling) {
-    const Expr present = in.has_sinks != 0;
-    const Sink sink{present, guarded(present, max(in.sinks(in.head(i)) * kLog2E, kHidden))};
+    const Expr present = in.has_sinks != 0, given = in.sinks.of(in.head(i));
+    const Sink sink{present, guarded(present, select(holds_nan(given), given, max(given * kLog2E, kHidden)))};
     return {state, logit_gain(in, spec), sink, in.lse_unit, tiling};
 }
 

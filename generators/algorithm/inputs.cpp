@@ -1,5 +1,7 @@
 #include "generators/algorithm/inputs.h"
 
+#include "halation/halation.h"
+
 namespace halation::algorithm {
 using Halide::Float;
 
@@ -14,6 +16,24 @@ ImageParam tensor(Type type, int rank, const std::string &name, int dense, bool 
     ImageParam image(type, rank, name);
     describe_tensor(image, dense, aligned);
     return image;
+}
+
+Expr widen_half(const Expr &bits, const Expr &type) {
+    using Halide::reinterpret;
+    // As a choice between words, this is too small for a back end to branch on.
+    return reinterpret<float>(select(type == int{HALATION_BF16}, Halide::cast<uint32_t>(bits) << 16,
+                                     reinterpret<uint32_t>(f32(reinterpret(Float(16), bits)))));
+}
+
+PerHead::PerHead(const std::string &name) : halves(tensor(Halide::UInt(16), 2, name)), type(name + "_type") {}
+
+Expr PerHead::of(const Expr &head) const {
+    const auto half = [&](int which) {
+        return guarded(type != int{HALATION_DTYPE_NONE}, halves(which, head));
+    };
+    const Expr low = half(0), high = Halide::cast<uint32_t>(half(1));
+    return select(type == int{HALATION_F32}, Halide::reinterpret<float>(high << 16 | low),
+                  widen_half(low, type));
 }
 
 CacheInputs::CacheInputs(const Spec &spec)
@@ -31,11 +51,9 @@ AttentionInputs::AttentionInputs(const Spec &spec, const Tiling &tiling)
       q(tensor(spec.type, 4, "q", 0, !spec.general)),
       q_rope(tensor(spec.type, 4, "q_rope", 0, !spec.general)),
       page_table(tensor(Halide::Int(32), 2, "page_table", 0)),
-      sinks(tensor(Float(32), 1, "sinks", 0)),
-      alibi_slopes(tensor(Float(32), 1, "alibi_slopes", 0)),
-      bool_mask(tensor(Halide::UInt(8), 4, "bool_mask", 0)),
-      f32_mask(tensor(Float(32), 4, "f32_mask", 0)),
-      query_type_mask(tensor(spec.type, 4, "query_type_mask", 0)),
+      bool_mask(tensor(Halide::UInt(8), 4, "bool_mask")),
+      f32_mask(tensor(Float(32), 4, "f32_mask")),
+      half_mask(tensor(Halide::UInt(16), 4, "half_mask")),
       key_block(tiling.key_block) {
     group.set_min_value(1);
     if (spec.variant)

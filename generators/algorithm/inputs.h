@@ -23,6 +23,20 @@ struct Channels {
 struct Fp8Format {
     Param<int> fraction_bits{"fp8_fraction_bits"}, bias{"fp8_bias"};
     Param<float> largest{"fp8_largest"};
+    // A byte is not finite if its bits under the mask are the code.
+    Param<int> nan_mask{"fp8_nan_mask"}, nan_code{"fp8_nan_code"};
+};
+
+// A bf16 or an f16, by its halation_dtype, from its bits.
+Expr widen_half(const Expr &bits, const Expr &type);
+
+// A number for each query head, of any float type. See PerHead in runtime/call.h.
+struct PerHead {
+    ImageParam halves;
+    Param<int> type;
+
+    explicit PerHead(const std::string &name);
+    Expr of(const Expr &head) const;  // 0 if the tensor is absent
 };
 
 struct CacheInputs {
@@ -41,11 +55,12 @@ struct ItemInputs {
 };
 
 struct AttentionInputs : CacheInputs, ItemInputs {
-    ImageParam q, q_rope, page_table, sinks, alibi_slopes;
-    ImageParam bool_mask, f32_mask, query_type_mask;  // one tensor, `mask`, read as mask_kind says
+    ImageParam q, q_rope, page_table;
+    PerHead sinks{"sinks"}, alibi_slopes{"alibi_slopes"};
+    ImageParam bool_mask, f32_mask, half_mask;  // one tensor, `mask`, read as mask_type says
     std::vector<ImageParam> variant_tensors;
-    Param<int> group{"group"}, paged{"paged"}, has_lse{"has_lse"}, has_sinks{"has_sinks"},
-        has_alibi{"has_alibi"}, mask_kind{"mask_kind"}, window_left{"window_left"},
+    Param<int> group{"group"}, paged{"paged"}, entry_words{"entry_words"}, has_lse{"has_lse"},
+        has_sinks{"has_sinks"}, has_alibi{"has_alibi"}, mask_type{"mask_type"}, window_left{"window_left"},
         window_right{"window_right"};
     Param<float> scale{"scale"}, softcap{"softcap"}, lse_unit{"lse_unit"};
     int key_block;

@@ -1,5 +1,7 @@
 #include "generators/algorithm/logits.h"
 
+#include "halation/halation.h"
+
 namespace halation::algorithm {
 using namespace Halide;
 
@@ -7,22 +9,19 @@ Expr scales_first(const AttentionInputs &in, const Spec &spec) {
     Expr needed = Internal::make_bool(spec.variant && spec.variant->logit);
     // The gain must be positive and of ordinary size, or hidden keys would regain their weight.
     if (spec.softcap) needed = needed || in.softcap > 0 || in.scale < 1e-20F || in.scale > 1e20F;
-    if (spec.biases) needed = needed || in.has_alibi != 0 || in.mask_kind != 0;
+    if (spec.biases) needed = needed || in.has_alibi != 0 || in.mask_type != 0;
     return needed;
 }
 
 namespace {
 
-// Hardware tanh has 11 bits, which a cap of 50 would turn into 2% of a weight.
-Expr tanh_from_exp2(const Expr &x, const Tiling &tiling) {
-    const Expr square = x * x, falling = tiling.exp2(abs(x) * (-2 * kLog2E));
-    const Expr near_zero = x + x * square * (-1.F / 3 + square * (2.F / 15 - square * (17.F / 315)));
-    const Expr far = (1 - falling) / (1 + falling);
-    return select(abs(x) < 0.25F, near_zero, x < 0, -far, far);
-}
-
+// cap * tanh(s / cap). Hardware tanh has 11 bits, which a cap of 50 would turn into 2% of a weight.
 Expr capped(const Expr &s, const Expr &cap, const Tiling &tiling) {
-    Expr careful = cap * tanh_from_exp2(s / cap, tiling);
+    const Expr x = s / cap, square = x * x, falling = tiling.exp2(abs(x) * (-2 * kLog2E));
+    // It starts from s, since a huge cap leaves nothing of x.
+    const Expr near_zero = s + s * square * (-1.F / 3 + square * (2.F / 15 - square * (17.F / 315)));
+    const Expr far = cap * ((1 - falling) / (1 + falling));
+    Expr careful = select(abs(x) < 0.25F, near_zero, x < 0, -far, far);
     if (tiling.largest_short_cap == 0) return careful;
     return guarded(cap <= tiling.largest_short_cap, cap - 2 * cap / (1 + tiling.exp2(s * (2 * kLog2E / cap))),
                    careful);
@@ -30,8 +29,11 @@ Expr capped(const Expr &s, const Expr &cap, const Tiling &tiling) {
 
 Expr mask_bias(const AttentionInputs &in) {
     const std::vector<Expr> at{in.held_key(), in.token(i), in.head(i), in.request};
-    return guarded(in.mask_kind == 1, select(in.bool_mask(at) != 0, 0.F, kHidden),
-                   guarded(in.mask_kind == 2, in.f32_mask(at), f32(in.query_type_mask(at))));
+    const Expr half =
+        guarded(in.mask_type == int{HALATION_BF16} || in.mask_type == int{HALATION_F16}, in.half_mask(at));
+    return guarded(
+        in.mask_type == int{HALATION_BOOL}, select(in.bool_mask(at) != 0, 0.F, kHidden),
+        guarded(in.mask_type == int{HALATION_F32}, in.f32_mask(at), widen_half(half, in.mask_type)));
 }
 
 // A condition `key >= x` of the row alone narrows its window, which is tested once for a block and not for
@@ -78,11 +80,12 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     if (spec.softcap) option("capped", in.softcap > 0, capped(s, in.softcap, tiling));
     if (spec.biases) {
         const Expr distance = f32(max(in.position(i) - in.key(), in.key() - in.position(i)));
-        option("sloped", in.has_alibi != 0, s - in.alibi_slopes(in.head(i)) * distance);
+        slope(i) = guarded(in.has_alibi != 0, in.alibi_slopes.of(in.head(i)));
+        option("sloped", in.has_alibi != 0, s - slope(i) * distance);
         const Expr bias = mask_bias(in);
-        option("masked", in.mask_kind != 0, select(bias <= -1e30F, kHidden, s + bias));
+        option("masked", in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias));
     }
-    if (variant.logit) step("varied", select(s <= kHidden, kHidden, f32(variant.logit(s, site))));
+    if (variant.logit) step("varied", select(is_hidden(s), kHidden, f32(variant.logit(s, site))));
     Expr first = in.position(i) - in.window_left;
     if (variant.visible)
         if (const Expr rest = absorb_first_key(variant.visible(site), site.key, first);

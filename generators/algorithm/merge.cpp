@@ -31,27 +31,32 @@ Terms MergeSplits::terms(const AttentionInputs &in, const Spec &spec, const Tili
 MergeStates::MergeStates(Type type, const Tiling &tiling, int channels)
     : outs(tensor(type, 4, "outs", 0)),
       lses(tensor(Float(32), 3, "lses")),
+      other_out(tensor(type, 3, "other_out", 0)),
+      other_lse(tensor(Float(32), 2, "other_lse")),
       softmax(terms(tiling, channels), State::empty(), tiling),
       normalized(softmax.end, 1 / lse_unit, {}, lse_unit, tiling) {
     const Expr channel = channel_block * channels + d;
-    outputs = {
-        {"out",
-         {channel, head, token},
-         cast(type, normalized.result),
-         channel < value_dim,
-         channels,
-         1,
-         0,
-         false},
-        {"lse", {head, token}, normalized.lse_bits, has_lse != 0 && channel_block == 0, 0, 1, -1, false}};
+    outputs = {{"out",
+                {channel, head, token},
+                cast(type, normalized.result),
+                channel < value_dim,
+                channels,
+                1,
+                0,
+                false},
+               {"lse", {head, token}, normalized.lse_bits, writes_lse != 0, 0, 1, -1, false}};
 }
 
 Terms MergeStates::terms(const Tiling &tiling, int channels) {
     const Expr state = b * tiling.key_block + j, channel = channel_block * channels + d;
-    logit(j, i, b) = guarded(state < states, max(lses(head, token, state), kHidden), kHidden);
-    // An empty state may hold anything, NaN too, so it is not even read.
-    value(d, j, i, b) =
-        guarded(logit(j, i, b) > kHidden && channel < value_dim, f32(outs(channel, head, token, state)));
+    const Expr lse = guarded(state < stacked, lses(head, token, state), other_lse(head, token));
+    const Expr out =
+        guarded(state < stacked, outs(channel, head, token, state), other_out(channel, head, token));
+    // Libraries mark an empty state with either infinity.
+    logit(j, i, b) =
+        guarded(state < states, select(magnitude_bits(lse) == kInfinityBits, kHidden, lse), kHidden);
+    // It may hold anything, NaN too, so it is not even read.
+    value(d, j, i, b) = guarded(!is_hidden(logit(j, i, b)) && channel < value_dim, f32(out));
     return {logit, 1 / lse_unit, blocks_of(states, tiling.key_block), value(d, j, i, b), Expr(), Expr()};
 }
 

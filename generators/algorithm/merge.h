@@ -26,9 +26,9 @@ private:
 
 // The public operation, for `channels` channels of one (token, head). Its tiles have one row.
 struct MergeStates {
-    ImageParam outs, lses;
-    Param<int> states{"states"}, token{"token"}, head{"head"}, channel_block{"channel_block"},
-        value_dim{"value_dim"}, has_lse{"has_lse"};
+    ImageParam outs, lses, other_out, other_lse;  // states from `stacked` on are the other one
+    Param<int> states{"states"}, stacked{"stacked"}, token{"token"}, head{"head"},
+        channel_block{"channel_block"}, value_dim{"value_dim"}, writes_lse{"writes_lse"};
     Param<float> lse_unit{"lse_unit"};
     Func logit{"state_lse"};  // (j, i, b)
     Func value{"state_out"};  // (d, j, i, b)

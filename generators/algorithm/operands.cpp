@@ -20,8 +20,8 @@ Place place_of_key(const AttentionInputs &in, Addressing addressing) {
     // Ragged keys are all in one page.
     Place contiguous{min(in.request, in.pages - 1), in.kv_offset + key, in.kv_head};
     // The clamp keeps a bad table entry inside the cache.
-    Place paged{clamp(in.page_table(in.kv_offset + key / in.page_size, in.request), 0, in.pages - 1),
-                key % in.page_size, in.kv_head};
+    const Expr entry = in.page_table((in.kv_offset + key / in.page_size) * in.entry_words, in.request);
+    Place paged{clamp(entry, 0, in.pages - 1), key % in.page_size, in.kv_head};
     if (addressing == Addressing::contiguous) return contiguous;
     if (addressing == Addressing::paged) return paged;
     return {guarded(in.paged != 0, paged.page, contiguous.page),
@@ -41,7 +41,7 @@ Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling
         operand.stored(d, j, b) = guarded(present, element);
         const Expr stored = operand.stored(d, j, b);
         operand.converted(d, j, b) =
-            spec.fp8 ? decode_fp8(stored, in.fp8, tiling.operand) : cast(tiling.operand, stored);
+            spec.fp8 ? decode_fp8(stored, in.fp8, tiling) : cast(tiling.operand, stored);
         return operand;
     };
 

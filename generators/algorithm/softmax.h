@@ -44,7 +44,7 @@ struct Sink {
 struct Normalized {
     Func log_total{"log_total"}, factor{"factor"};  // (i); the logarithm is in base 2
     Expr result;                                    // of (d, i), in f32
-    Expr lse_bits;  // of (i): the f32's bits, since Halide would not keep an infinity
+    Expr lse_bits;  // of (i): the f32's bits, since Halide would keep neither -inf nor NaN
 
     Normalized(const State &state, const Expr &gain, const Sink &sink, const Expr &lse_unit,
                const Tiling &tiling);

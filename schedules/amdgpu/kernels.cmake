@@ -51,3 +51,7 @@ _halation_mfma(general 512 "general;${every}" keys=16 column_warps=4 key_warps=1
 _halation_mfma(general_fp8 512 "general;${every_fp8}" keys=16 column_warps=4 key_warps=1)
 _halation_wmma(general 512 "general;${every}" keys=16 column_warps=8 key_warps=1 resident=2)
 _halation_wmma(general_fp8 512 "general;${every_fp8}" keys=16 column_warps=8 key_warps=1 resident=2)
+_halation_mfma(general 512+64 "general;softcap;biases" keys=16 column_warps=4 key_warps=1)
+_halation_mfma(general_fp8 512+64 "general;${every_fp8}" keys=16 column_warps=4 key_warps=1)
+_halation_wmma(general 512+64 "general;softcap;biases" keys=16 column_warps=8 key_warps=1 resident=2)
+_halation_wmma(general_fp8 512+64 "general;${every_fp8}" keys=16 column_warps=8 key_warps=1 resident=2)

@@ -12,6 +12,9 @@ void choose(ScheduleContext &context) {
     const int rows = given.integer("rows", 128);
     gpu::choose_tiling(context, rows, given.integer("keys", 128),
                        rows / 16 * given.integer("column_groups", 1), 1);
+    // A speculated step that fails must move the peak, or the steps after it would fail too.
+    if (context.spec.type == Halide::Float(16) && !context.spec.fp8)
+        context.tiling.peak_slack = std::min(context.tiling.peak_slack, 1.F);
 }
 
 // Groups that split a block's keys would each read all the queries from shared memory, which then limits

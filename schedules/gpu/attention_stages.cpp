@@ -13,10 +13,12 @@ using Halide::MemoryType;
 void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int resident) {
     Parameters &parameters = context.parameters;
     if (rows < 1 || keys < 1 || warps < 1) throw tile::ScheduleError("rows, keys and warps must be positive");
-    // With 8, weights reach 256, which f16 holds, and the running sums are hardly ever rescaled.
+    // With 8, the running sums are hardly ever rescaled.
     context.tiling = {rows, keys, context.spec.type, tile::exp2,
                       static_cast<float>(parameters.integer("slack", 8))};
     context.tiling.largest_short_cap = 128;  // then a logit is off by less than 1e-4
+    if (context.target == "sm_90a" && parameters.integer("e4m3", 1) != 0)
+        context.tiling.from_e4m3 = tile::from_e4m3;
     context.tiles.warps = warps;
     context.tiles.resident_blocks = parameters.integer("resident", resident);
 
@@ -75,11 +77,15 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
 }
 
 void speculate_on_peak(AttentionPipeline &p, ScheduleContext &context) {
-    // No weight then exceeds what the operand holds. A step that is done again has none above 2^slack, so
-    // either limit leaves room for a thread's whole row of those.
-    const float largest_sum = context.tiling.operand.is_bfloat() ? 1 << 24 : 1 << 15;
-    context.tiles.speculate(p.softmax.peak, p.softmax.block_sum, largest_sum,
-                            context.parameters.integer("spare_registers", 0) != 0);
+    tile::Speculation how{tile::plain_name(p.softmax.block_sum.name()), 1 << 24,
+                          context.parameters.integer("spare_registers", 0) != 0};
+    if (!context.tiling.operand.is_bfloat()) {
+        // The largest f16 is only 16 times the peak's weight, which a thread's whole row would often pass.
+        how.limit = 65504;
+        how.witness_terms = 8;
+        how.seeds_in_full = context.parameters.integer("full", 1) != 0;
+    }
+    context.tiles.speculate(p.softmax.peak, how);
 }
 
 void hold_queries(AttentionPipeline &p) {

@@ -13,7 +13,7 @@ namespace {
 struct Format {
     const char *name;
     int32_t type;
-    int fraction_bits, bias;
+    int fraction_bits, bias, nan_mask, nan_code;
 };
 
 class Fp8 : public testing::TestWithParam<Format> {
@@ -21,6 +21,8 @@ protected:
     Fp8() {
         format.fraction_bits.set(GetParam().fraction_bits);
         format.bias.set(GetParam().bias);
+        format.nan_mask.set(GetParam().nan_mask);
+        format.nan_code.set(GetParam().nan_code);
         format.largest.set(static_cast<float>(reference::largest_finite(GetParam().type)));
     }
 
@@ -39,14 +41,15 @@ protected:
     Fp8Format format;
 };
 
-TEST_P(Fp8, DecodesEveryFiniteByteExactlyToEachType) {
+TEST_P(Fp8, DecodesEachFiniteByteExactlyAndTheOthersAsNan) {
     for (const Type &type : {Halide::Float(32), Halide::Float(16), Halide::BFloat(16)}) {
         Func decoded;
         decoded(d) = f32(decode_fp8(Halide::cast<uint8_t>(d), format, type));
         const Halide::Buffer<float> values = decoded.vectorize(d, 8).realize({256});
         for (int code = 0; code < 256; code++) {
-            if (!std::isfinite(value_of(code))) continue;
-            ASSERT_EQ(values(code), value_of(code)) << "byte " << code << " as " << type;
+            const bool right =
+                std::isfinite(value_of(code)) ? values(code) == value_of(code) : std::isnan(values(code));
+            ASSERT_TRUE(right) << "byte " << code << " as " << type << " is " << values(code);
         }
     }
 }
@@ -78,9 +81,9 @@ TEST_P(Fp8, EncodesNanAsNan) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Formats, Fp8,
-                         testing::Values(Format{"e4m3fn", HALATION_F8_E4M3FN, 3, 7},
-                                         Format{"e4m3fnuz", HALATION_F8_E4M3FNUZ, 3, 8},
-                                         Format{"e5m2", HALATION_F8_E5M2, 2, 15}),
+                         testing::Values(Format{"e4m3fn", HALATION_F8_E4M3FN, 3, 7, 0x7f, 0x7f},
+                                         Format{"e4m3fnuz", HALATION_F8_E4M3FNUZ, 3, 8, 0xff, 0x80},
+                                         Format{"e5m2", HALATION_F8_E5M2, 2, 15, 0x7c, 0x7c}),
                          [](const auto &each) { return each.param.name; });
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "tests/reference/accuracy.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "runtime/error.h"
@@ -35,6 +36,7 @@ void Accuracy::add(const RowIndex &index, const Row &expected, const void *out, 
     std::vector<double> got(expected.out.size());
     load_row(out, type_, static_cast<int64_t>(got.size()), got.data());
     for (size_t d = 0; d < got.size(); d++) {
+        if (std::isnan(got[d]) && std::isnan(expected.out[d])) continue;
         const double error = std::abs(got[d] - expected.out[d]), magnitude = expected.magnitude[d];
         const bool close = error <= bounds.element * magnitude + (magnitude > 0 ? bounds.floor : 0);
         if (!close) note(index, wrong_ == 0 ? text("channel ", d) : "", got[d], expected.out[d]);
@@ -44,9 +46,10 @@ void Accuracy::add(const RowIndex &index, const Row &expected, const void *out, 
     }
     if (lse == nullptr) return;
     const double got_lse = load(lse, HALATION_F32);
-    const bool close = std::isinf(expected.lse) ? got_lse == expected.lse
-                                                : std::abs(got_lse - expected.lse) <=
-                                                      1e-3 + 1e-5 * std::abs(expected.lse) + softcap_ / 1024;
+    const double slack = 1e-3 + 1e-5 * std::abs(expected.lse) + std::min(softcap_, 1e4) / 1024;
+    const bool close = std::isnan(expected.lse)   ? std::isnan(got_lse)
+                       : std::isinf(expected.lse) ? got_lse == expected.lse
+                                                  : std::abs(got_lse - expected.lse) <= slack;
     if (!close) note(index, "the lse", got_lse, expected.lse);
     values_++;
 }

@@ -249,14 +249,23 @@ std::vector<Row> Attention::rows(const std::vector<RowIndex> &indices) const {
 
 Row merge_row(const halation_merge_args &args, int64_t token, int64_t head) {
     const double unit = lse_unit(args.lse_base);
-    std::vector<double> weights(args.outs.shape[0]), value(args.outs.shape[3]);
-    for (int64_t state = 0; state < args.outs.shape[0]; state++)
-        weights[state] = unit * load(address(args.lses, {state, token, head}), HALATION_F32);
-    Row row = empty_row(args.outs.shape[3]);
+    std::vector<double> weights, value(last_extent(args.outs));
+    std::vector<const unsigned char *> outs;
+    const auto add = [&](const unsigned char *out, const unsigned char *lse) {
+        const double logit = unit * load(lse, HALATION_F32);
+        weights.push_back(std::isinf(logit) ? kHidden : logit);
+        outs.push_back(out);
+    };
+    if (args.outs.rank == 3) add(address(args.outs, {token, head}), address(args.lses, {token, head}));
+    for (int64_t state = 0; args.outs.rank == 4 && state < args.outs.shape[0]; state++)
+        add(address(args.outs, {state, token, head}), address(args.lses, {state, token, head}));
+    if (is_present(args.other_out))
+        add(address(args.other_out, {token, head}), address(args.other_lse, {token, head}));
+    Row row = empty_row(last_extent(args.outs));
     row.lse = softmax(weights, kHidden);
-    for (int64_t state = 0; state < args.outs.shape[0]; state++) {
+    for (size_t state = 0; state < outs.size(); state++) {
         if (weights[state] == 0) continue;
-        load_row(address(args.outs, {state, token, head}), args.outs.dtype, args.outs.shape[3], value.data());
+        load_row(outs[state], args.outs.dtype, last_extent(args.outs), value.data());
         accumulate(row, weights[state], value);
     }
     row.lse /= unit;

@@ -47,6 +47,7 @@ inline int64_t page_size(const halation_tensor &keys, int32_t layout) {
 inline unsigned char *scale_address(const halation_tensor &scales, int32_t layout, const Slot &slot) {
     if (scales.rank == 0) return address(scales, {});
     if (scales.rank == 1) return address(scales, {slot.head});
+    if (scales.rank == 2) return address(scales, {0, slot.head});
     return layout == HALATION_KV_NHD ? address(scales, {slot.page, slot.offset, slot.head})
                                      : address(scales, {slot.page, slot.head, slot.offset});
 }
