@@ -5,6 +5,12 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp validation/*.cpp cpu/*.cpp gpu/*.cpp)
 add_library(halation_objects OBJECT ${sources})
 target_link_libraries(halation_objects PRIVATE halation_runtime_headers)
 set_source_files_properties(api.cpp PROPERTIES COMPILE_DEFINITIONS HALATION_VERSION="${PROJECT_VERSION}")
+# The driver that a card needs follows from the toolkit that compiled its kernels.
+set(toolkit 12000)
+if(HALATION_TARGETS MATCHES "sm_")
+  _halation_cuda_toolkit(toolkit)
+endif()
+set_source_files_properties(gpu/cuda_driver.cpp PROPERTIES COMPILE_DEFINITIONS HALATION_CUDA_TOOLKIT=${toolkit})
 set_target_properties(halation_objects PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 add_library(halation STATIC $<TARGET_OBJECTS:halation_objects>)

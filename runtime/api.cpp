@@ -53,9 +53,7 @@ void on_device(const halation_context *given, const Body &body) {
     body(find_device(context->device_type, context->device_index), *context);
 }
 
-bool has_work(const AttentionCall &call) {
-    return call.lengths.total_tokens > 0 && call.lengths.max_q_len > 0;
-}
+bool has_work(const AttentionCall &call) { return call.lengths.total_tokens > 0; }
 
 halation_status attend(Operation operation, const halation_attention_args *args,
                        const halation_context *where) {

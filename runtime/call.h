@@ -47,7 +47,17 @@ struct Divisor {
 
 enum class Operation : int32_t { flash_attention, paged_attention, mla_decode, merge_states, append_kv };
 
-enum MaskKind : int32_t { kNoMask = 0, kBoolMask = 1, kF32Mask = 2, kQueryTypeMask = 3 };
+// An I32 or I64 vector in device memory, or none. Kernels read only the low word of an I64.
+struct Indices {
+    const int32_t *data;
+    int32_t words;  // in each entry
+
+    HALATION_PORTABLE explicit operator bool() const { return data != nullptr; }
+    HALATION_PORTABLE int32_t operator[](int32_t index) const { return data[uint32_t(index * words)]; }
+};
+
+// A float for each query head, in 16-bit halves: (half, head). A 16-bit type broadcasts its one half.
+using PerHead = View<2>;
 
 // Every kind of K and V is a cache of pages. Dense: page r is request r. Ragged: there is one page.
 //   K: (d % key_run, slot, d / key_run, head, page)
@@ -67,13 +77,14 @@ struct Cache {
     // The FP8 format: e4m3fn is (3, 7, 448), e4m3fnuz (3, 8, 240) and e5m2 (2, 15, 57344).
     int32_t fp8_fraction_bits, fp8_bias;
     float fp8_largest;
+    int32_t fp8_nan_mask, fp8_nan_code;  // a byte is not finite if its bits under the mask are the code
 };
 
-// Where lengths come from. The pointers are device memory, and each may be null.
+// Where lengths come from.
 struct Lengths {
-    const int32_t *q_indptr, *q_positions, *kv_lens, *kv_indptr, *kv_last_page_len;
+    Indices q_indptr, q_positions, kv_lens, kv_indptr, kv_last_page_len;
     int32_t batch;
-    int32_t total_tokens;  // over the batch
+    int32_t total_tokens;  // over the batch, with any spare ones after the end of q_indptr
     // No request has more queries or keys than this, going by the shapes of all tensors, the mask's too.
     int32_t max_q_len, max_kv_len;
     int32_t kv_indptr_limit;  // the entries of kv_indices, or the tokens of ragged K and V
@@ -86,28 +97,34 @@ struct AttentionCall : Cache {
     // batch; without it every request has max_q_len tokens, which count from 0.
     View<4> q, q_rope, out;
     View<3> lse;         // (head, token, request), likewise
-    View<2> page_table;  // (entry, request); a CSR table broadcasts the request
+    View<2> page_table;  // I32 (word, request); a CSR table broadcasts the request
     View<4> mask;        // (key, token of the request, head, request)
-    View<1> sinks, alibi_slopes;
+    PerHead sinks, alibi_slopes;
     View<4> variant0, variant1;  // padded with broadcast outer dimensions
     Lengths lengths;
     Divisor group;  // query heads for each KV head
-    int32_t paged, has_lse, has_sinks, has_alibi, mask_kind;
-    int32_t window_left, window_right;  // 0 to kNoWindow; causal is window_right = 0
+    int32_t paged, has_lse, has_sinks, has_alibi;
+    int32_t entry_words;                               // of the page table: 2 if it is I64
+    int32_t mask_type, sinks_type, alibi_slopes_type;  // halation_dtypes
+    int32_t window_left, window_right;                 // 0 to kNoWindow; causal is window_right = 0
     float scale, softcap;
     float lse_unit;  // turns a base-2 logarithm into the caller's base: ln 2, or 1
     int32_t batch_invariant;
     int32_t variant_types[kMaxVariantTensors];  // halation_dtypes
     const char *variant;                        // host memory; null for plain attention
+
+    HALATION_PORTABLE int32_t table_entries() const { return page_table.extent[0] / entry_words; }
 };
 
 struct MergeCall {
     int32_t type;
-    View<4> outs;  // (d, head, token, state)
-    View<3> lses;  // (head, token, state)
-    View<3> out;   // (d, head, token)
-    View<2> lse;   // (head, token)
-    int32_t states, tokens, heads, value_dim, has_lse;
+    View<4> outs;             // (d, head, token, state)
+    View<3> lses;             // (head, token, state)
+    View<3> out, other_out;   // (d, head, token)
+    View<2> lse, other_lse;   // (head, token)
+    int32_t states, stacked;  // the first `stacked` states are in outs and lses, and any more is the other
+    int32_t tokens, heads, value_dim, has_lse;
+    int32_t lse_in_place;  // it may be a state's, which the merge of every channel must read first
     float lse_unit;
 };
 

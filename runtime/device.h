@@ -42,13 +42,16 @@ public:
     virtual void synchronize(void *stream) = 0;
 };
 
+constexpr int32_t kMostDevices = 64;  // of one type
+
 // Devices are made on first use and live as long as the process. Throws HALATION_NO_DEVICE.
 Device &find_device(int32_t type, int32_t index);
 
 // Gives a device, such as a simulated one, a device_type of its own, and returns that type.
 int32_t add_device(std::unique_ptr<Device> device);
 
-// Each kind of device defines its own pair. A count never throws; opening says why there is none.
+// Each kind of device defines its own pair. A count never throws, and leaves out the devices that this
+// build cannot use; opening one of those says why.
 std::unique_ptr<Device> open_cpu_device();
 int cuda_device_count() noexcept;
 std::unique_ptr<Device> open_cuda_device(int index);

@@ -14,6 +14,9 @@ namespace {
 // Taller tiles are charged one more: they waste more of a causal diagonal, and deal out less evenly.
 constexpr int64_t kMostEvenRows = 128;
 
+constexpr const char *kStaleKernels =
+    "; the program's own kernels were compiled with another release of Halation, so build them again";
+
 // What a call asks of a kernel.
 struct Demand {
     KernelKind kind;
@@ -175,7 +178,8 @@ const Kernel *best_for(const KernelSet &set, const Demand &demand) {
                      "variant_tensors differ in number or type from those that variant '", demand.variant,
                      "' declares");
         }
-        fail(HALATION_UNSUPPORTED, problem, "; to build one, use halation_add_kernels");
+        fail(HALATION_UNSUPPORTED, problem,
+             has_set_kernels_aside() ? kStaleKernels : "; to build one, use halation_add_kernels");
     }
     for (const OmittedKernel &omitted : omitted_kernels())
         if (std::count(set.targets.begin(), set.targets.end(), omitted.kernel.target) != 0 &&
@@ -198,7 +202,8 @@ const Kernel &choose(const KernelSet &set, const Demand &demand, const char *for
         return *kernel;
     }
     fail(HALATION_INVALID_ARGUMENT, "kernel is '", forced, "', but this ", set.targets.front(),
-         " device has none of that name; halation_kernel_name lists them");
+         " device has none of that name; halation_kernel_name lists them",
+         has_set_kernels_aside() ? kStaleKernels : "");
 }
 
 }  // namespace
@@ -256,7 +261,7 @@ uint32_t needed_abilities(const AttentionCall &call) {
         needs |= kUnaligned;
     // The bounds on the scale are those of scales_first in generators/algorithm/logits.cpp.
     if (call.softcap > 0 || call.scale < 1e-20F || call.scale > 1e20F) needs |= kSoftcap;
-    if (call.has_alibi != 0 || call.mask_kind != kNoMask) needs |= kLogitBiases;
+    if (call.has_alibi != 0 || call.mask_type != HALATION_DTYPE_NONE) needs |= kLogitBiases;
     return needs;
 }
 

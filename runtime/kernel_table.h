@@ -66,8 +66,16 @@ struct TunedKernel {
 };
 std::vector<TunedKernel> tuned_kernels();
 
+// Kernels are compiled against the runtime's own structs, such as AttentionCall. Raise this in a release
+// that changes one.
+constexpr int32_t kKernelInterface = 2;
+
 // Kernels that a program built for itself. Call it before main; they win over the built-in ones.
+// Those that were compiled for another interface are set aside.
+HALATION_API void register_kernels(KernelTable table, int32_t compiled_for);
+// What programs of release 0.1 call.
 HALATION_API void register_kernels(KernelTable table);
 KernelTable registered_kernels();
+bool has_set_kernels_aside();
 
 }  // namespace halation::internal

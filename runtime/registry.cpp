@@ -9,7 +9,6 @@
 namespace halation::internal {
 namespace {
 
-constexpr int32_t kMostDevices = 64;  // of one type
 // Far from the public types, which may grow.
 constexpr int32_t kFirstAddedType = 1000;
 
@@ -23,6 +22,7 @@ struct Registration {
     const Registration *earlier;
 };
 std::atomic<const Registration *> latest;
+std::atomic<bool> set_aside;
 
 std::unique_ptr<Device> open_device(int32_t type, int32_t index) {
     if (type == HALATION_DEVICE_CUDA) return open_cuda_device(index);
@@ -47,8 +47,8 @@ Device &find_device(int32_t type, int32_t index) {
         fail(HALATION_INVALID_ARGUMENT, "device_type is ", type,
              "; it must be HALATION_DEVICE_CPU, HALATION_DEVICE_CUDA or HALATION_DEVICE_HIP");
     if (index < 0 || index >= kMostDevices)
-        fail(HALATION_NO_DEVICE, "device_index is ", index, "; it must be 0 or more, and below both ",
-             kMostDevices, " and halation_device_count");
+        fail(HALATION_NO_DEVICE, "device_index is ", index, "; it must be 0 or more, and below ",
+             kMostDevices);
     std::atomic<Device *> &slot = opened[type][index];
     if (slot.load() == nullptr) {
         // Threads that race here each open one, and all but the first close theirs again.
@@ -64,7 +64,15 @@ int32_t add_device(std::unique_ptr<Device> device) {
     fail(HALATION_INTERNAL_ERROR, "more than ", kMostDevices, " devices were added");
 }
 
-void register_kernels(KernelTable table) {
+void register_kernels(KernelTable table) { register_kernels(table, 1); }
+
+bool has_set_kernels_aside() { return set_aside; }
+
+void register_kernels(KernelTable table, int32_t compiled_for) {
+    if (compiled_for != kKernelInterface) {
+        set_aside = true;
+        return;
+    }
     auto next = std::make_unique<Registration>(Registration{{}, latest.load()});
     do {
         next->kernels = next->earlier != nullptr ? next->earlier->kernels : std::vector<const Kernel *>();

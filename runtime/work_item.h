@@ -34,12 +34,18 @@ HALATION_PORTABLE Request read_request(const AttentionCall &call, int32_t index)
         int64_t keys = int64_t{end - request.kv_offset} * (call.paged ? call.page_size.value : 1);
         if (lengths.kv_last_page_len && keys > 0)
             keys -= call.page_size - clamped(lengths.kv_last_page_len[index], 1, call.page_size);
-        request.kv_len = int32_t(keys < lengths.max_kv_len ? keys : lengths.max_kv_len);
+        request.kv_len = int32_t(keys < request.kv_len ? keys : request.kv_len);
     }
     request.first_position = lengths.q_positions
                                  ? clamped(lengths.q_positions[index], -kMaxLength, kMaxLength - 1)
                                  : request.kv_len - request.q_len;
     return request;
+}
+
+// The tokens from this one on belong to no request. They pad a graph's batch, and their result is empty.
+HALATION_PORTABLE int32_t first_spare_token(const Lengths &lengths) {
+    return lengths.q_indptr ? clamped(lengths.q_indptr[lengths.batch], 0, lengths.total_tokens)
+                            : lengths.total_tokens;
 }
 
 // A tile of query rows against a run of key blocks: what one run of the algorithm computes.

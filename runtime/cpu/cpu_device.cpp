@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 #include <new>
 
 #include "runtime/cpu/instruction_sets.h"
@@ -72,6 +73,18 @@ void on_threads(const halation_context &context, int32_t threads, Work work) {
         run_with_helpers(threads, task, &work);
 }
 
+void clear_spare_rows(const AttentionCall &call) {
+    const int64_t bytes = element_bytes(call.type);
+    for (int64_t token = first_spare_token(call.lengths); token < call.lengths.total_tokens; token++)
+        for (int64_t head = 0; head < call.out.extent[1]; head++) {
+            const int64_t row = head * call.out.stride[1] + token * call.out.stride[2];
+            std::memset(static_cast<char *>(call.out.data) + row * bytes, 0, call.value_dim * bytes);
+            if (call.has_lse != 0)
+                static_cast<float *>(call.lse.data)[head * call.lse.stride[0] + token * call.lse.stride[1]] =
+                    -std::numeric_limits<float>::infinity();
+        }
+}
+
 bool has_kernels(const KernelSet &set, const std::string &target) {
     const std::vector<const Kernel *> all = set.all();
     return std::any_of(all.begin(), all.end(),
@@ -93,7 +106,7 @@ public:
 
     std::string name() const override { return processor_name(); }
     std::string architecture() const override { return kernels_.targets.front(); }
-    int processors() const override { return processors_; }
+    int processors() const override { return current_processors().usable; }
     bool is_host() const override { return true; }
     std::vector<const Kernel *> kernels() const override { return kernels_.all(); }
     void initialize() override {}
@@ -105,9 +118,10 @@ public:
 
     Explanation explain(const AttentionCall &call, const halation_context &context) override {
         // Without a q_indptr to read, the shapes bound the requests' tokens.
-        const int32_t *indptr = call.lengths.q_indptr, limit = call.lengths.max_q_len;
-        const bool readable = indptr != nullptr && indptr != unallocated();
-        int64_t least = indptr == unallocated() && call.lengths.batch > 1 ? 1 : limit,
+        const Indices indptr = call.lengths.q_indptr;
+        const int32_t limit = call.lengths.max_q_len;
+        const bool readable = indptr && indptr.data != unallocated();
+        int64_t least = indptr.data == unallocated() && call.lengths.batch > 1 ? 1 : limit,
                 most = readable ? 0 : limit;
         for (int32_t index = 0; readable && index < call.lengths.batch; index++) {
             const int64_t tokens = std::min<int64_t>(int64_t{indptr[index + 1]} - indptr[index], limit);
@@ -130,6 +144,7 @@ public:
         Plan &plan = scratch->plan;
         plan.make(call, kernels_, context.kernel, most_threads(context));
         scratch->prepare(call);
+        clear_spare_rows(call);
         std::atomic<size_t> next{0};
         on_threads(context, plan.threads, [&](int32_t index) {
             const TileConfiguration callers(uses_amx_);
@@ -143,11 +158,14 @@ public:
         const auto &code =
             *static_cast<const CpuMergeCode *>(choose_kernel(kernels_, call, context.kernel).code);
         const int64_t elements = int64_t{call.heads} * call.value_dim * (call.states + int64_t{1});
-        for_each_token(context, MergeFrame{call, 0, 0, 0}, elements, [&](MergeFrame &frame) {
+        const int32_t blocks = divide_up(call.value_dim, code.channels);
+        for_each_token(context, MergeFrame{call, 0, 0, 0, 0}, elements, [&](MergeFrame &frame) {
             for (frame.head = 0; frame.head < call.heads; frame.head++)
-                for (frame.channel_block = 0; frame.channel_block < divide_up(call.value_dim, code.channels);
-                     frame.channel_block++)
+                for (frame.channel_block = 0; frame.channel_block < blocks; frame.channel_block++) {
+                    // Last, since it may replace a state's.
+                    frame.writes_lse = frame.channel_block == blocks - 1 ? call.has_lse : 0;
                     code.merge(frame);
+                }
         });
     }
 
@@ -174,7 +192,7 @@ public:
 
 private:
     int32_t most_threads(const halation_context &context) const {
-        return std::min(context.threads > 0 ? context.threads : processors_, kMostThreads);
+        return std::min(context.threads > 0 ? context.threads : processors(), kMostThreads);
     }
 
     template <class Frame, class Work>
@@ -194,7 +212,6 @@ private:
 
     KernelSet kernels_;
     bool uses_amx_ = kernels_.targets.front() == "amx";
-    int processors_ = usable_processors();
 };
 
 }  // namespace

@@ -53,7 +53,7 @@ inline void default_scales(Cache &cache) {
 }
 
 struct MergeFrame : MergeCall {
-    int32_t token, head, channel_block;
+    int32_t token, head, channel_block, writes_lse;
 };
 
 struct AppendFrame : AppendCall {

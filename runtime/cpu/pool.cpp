@@ -2,7 +2,6 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +9,8 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+
+#include "runtime/cpu/processors.h"
 
 namespace halation::internal {
 namespace {
@@ -28,6 +29,15 @@ struct alignas(128) Helper {
     void *closure = nullptr;
     int32_t index = 0;
     Helper *next = nullptr;  // of the same call
+    pthread_t thread{};
+    size_t mask_digest = 0;  // of the affinity that it was last given
+
+    // A new thread inherits its starter's affinity, which may be one core, and the process's may change.
+    void keep_to(const Processors &allowed) {
+        if (mask_digest != allowed.digest)
+            pthread_setaffinity_np(thread, sizeof allowed.mask, allowed.mask.data());
+        mask_digest = allowed.digest;
+    }
 
     bool change(uint32_t from, uint32_t to) { return state.compare_exchange_strong(from, to); }
 
@@ -61,10 +71,6 @@ std::array<Helper, kMostThreads - 1> helpers;  // NOLINT(cppcoreguidelines-avoid
 
 void *serve(void *own) {
     Helper &helper = *static_cast<Helper *>(own);
-    // The thread that started this one may be pinned to a single core.
-    std::array<cpu_set_t, 8> allowed{};
-    if (sched_getaffinity(getpid(), sizeof allowed, allowed.data()) == 0)
-        sched_setaffinity(0, sizeof allowed, allowed.data());
     pthread_setname_np(pthread_self(), "halation");
     for (;;) {
         helper.await(kOffered);
@@ -92,11 +98,11 @@ bool start(Helper &helper) {
     sigfillset(&all);
     for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread{};
-    const bool started = survives_fork && pthread_create(&thread, nullptr, serve, &helper) == 0;
+    helper.mask_digest = 0;
+    const bool started = survives_fork && pthread_create(&helper.thread, nullptr, serve, &helper) == 0;
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (started)
-        pthread_detach(thread);
+        pthread_detach(helper.thread);
     else
         helper.state = kAbsent;
     return started;
@@ -104,7 +110,9 @@ bool start(Helper &helper) {
 
 }  // namespace
 
-void run_with_helpers(int32_t count, halation_task task, void *closure) noexcept {
+void run_with_helpers(int32_t count, halation_task task, void *closure) {
+    if (count <= 1) return task(closure, 0);
+    const Processors &allowed = current_processors();
     Helper *claimed = nullptr;
     int32_t index = 1;
     // Calls that run at once share the threads that the widest of them started.
@@ -112,6 +120,7 @@ void run_with_helpers(int32_t count, halation_task task, void *closure) noexcept
         Helper &helper = helpers[n];
         if (n >= count - 1 && helper.state == kAbsent) break;
         if (!helper.change(kIdle, kClaimed) && !(helper.change(kAbsent, kClaimed) && start(helper))) continue;
+        helper.keep_to(allowed);
         helper.task = task;
         helper.closure = closure;
         helper.index = index++;

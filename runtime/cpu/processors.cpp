@@ -1,12 +1,13 @@
 #include "runtime/cpu/processors.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <fstream>
+#include <string_view>
+
+#include "runtime/cpu/openmp_places.h"
 
 namespace halation::internal {
 namespace {
@@ -24,6 +25,10 @@ std::optional<int> quota_in(const std::string &folder, bool unified) {
     }
     if (quota <= 0 || period <= 0) return std::nullopt;
     return static_cast<int>(std::min((quota - 1) / period + 1, kMostProcessors));
+}
+
+std::string_view bytes_of(const ProcessorMask &mask) {
+    return {reinterpret_cast<const char *>(mask.data()), sizeof mask};
 }
 
 }  // namespace
@@ -46,12 +51,28 @@ std::optional<int> cgroup_quota(const std::string &root) {
     return tightest;
 }
 
-int usable_processors() {
-    std::array<cpu_set_t, 8> allowed{};
-    const int count = sched_getaffinity(getpid(), sizeof allowed, allowed.data()) == 0
-                          ? CPU_COUNT_S(sizeof allowed, allowed.data())
-                          : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-    return std::max(1, std::min(count, cgroup_quota().value_or(count)));
+const Processors &current_processors() {
+    thread_local Processors known;
+    thread_local ProcessorMask known_affinity;
+    thread_local pid_t known_process = 0;
+    const pid_t process = getpid();
+    ProcessorMask affinity{};
+    if (sched_getaffinity(process, sizeof affinity, affinity.data()) != 0)
+        for (int64_t n = 0; n < sysconf(_SC_NPROCESSORS_ONLN); n++)
+            CPU_SET_S(n, sizeof affinity, affinity.data());
+    if (process == known_process && bytes_of(affinity) == bytes_of(known_affinity)) return known;
+
+    const std::vector<ProcessorMask> places = openmp_places();
+    known.mask = affinity;
+    if (!places.empty() && bytes_of(places.front()) == bytes_of(affinity))
+        for (const ProcessorMask &place : places)
+            CPU_OR_S(sizeof place, known.mask.data(), known.mask.data(), place.data());
+    known.digest = std::hash<std::string_view>()(bytes_of(known.mask));
+    const int count = CPU_COUNT_S(sizeof known.mask, known.mask.data());
+    known.usable = std::max(1, std::min(count, cgroup_quota().value_or(count)));
+    known_process = process;
+    known_affinity = affinity;
+    return known;
 }
 
 }  // namespace halation::internal

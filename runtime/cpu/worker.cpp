@@ -7,6 +7,19 @@ namespace {
 
 constexpr int32_t kJoinFanIn = 4;
 
+// Each block that is added to a sum may round away 6e-8 of it, all in one direction if an early key
+// dominates. So a sum starts afresh after as many blocks as the result's type has accuracy for.
+int32_t segment_keys(const AttentionCall &call, const Kernel &kernel) {
+    return (call.type == HALATION_F32 ? 64 : 2048) * kernel.key_block;
+}
+
+// The most states that wait to be joined: all but one child at each level of the tree, and the newest.
+int32_t most_waiting(int32_t segments) {
+    int32_t count = 1;
+    for (int32_t span = 1; span < segments; span *= kJoinFanIn) count += kJoinFanIn - 1;
+    return segments > 1 ? std::min(count, segments) : 0;
+}
+
 }  // namespace
 
 Worker::Worker(const AttentionCall &call, std::byte *scratch, Partials partials)
@@ -33,6 +46,9 @@ size_t Worker::lay_out(const RequestPlan &plan) {
     carver.take(states_.total, rows + kFinishRows);
     if (!reads_in_place(*plan.kernel))
         carver.take(untransposed_, int64_t{plan.kernel->rows} * std::max(key_channels_, value_channels_));
+    const int32_t waiting = most_waiting(divide_up(plan.request.kv_len, segment_keys(call_, *plan.kernel)));
+    carver.take(waiting_.states, waiting * rows * state_floats(call_));
+    carver.take(waiting_.segments, waiting);
     return carver.used();
 }
 
@@ -56,10 +72,7 @@ void Worker::run(const Task &task) {
         whole_tile(call_, plan_->request, plan_->index, 0, first_row_, rows_, kernel.key_block);
     static_cast<WorkItem &>(frame_) = item;
 
-    const int64_t state_rows = plan_->state_rows();
-    std::fill_n(states_.mix, state_rows * value_channels_, 0.F);
-    std::fill_n(states_.peak, state_rows + kFinishRows, kEmptyPeak);
-    std::fill_n(states_.total, state_rows + kFinishRows, 0.F);
+    clear_states();
     const auto boundary = [&](int32_t piece) {
         return static_cast<int32_t>(plan_->start_of(piece) * item.blocks);
     };
@@ -67,12 +80,55 @@ void Worker::run(const Task &task) {
     if (blocks > 0) {
         for (int32_t head = 0; head < heads_; head++) load_queries(head);
         feed_.start(frame_, item.first_key + first_block * kernel.key_block, blocks, first_head_, heads_);
-        while (feed_.enter_next_block())
-            for (int32_t head = 0; head < heads_; head++) fold_tiles(head, feed_.stage(head));
-        if (!reads_in_place(kernel)) untranspose();
+        fold_blocks(blocks);
     }
     if (plan_->pieces > 1 && !climb_joins(task)) return;
     for (int32_t head = 0; head < heads_; head++) finish(head);
+}
+
+void Worker::clear_states() {
+    const int64_t rows = plan_->state_rows();
+    std::fill_n(states_.mix, rows * value_channels_, 0.F);
+    std::fill_n(states_.peak, rows + kFinishRows, kEmptyPeak);
+    std::fill_n(states_.total, rows + kFinishRows, 0.F);
+}
+
+void Worker::save_states(float *slot) const {
+    const int64_t rows = plan_->state_rows();
+    float *peaks = std::copy_n(states_.mix, rows * value_channels_, slot);
+    std::copy_n(states_.total, rows, std::copy_n(states_.peak, rows, peaks));
+}
+
+void Worker::fold_blocks(int32_t blocks) {
+    const Kernel &kernel = *plan_->kernel;
+    const int32_t keys = segment_keys(call_, kernel);
+    waiting_.count = 0;
+    while (feed_.enter_next_block()) {
+        for (int32_t head = 0; head < heads_; head++) fold_tiles(head, feed_.stage(head));
+        const bool is_last = --blocks == 0;
+        if (!is_last && (frame_.first_key + kernel.key_block) % keys != 0) continue;
+        if (!reads_in_place(kernel)) untranspose();
+        end_segment(frame_.first_key / keys, is_last);
+    }
+}
+
+// Segments are joined in a tree that counts from the request's first key, so that a row's sums have one order
+// whichever block its task starts at. After the last, the states hold the root.
+void Worker::end_segment(int32_t segment, bool is_last) {
+    const int64_t slot_floats = int64_t{plan_->state_rows()} * state_floats(call_);
+    int32_t &count = waiting_.count;
+    for (int32_t span = kJoinFanIn; count > 0 && (is_last || (segment + 1) % span == 0); span *= kJoinFanIn) {
+        int32_t first = count;
+        while (first > 0 && waiting_.segments[first - 1] / span == segment / span) first--;
+        if (first == count) continue;
+        save_states(waiting_.states + count * slot_floats);
+        join(waiting_.states + first * slot_floats, 1, count - first + 1);
+        count = first;
+    }
+    if (is_last) return;
+    save_states(waiting_.states + count * slot_floats);
+    waiting_.segments[count++] = segment;
+    clear_states();
 }
 
 void Worker::load_queries(int32_t head) {
@@ -138,7 +194,7 @@ void Worker::untranspose() {
 // Pieces are joined in a tree of fixed shape, each node by the last of its children to arrive. So the sums
 // have one order, and little of the joining waits for the last piece. True if this thread joined the root.
 bool Worker::climb_joins(const Task &task) {
-    const int64_t rows = plan_->state_rows(), slot_floats = rows * state_floats(call_);
+    const int64_t slot_floats = int64_t{plan_->state_rows()} * state_floats(call_);
     const int64_t first_slot = (int64_t{task.band} * plan_->runs + task.run) * plan_->pieces;
     float *slots = partials_.floats + plan_->first_partial + first_slot * slot_floats;
     std::atomic<int32_t> *counters = partials_.counters + plan_->first_counter + first_slot;
@@ -147,8 +203,7 @@ bool Worker::climb_joins(const Task &task) {
         const int32_t first = own - own % (step * kJoinFanIn);
         const int32_t children = std::min(kJoinFanIn, divide_up(plan_->pieces - first, step));
         if (children == 1) continue;
-        float *peaks = std::copy_n(states_.mix, rows * value_channels_, slots + own * slot_floats);
-        std::copy_n(states_.total, rows, std::copy_n(states_.peak, rows, peaks));
+        save_states(slots + own * slot_floats);
         if (++counters[first + step] < children) return false;
         join(slots + first * slot_floats, step, children);
         own = first;

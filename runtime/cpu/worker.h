@@ -28,7 +28,18 @@ private:
         float *mix, *peak, *total;
     };
 
+    // The states of earlier runs of the task's keys, oldest first, and the last segment in each.
+    struct Waiting {
+        float *states;
+        int32_t *segments;
+        int32_t count;
+    };
+
     size_t lay_out(const RequestPlan &plan);
+    void clear_states();
+    void save_states(float *slot) const;
+    void fold_blocks(int32_t blocks);
+    void end_segment(int32_t segment, bool is_last);
     void load_queries(int32_t head);
     void fold_tiles(int32_t head, BlockFeed::Lines next);
     void untranspose();
@@ -47,6 +58,7 @@ private:
     const CpuAttentionCode *code_ = nullptr;
     std::byte *queries_ = nullptr;
     States states_{};
+    Waiting waiting_{};
     float *untransposed_ = nullptr;
     int32_t first_head_ = 0, heads_ = 0, first_row_ = 0, rows_ = 0;
 };

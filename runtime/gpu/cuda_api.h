@@ -33,6 +33,7 @@ struct LaunchConfig {
 #define HALATION_CUDA_FUNCTIONS(X)                                                                \
     X(error_name, cuGetErrorName, Result(Result, const char **))                                  \
     X(error_string, cuGetErrorString, Result(Result, const char **))                              \
+    X(driver_version, cuDriverGetVersion, Result(int *))                                          \
     X(device, cuDeviceGet, Result(int *, int))                                                    \
     X(device_name, cuDeviceGetName, Result(char *, int, int))                                     \
     X(device_attribute, cuDeviceGetAttribute, Result(int *, int, int))                            \

@@ -10,15 +10,59 @@ namespace {
 
 using namespace cuda;
 
+// Of the nvcc that compiled the kernels, as drivers number them: 12080 is 12.8.
+constexpr int kToolkit = HALATION_CUDA_TOOLKIT;
+// Compiled code loads on any driver of the toolkit's major version.
+constexpr int kLeastDriver = kToolkit / 1000 * 1000;
+
+std::string cuda_release(int version) { return text("CUDA ", version / 1000, ".", version % 1000 / 10); }
+
+std::string driver_for(int version) {
+    const char *branch = version == 12000 ? " (R525)" : version == 13000 ? " (R580)" : "";
+    return text("a driver for ", cuda_release(version), branch, " or later");
+}
+
 class Cuda final : public VendorLibrary, public cuda::Functions {
 public:
-    Cuda() : VendorLibrary("CUDA", {"libcuda.so.1"}) {
+    Cuda() : VendorLibrary("CUDA", driver_for(kLeastDriver), {"libcuda.so.1"}) {
 #define HALATION_BIND_CUDA(name, cuda_symbol, hip_symbol, Type) bind(name, #cuda_symbol);
         HALATION_STARTING_FUNCTIONS(HALATION_BIND_CUDA)
         HALATION_WORKING_FUNCTIONS(HALATION_BIND_CUDA)
 #undef HALATION_BIND_CUDA
         HALATION_CUDA_FUNCTIONS(HALATION_BIND_FUNCTION)
         count_devices();
+    }
+
+    int attribute(int which, int index) const {
+        int handle = 0, value = 0;
+        check(device(&handle, index), "open device ", index);
+        check(device_attribute(&value, which, handle), "query device ", index);
+        return value;
+    }
+
+    std::vector<std::string> targets_of(int index) const {
+        const int major = attribute(kCapabilityMajor, index), minor = attribute(kCapabilityMinor, index);
+        if (major < 8)
+            fail(HALATION_UNSUPPORTED, "CUDA device ", index, " has compute capability ", major, ".", minor,
+                 "; Halation needs 8.0 or later");
+        std::vector<std::string> targets = {"sm_80"};
+        if (major == 9 && minor == 0) targets.insert(targets.begin(), "sm_90a");
+        return targets;
+    }
+
+    // Makes no context, which would take memory on a card that the program may never use.
+    void expect_usable(int index) const {
+        expect_present(index);
+        const std::string target = built_target(index, targets_of(index));
+        // A later card compiles sm_80's PTX, which its driver must then know in full.
+        const bool compiles = target == "sm_80" && attribute(kCapabilityMajor, index) > 8;
+        const int needed = compiles ? kToolkit : kLeastDriver;
+        int version = 0;
+        check(driver_version(&version), "read the driver's version");
+        if (version < needed)
+            fail(HALATION_NO_DEVICE, "the CUDA driver is too old: it is for ", cuda_release(version),
+                 ", and on device ", index, " this build needs ", driver_for(needed),
+                 "; update it, or build with an older CUDA toolkit");
     }
 
 private:
@@ -30,7 +74,9 @@ private:
             return text("error ", result);
         const bool too_new = result == kUnsupportedPtxVersion || result == kNoBinaryForGpu;
         return text(meaning, " (", name, ")",
-                    too_new ? "; update the driver, or build with an older CUDA toolkit" : "");
+                    too_new
+                        ? text("; update to ", driver_for(kToolkit), ", or build with an older CUDA toolkit")
+                        : "");
     }
 };
 
@@ -40,15 +86,8 @@ public:
         cuda_.check(cuda_.device(&device_, index), "open device ", index);
         std::array<char, 256> name{};
         cuda_.check(cuda_.device_name(name.data(), int(name.size()) - 1, device_), "name device ", index);
-        const int major = attribute(kCapabilityMajor);
-        const int minor = attribute(kCapabilityMinor);
-        if (major < 8)
-            fail(HALATION_UNSUPPORTED, "CUDA device ", index, " (", name.data(), ") has compute capability ",
-                 major, ".", minor, "; Halation needs 8.0 or later");
-        std::vector<std::string> targets = {"sm_80"};
-        if (major == 9 && minor == 0) targets.insert(targets.begin(), "sm_90a");
-        set_properties({name.data(), targets, attribute(kProcessorCount), attribute(kSharedBytesPerBlock),
-                        attribute(kL2Bytes)});
+        set_properties({name.data(), cuda_.targets_of(index), cuda_.attribute(kProcessorCount, index),
+                        cuda_.attribute(kSharedBytesPerBlock, index), cuda_.attribute(kL2Bytes, index)});
         cuda_.check(cuda_.retain_primary_context(&context_, device_), "start device ", index);
     }
 
@@ -64,12 +103,6 @@ public:
     }
 
 private:
-    int attribute(int which) const {
-        int value = 0;
-        cuda_.check(cuda_.device_attribute(&value, which, device_), "query device ", index());
-        return value;
-    }
-
     int enter() const override {
         Handle current = nullptr;
         cuda_.check(cuda_.current_context(&current), "read the current context");
@@ -124,12 +157,15 @@ private:
 
 }  // namespace
 
-int cuda_device_count() noexcept { return count_devices_of<Cuda>(); }
+int cuda_device_count() noexcept { return count_usable_devices<Cuda>(); }
 
 std::unique_ptr<GpuDriver> open_cuda_driver(int index) {
     return std::make_unique<CudaDriver>(open_library<Cuda>(), index);
 }
 
-std::unique_ptr<Device> open_cuda_device(int index) { return make_gpu_device(open_cuda_driver(index)); }
+std::unique_ptr<Device> open_cuda_device(int index) {
+    open_library<Cuda>().expect_usable(index);
+    return make_gpu_device(open_cuda_driver(index));
+}
 
 }  // namespace halation::internal

@@ -9,11 +9,23 @@ namespace {
 
 using namespace hip;
 
+template <size_t Size>
+std::string string_in(const char (&field)[Size]) {
+    return {field, strnlen(field, Size)};
+}
+
+// Our code objects accept either setting of the features after the colon.
+std::string target_of(const DeviceProperties &device) {
+    const std::string architecture = string_in(device.architecture);
+    return architecture.substr(0, architecture.find(':'));
+}
+
 class Hip final : public VendorLibrary, public hip::Functions {
 public:
     Hip()
-        : VendorLibrary("HIP", {"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so",
-                                "libamdhip64.so.5", "libamdhip64.so"}) {
+        : VendorLibrary("HIP", "ROCm 6 or later",
+                        {"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so",
+                         "libamdhip64.so.5", "libamdhip64.so"}) {
 #define HALATION_BIND_HIP(name, cuda_symbol, hip_symbol, Type) bind(name, #hip_symbol);
         // Counting comes first, so that a machine with ROCm 5 and no card is not told to update.
         HALATION_HIP_ERROR_FUNCTIONS(HALATION_BIND_FUNCTION)
@@ -24,6 +36,17 @@ public:
 #undef HALATION_BIND_HIP
     }
 
+    DeviceProperties properties_of(int index) const {
+        DeviceProperties device{};
+        check(device_properties(&device, index), "query device ", index);
+        return device;
+    }
+
+    void expect_usable(int index) const {
+        expect_present(index);
+        built_target(index, {target_of(properties_of(index))});
+    }
+
 private:
     std::string describe(Result result) const override {
         const char *name = error_name(result);
@@ -31,20 +54,11 @@ private:
     }
 };
 
-template <size_t Size>
-std::string string_in(const char (&field)[Size]) {
-    return {field, strnlen(field, Size)};
-}
-
 class HipDriver final : public VendorDriver {
 public:
     HipDriver(const Hip &hip, int index) : VendorDriver(hip, index), hip_(hip) {
-        DeviceProperties device{};
-        hip_.check(hip_.device_properties(&device, index), "query device ", index);
-        // Our code objects accept either setting of the features after the colon.
-        std::string target = string_in(device.architecture);
-        target = target.substr(0, target.find(':'));
-        const std::string name = string_in(device.name);
+        const DeviceProperties device = hip_.properties_of(index);
+        const std::string target = target_of(device), name = string_in(device.name);
         set_properties({name.empty() ? "AMD " + target : name,
                         {target},
                         device.processors,
@@ -88,12 +102,15 @@ private:
 
 }  // namespace
 
-int hip_device_count() noexcept { return count_devices_of<Hip>(); }
+int hip_device_count() noexcept { return count_usable_devices<Hip>(); }
 
 std::unique_ptr<GpuDriver> open_hip_driver(int index) {
     return std::make_unique<HipDriver>(open_library<Hip>(), index);
 }
 
-std::unique_ptr<Device> open_hip_device(int index) { return make_gpu_device(open_hip_driver(index)); }
+std::unique_ptr<Device> open_hip_device(int index) {
+    open_library<Hip>().expect_usable(index);
+    return make_gpu_device(open_hip_driver(index));
+}
 
 }  // namespace halation::internal

@@ -12,6 +12,11 @@ struct WorkspaceView {
     int32_t stride[Rank];
 };
 
+// An odd number and its inverse modulo 2^64. See device/counter.h.
+struct Scramble {
+    uint64_t factor, inverse;
+};
+
 struct AttentionLaunch : AttentionCall {
     // It serves the requests whose query rows, for one KV head, are in (fewest_rows, most_rows].
     int32_t fewest_rows, most_rows;
@@ -28,6 +33,7 @@ struct AttentionLaunch : AttentionCall {
 
     // The workspace. Counters are kCounterStride words apart: first the tickets', then each block's.
     uint64_t *counters;
+    Scramble scramble;
     WorkspaceView<3> partial_mix;  // two slots for each block
     WorkspaceView<2> partial_peak, partial_total;
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 #include <numeric>
+#include <random>
 #include <unordered_map>
 
 #include "runtime/dispatch.h"
@@ -19,6 +20,15 @@ constexpr double kSectionShare = 0.6;
 
 const GpuKernelCode &code_of(const Kernel &kernel) {
     return *static_cast<const GpuKernelCode *>(kernel.code);
+}
+
+Scramble random_scramble() {
+    std::random_device source;
+    const uint64_t factor = std::uniform_int_distribution<uint64_t>()(source) | 1;
+    // Each of Newton's steps doubles the low bits that are right.
+    uint64_t inverse = 1;
+    while (factor * inverse != 1) inverse *= 2 - factor * inverse;
+    return {factor, inverse};
 }
 
 // One launch of a call.
@@ -78,7 +88,7 @@ public:
             explanation.reason += text(
                 first ? "" : "; ", reason_for(kernels_, *step.kernel, call, step.most_rows, context.kernel));
         }
-        return explanation.kernel.empty() ? Explanation{"none", "the call has no queries"} : explanation;
+        return explanation;
     }
 
     void run(const AttentionCall &call, const halation_context &context) override {
@@ -91,6 +101,7 @@ public:
         AttentionLaunch launch{};
         static_cast<AttentionCall &>(launch) = call;
         default_scales(launch);
+        launch.scramble = scramble_;
         launch.heads = Divisor::of(call.kv_heads);
         const int64_t key_bytes = element_bytes(call.cache_type) *
                                   (call.key_dim + (call.rope_dim > 0 ? call.rope_dim : call.value_dim));
@@ -158,6 +169,7 @@ private:
 
     std::unique_ptr<GpuDriver> driver_;
     KernelSet kernels_;
+    Scramble scramble_ = random_scramble();
     std::mutex mutex_;
     std::unordered_map<const Kernel *, Lazy<LoadedKernel>> loaded_;
     Lazy<void *> unit_scale_;
@@ -191,13 +203,12 @@ private:
         const int32_t most_rows = lengths.max_q_len * call.group;
         const int32_t one_token = std::min(call.group.value, kMostNarrowRows);
         const bool any_long = most_rows > kMostNarrowRows;
-        const bool mixes = lengths.q_indptr != nullptr && lengths.batch > 1;
         if (call.batch_invariant != 0) {
-            // A request's kernel must not depend on its batch.
+            // A request's kernel must not depend on its batch, nor on how many tokens are spare.
             const int32_t longest = any_long ? kMaxLength : one_token;
-            return {mixes ? one_token : longest, longest};
+            return {lengths.q_indptr ? one_token : longest, longest};
         }
-        if (!mixes) return {most_rows, most_rows};
+        if (!lengths.q_indptr || lengths.batch <= 1) return {most_rows, most_rows};
         // The mean says what the short ones are like, unless long ones inflate it.
         const int32_t mean_rows = divide_up(lengths.total_tokens, lengths.batch) * call.group;
         const int32_t shortest = mean_rows > kMostNarrowRows ? one_token : mean_rows;
@@ -221,7 +232,6 @@ private:
                                      ? longest
                                      : &choose_kernel(kernels_, call, rows.shortest, context.kernel);
         Steps steps;
-        if (most_rows == 0 || lengths.batch == 0 || lengths.total_tokens == 0) return steps;
         const auto add = [&](const Kernel *kernel, int32_t fewest, int32_t most) {
             const LoadedKernel &loaded = load(*kernel);
             const int32_t resident = std::clamp(loaded.resident_blocks, 1, code_of(*kernel).resident_blocks);

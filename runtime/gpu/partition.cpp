@@ -36,7 +36,7 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
         std::min<int64_t>(divide_up(lengths.max_kv_len, kernel.key_block), window / kernel.key_block + 2);
 
     Partition plan;
-    plan.may_split = call.batch_invariant == 0 &&
+    plan.may_split = call.batch_invariant == 0 && most_tiles > 0 &&
                      most_blocks + costs.item > costs.least_share + costs.split &&
                      (kernel.rows <= kMostNarrowRows || fewest_tiles < kMostRoundsToSplit * capacity);
     if (plan.may_split) {
@@ -48,12 +48,13 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
         plan.slot_rows = std::min(kernel.rows, most_rows);
         plan.slot_channels = kernel.value_dim;
     } else {
-        plan.blocks = static_cast<int32_t>(std::min<int64_t>(capacity, most_tiles));
+        // Even with no tiles there are spare rows to clear.
+        plan.blocks = static_cast<int32_t>(std::clamp<int64_t>(most_tiles, 1, capacity));
     }
     const size_t slot_bytes = sizeof(float) * plan.slot_rows * (plan.slot_channels + 2);
     // With a block for every tile, no ticket is taken; but a bad q_indptr can make more tiles than the shapes
     // allow.
-    const bool uses_workspace = plan.may_split || most_tiles > plan.blocks || lengths.q_indptr != nullptr;
+    const bool uses_workspace = plan.may_split || most_tiles > plan.blocks || lengths.q_indptr;
     plan.workspace_bytes = uses_workspace ? counter_bytes(plan) + 2 * slot_bytes * plan.blocks : 0;
     return plan;
 }

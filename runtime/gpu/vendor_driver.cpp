@@ -27,9 +27,7 @@ VendorDriver::RelaxedCapture::RelaxedCapture(const VendorLibrary &library) : lib
 VendorDriver::RelaxedCapture::~RelaxedCapture() { library_.exchange_capture_mode(&mode_); }
 
 VendorDriver::VendorDriver(const VendorLibrary &library, int index) : library_(library), index_(index) {
-    if (index < 0 || index >= library.devices())
-        fail(HALATION_NO_DEVICE, "no ", library.name(), " device ", index, ": this machine has ",
-             library.devices());
+    library.expect_present(index);
 }
 
 vendor::Handle VendorDriver::module_of(const Kernel &kernel) {

@@ -2,6 +2,7 @@
 #pragma once
 #include <initializer_list>
 #include <string>
+#include <vector>
 
 #include "runtime/error.h"
 #include "runtime/gpu/vendor_api.h"
@@ -15,6 +16,10 @@ public:
 
     const char *name() const { return name_; }
     int devices() const { return devices_; }
+    // These two throw HALATION_NO_DEVICE. `targets` are those that the device runs, best first; the second
+    // returns the best of them that this build has kernels of.
+    void expect_present(int index) const;
+    std::string built_target(int index, const std::vector<std::string> &targets) const;
     // A GPU driver's threads and mappings do not follow a fork(), so a child must stay out of it.
     void check_not_forked() const;
 
@@ -27,8 +32,8 @@ public:
 
 protected:
     // Opens the first of the files that loads. It is never closed: drivers do not survive that.
-    // This and the next two throw HALATION_NO_DEVICE.
-    VendorLibrary(const char *name, std::initializer_list<const char *> files);
+    // This and the next two throw HALATION_NO_DEVICE. `least_release` is what to tell a user to update to.
+    VendorLibrary(const char *name, std::string least_release, std::initializer_list<const char *> files);
     ~VendorLibrary() = default;
     template <class Function>
     void bind(Function *&function, const char *symbol) const {
@@ -41,6 +46,7 @@ private:
     void *address_of(const char *symbol) const;
 
     const char *name_;
+    std::string least_release_;
     const char *file_ = nullptr;
     void *handle_ = nullptr;
     int devices_ = 0;
@@ -55,13 +61,22 @@ const Library &open_library() {
     return library;
 }
 
+// The devices that the library's expect_usable does not refuse.
 template <class Library>
-int count_devices_of() noexcept {
-    try {
-        return open_library<Library>().devices();
-    } catch (const std::exception &) {
-        return 0;
-    }
+int count_usable_devices() noexcept {
+    const auto succeeds = [](const auto &step) {
+        try {
+            step();
+            return true;
+        } catch (const std::exception &) {
+            return false;
+        }
+    };
+    int present = 0, usable = 0;
+    succeeds([&] { present = open_library<Library>().devices(); });
+    for (int index = 0; index < present; index++)
+        if (succeeds([&] { open_library<Library>().expect_usable(index); })) usable++;
+    return usable;
 }
 
 }  // namespace halation::internal

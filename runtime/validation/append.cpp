@@ -34,9 +34,13 @@ void read_latents(AppendCall &call, const Tensors &tensors) {
     call.new_v = kpe.view<3>({1, kBroadcast, 0});
 }
 
-void read_slots(AppendCall &call, const Argument &slots) {
-    slots.expect(only(HALATION_I32) | only(HALATION_I64), {call.tokens}, "[T]");
-    call.slot_words = slots.type() == HALATION_I64 ? 2 : 1;
+void read_slots(AppendCall &call, const Argument &slots, const Argument &tokens) {
+    slots.expect(kIndexTypes, 1, 1, "[T]");
+    if (slots[0] > tokens[0])
+        refuse("slots has shape ", slots.shape(), "; it must be [T], with at most the ", tokens[0],
+               " rows of ", tokens.name());
+    call.tokens = slots[0];
+    call.slot_words = slots.words_per_entry();
     call.slots = {slots.data(), {1, call.slot_words}, {call.slot_words, call.tokens}};
 }
 
@@ -85,10 +89,9 @@ AppendCall read_append(const halation_append_args &args) {
     if (const int64_t slots = int64_t{call.pages} * call.page_size; slots > int64_t{1} << 31)
         refuse(used.k_cache.name(), " has ", slots, " slots; an append takes a cache of at most 2^31");
     call.type = used.k.type();
-    call.tokens = used.k[0];
     call.new_v_dim = call.new_v.extent[0];
+    read_slots(call, argument("slots", args.slots), used.k);
     expect_rows(used.k.name(), call.tokens, call.kv_heads);
-    read_slots(call, argument("slots", args.slots));
     read_append_scales(call, args, used.k_cache);
     return call;
 }

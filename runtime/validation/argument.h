@@ -27,6 +27,7 @@ std::ostream &operator<<(std::ostream &stream, Types types);
 
 constexpr Types only(int32_t type) { return {1U << type}; }
 constexpr Types kQueryTypes = only(HALATION_BF16) | only(HALATION_F16) | only(HALATION_F32);
+constexpr Types kIndexTypes = only(HALATION_I32) | only(HALATION_I64);
 constexpr Types kFp8Types = only(HALATION_F8_E4M3FN) | only(HALATION_F8_E4M3FNUZ) | only(HALATION_F8_E5M2);
 
 int64_t element_bytes(int32_t type);
@@ -61,6 +62,7 @@ public:
     int32_t rank() const { return tensor_.rank; }
     Shape shape() const { return {tensor_.shape, static_cast<size_t>(tensor_.rank)}; }
     int32_t operator[](int axis) const { return static_cast<int32_t>(tensor_.shape[axis]); }
+    int64_t stride(int axis) const { return tensor_.strides[axis]; }
     bool empty() const;
     void *data() const;
 
@@ -98,6 +100,10 @@ public:
         }
         return view;
     }
+
+    // Of an I32 or I64 tensor.
+    int32_t words_per_entry() const { return type() == HALATION_I64 ? 2 : 1; }
+    Indices indices() const { return {static_cast<const int32_t *>(data()), words_per_entry()}; }
 
 private:
     void expect_shape(Shape wanted, const char *form) const;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "runtime/validation/cache.h"
 #include "runtime/validation/validation.h"
@@ -7,7 +8,9 @@
 namespace halation::internal {
 namespace {
 
-constexpr Types kIndexType = only(HALATION_I32), kF32Type = only(HALATION_F32);
+constexpr Types kF32Type = only(HALATION_F32);
+// No smaller cap changes a result, and this one has a reciprocal.
+constexpr float kLeastSoftcap = 1e-20F;
 
 int32_t read_window(const char *name, int32_t width) {
     if (width < -1) refuse(name, " is ", width, "; it must be 0 or more, or -1 for no window");
@@ -79,11 +82,11 @@ private:
         }
     }
 
-    // A tensor with one entry for each request, or null if it is optional and absent.
-    const int32_t *per_request(const Argument &tensor, bool required) const {
-        if (!required && !tensor.present()) return nullptr;
-        tensor.expect(kIndexType, {call_.lengths.batch}, "[B]");
-        return static_cast<const int32_t *>(tensor.data());
+    // A tensor with one entry for each request.
+    Indices per_request(const Argument &tensor, bool required) const {
+        if (!required && !tensor.present()) return {};
+        tensor.expect(kIndexTypes, {call_.lengths.batch}, "[B]");
+        return tensor.indices();
     }
 
     void read_queries() {
@@ -108,13 +111,10 @@ private:
         expect_rows(q.name(), int64_t{lengths.max_q_len} * lengths.batch, query_heads());
         lengths.total_tokens = lengths.max_q_len * lengths.batch;
         if (q_indptr.present()) {
-            q_indptr.expect(kIndexType, 1, 1, "[B + 1]");
+            q_indptr.expect(kIndexTypes, 1, 1, "[B + 1]");
             q_indptr.expect_extent(0, 1, kMaxLength, "length, B + 1,");
-            lengths.q_indptr = static_cast<const int32_t *>(q_indptr.data());
+            lengths.q_indptr = q_indptr.indices();
             lengths.batch = q_indptr[0] - 1;
-            if (lengths.batch == 0 && lengths.total_tokens > 0)
-                refuse("q_indptr has one entry, so there are no requests, but ", q.name(), " has ",
-                       lengths.total_tokens, " tokens");
         }
         if (int64_t{lengths.batch} * query_heads() > kMaxRows)
             refuse(q.name(), " has ", lengths.batch, " requests of ", query_heads(),
@@ -151,10 +151,10 @@ private:
 
     void read_kv_indptr(int32_t limit) {
         const Argument kv_indptr = argument("kv_indptr", args_.kv_indptr);
-        argument("kv_lens", args_.kv_lens).expect_absent("kv_indptr already gives the lengths");
-        kv_indptr.expect(kIndexType, {call_.lengths.batch + 1}, "[B + 1]");
-        call_.lengths.kv_indptr = static_cast<const int32_t *>(kv_indptr.data());
+        kv_indptr.expect(kIndexTypes, {call_.lengths.batch + 1}, "[B + 1]");
+        call_.lengths.kv_indptr = kv_indptr.indices();
         call_.lengths.kv_indptr_limit = limit;
+        call_.lengths.kv_lens = per_request(argument("kv_lens", args_.kv_lens), false);
     }
 
     void read_contiguous_keys() {
@@ -172,6 +172,15 @@ private:
         call_.lengths.max_kv_len = call_.k.extent[1];
     }
 
+    void read_entries(const Argument &table, int request_axis) {
+        const int last = table.rank() - 1;
+        const int32_t words = call_.entry_words = table.words_per_entry();
+        table.expect_extent(last, 0, std::numeric_limits<int32_t>::max() / words, "number of entries");
+        call_.page_table = table.view<2>({last, request_axis});
+        call_.page_table.extent[0] *= words;
+        call_.page_table.stride[1] *= words;
+    }
+
     void read_page_table() {
         const Argument table = argument("block_table", args_.block_table),
                        indices = argument("kv_indices", args_.kv_indices),
@@ -181,20 +190,22 @@ private:
         if (table.present()) {
             for (const Argument *other : {&indptr, &indices, &last_page})
                 other->expect_absent("so is block_table; a call takes one kind of page table");
-            table.expect(kIndexType, 2, 2, "[B, max_pages]");
+            table.expect(kIndexTypes, 2, 2, "[B, max_pages]");
             table.expect_shape({lengths.batch, table[1]}, "[B, max_pages]");
-            call_.page_table = table.view<2>({1, 0});
+            read_entries(table, 0);
             lengths.kv_lens = per_request(argument("kv_lens", args_.kv_lens), true);
         } else if (indptr.present() || indices.present()) {
-            indices.expect(kIndexType, 1, 1, "a list of page numbers");
-            call_.page_table = indices.view<2>({0, kBroadcast});
+            indices.expect(kIndexTypes, 1, 1, "a list of page numbers");
+            read_entries(indices, kBroadcast);
             read_kv_indptr(indices[0]);
+            if (argument("kv_lens", args_.kv_lens).present())
+                last_page.expect_absent("kv_lens already gives the lengths");
             lengths.kv_last_page_len = per_request(last_page, false);
         } else {
             refuse("the page table is missing; give block_table and kv_lens, or kv_indptr and kv_indices");
         }
         call_.paged = 1;
-        const int64_t reach = call_.pages == 0 ? 0 : int64_t{call_.page_table.extent[0]} * call_.page_size;
+        const int64_t reach = call_.pages == 0 ? 0 : int64_t{call_.table_entries()} * call_.page_size;
         lengths.max_kv_len = static_cast<int32_t>(std::min<int64_t>(reach, kMaxLength));
     }
 
@@ -226,36 +237,37 @@ private:
         call_.has_lse = 1;
     }
 
-    int32_t read_per_head(const Argument &tensor, View<1> &view) const {
+    int32_t read_per_head(const Argument &tensor, PerHead &view, int32_t &type) const {
         if (!tensor.present()) return 0;
-        tensor.expect(kF32Type, {query_heads()}, "[Hq]");
-        view = tensor.view<1>({0});
+        tensor.expect(kQueryTypes, {query_heads()}, "[Hq]");
+        type = tensor.type();
+        const int32_t halves = type == HALATION_F32 ? 2 : 1;
+        view = {tensor.data(), {halves - 1, halves}, {halves, query_heads()}};
         return 1;
     }
 
     void read_biases() {
-        call_.has_sinks = read_per_head(argument("sinks", args_.sinks), call_.sinks);
-        call_.has_alibi = read_per_head(argument("alibi_slopes", args_.alibi_slopes), call_.alibi_slopes);
+        call_.has_sinks = read_per_head(argument("sinks", args_.sinks), call_.sinks, call_.sinks_type);
+        call_.has_alibi = read_per_head(argument("alibi_slopes", args_.alibi_slopes), call_.alibi_slopes,
+                                        call_.alibi_slopes_type);
         const Argument mask = argument("mask", args_.mask);
         if (!mask.present()) return;
 
-        constexpr const char *kForm = "[B or 1, Hq or 1, max q_len or more, max kv_len or more]";
-        mask.expect(only(HALATION_BOOL) | kF32Type | only(call_.type), 4, 4, kForm);
+        constexpr const char *kForm = "[B or 1, Hq or 1, max q_len or more or 1, max kv_len or more]";
+        mask.expect(only(HALATION_BOOL) | kQueryTypes, 4, 4, kForm, LastStride::any);
         Lengths &lengths = call_.lengths;
         // Lengths that lie in tensors are compared with the mask when their contents are checked.
-        const bool keys_vary = lengths.kv_lens != nullptr || lengths.kv_indptr != nullptr;
-        const bool any = lengths.batch > 0;
+        const bool any = lengths.batch > 0, one_row = mask[2] == 1;
+        const bool queries_known = any && !one_row && !lengths.q_indptr;
+        const bool keys_known = any && !lengths.kv_lens && !lengths.kv_indptr;
         mask.expect_shape({mask[0] == 1 ? 1 : lengths.batch, mask[1] == 1 ? 1 : query_heads(),
-                           std::max(mask[2], any && lengths.q_indptr == nullptr ? lengths.max_q_len : 0),
-                           std::max(mask[3], any && !keys_vary ? lengths.max_kv_len : 0)},
+                           std::max(mask[2], queries_known ? lengths.max_q_len : 0),
+                           std::max(mask[3], keys_known ? lengths.max_kv_len : 0)},
                           kForm);
-        lengths.max_q_len = std::min(lengths.max_q_len, mask[2]);
+        if (!one_row) lengths.max_q_len = std::min(lengths.max_q_len, mask[2]);
         lengths.max_kv_len = std::min(lengths.max_kv_len, mask[3]);
         call_.mask = mask.view<4>({3, 2, 1, 0});
-        if (mask.type() == HALATION_BOOL)
-            call_.mask_kind = kBoolMask;
-        else
-            call_.mask_kind = mask.type() == HALATION_F32 ? kF32Mask : kQueryTypeMask;
+        call_.mask_type = mask.type();
     }
 
     float read_scale() const {
@@ -273,7 +285,7 @@ private:
         call_.scale = read_scale();
         if (!std::isfinite(args_.softcap) || args_.softcap < 0)
             refuse("softcap is ", args_.softcap, "; it must be finite and positive, or 0 for no cap");
-        call_.softcap = args_.softcap;
+        call_.softcap = args_.softcap > 0 ? std::max(args_.softcap, kLeastSoftcap) : 0;
         call_.window_left = read_window("window_left", args_.window_left);
         call_.window_right = read_window("window_right", args_.window_right);
         if (args_.causal != 0) call_.window_right = 0;
@@ -292,8 +304,7 @@ private:
         for (size_t n = 0; n < count; n++) {
             const Argument tensor =
                 argument(n == 0 ? "variant_tensors[0]" : "variant_tensors[1]", args_.variant_tensors[n]);
-            tensor.expect(kQueryTypes | kIndexType | only(HALATION_I64) | only(HALATION_BOOL), 1, 4,
-                          "1-D to 4-D");
+            tensor.expect(kQueryTypes | kIndexTypes | only(HALATION_BOOL), 1, 4, "1-D to 4-D");
             // A variant's reads are clamped to the shape, which needs an element to land on.
             if (tensor.empty() && call_.lengths.total_tokens > 0 && call_.lengths.max_kv_len > 0)
                 refuse(tensor.name(), " has shape ", tensor.shape(), "; it must have elements");

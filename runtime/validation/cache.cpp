@@ -17,12 +17,16 @@ void set_type(Cache &cache, int32_t type) {
     struct Format {
         int32_t fraction_bits, bias;
         float largest;
+        int32_t nan_mask, nan_code;
     };
-    constexpr std::array<Format, 3> kFormats{{{3, 7, 448.F}, {3, 8, 240.F}, {2, 15, 57344.F}}};
+    constexpr std::array<Format, 3> kFormats{
+        {{3, 7, 448.F, 0x7f, 0x7f}, {3, 8, 240.F, 0xff, 0x80}, {2, 15, 57344.F, 0x7c, 0x7c}}};
     const Format &format = kFormats[type - HALATION_F8_E4M3FN];
     cache.fp8_fraction_bits = format.fraction_bits;
     cache.fp8_bias = format.bias;
     cache.fp8_largest = format.largest;
+    cache.fp8_nan_mask = format.nan_mask;
+    cache.fp8_nan_code = format.nan_code;
 }
 
 // Takes the sizes from the views of K and V, in which a row of channels is in one piece.
@@ -89,8 +93,20 @@ void read_blocked(Cache &cache, const Argument &k, const Argument &v, Types type
     set_type(cache, k.type());
 }
 
+// Engines that follow FlashAttention-3 repeat the heads' scales for each request, even for a 16-bit cache.
+View<3> read_repeated_scale(const Cache &cache, const Argument &scale) {
+    constexpr const char *kForm = "[B, Hkv]";
+    scale.expect(only(HALATION_F32), 2, 2, kForm, LastStride::any);
+    if (scale[0] != 1 || scale[1] != 1) scale.expect_shape({scale[0], cache.kv_heads}, kForm);
+    if (scale[0] > 1 && scale.stride(0) != 0)
+        refuse(scale.name(), " has shape ", scale.shape(), " and a first stride of ", scale.stride(0),
+               "; requests share their scales, so that stride must be 0");
+    return scale.empty() ? View<3>{} : scale.view<3>({kBroadcast, 1, kBroadcast});
+}
+
 View<3> read_scale(const Cache &cache, const Argument &scale, bool slots_first) {
     if (!scale.present()) return {};
+    if (scale.rank() == 2) return read_repeated_scale(cache, scale);
     if (!kFp8Types.has(cache.cache_type))
         refuse(scale.name(), " is given, but the keys are ", only(cache.cache_type),
                "; only an FP8 cache has scales");

@@ -23,6 +23,10 @@ public:
         return static_cast<const Entry *>(copy);
     }
 
+    Indices read(Indices indices, int64_t count) {
+        return {read(indices.data, count * indices.words), indices.words};
+    }
+
 private:
     Device &device_;
     void *stream_;
@@ -30,7 +34,20 @@ private:
     std::vector<std::vector<char>> copies_;
 };
 
-void check_indptr(const char *name, const int32_t *indptr, int32_t batch) {
+// All of an entry, where kernels read only its low word.
+int64_t whole_entry(Indices indices, int64_t index) {
+    return indices.words == 2 ? reinterpret_cast<const int64_t *>(indices.data)[index] : indices.data[index];
+}
+
+// Brings a vector of lengths to the host, and checks that kernels would read it right.
+void fetch(const char *name, Indices &indices, int32_t count, HostReader &reader) {
+    indices = reader.read(indices, count);
+    for (int32_t n = 0; indices.words == 2 && n < count; n++)
+        if (whole_entry(indices, n) != indices[n])
+            refuse(name, "[", n, "] is ", whole_entry(indices, n), "; an index must fit 32 bits");
+}
+
+void check_indptr(const char *name, Indices indptr, int32_t batch) {
     if (indptr[0] != 0) refuse(name, "[0] is ", indptr[0], "; it must be 0");
     for (int32_t n = 1; n <= batch; n++)
         if (indptr[n] < indptr[n - 1])
@@ -40,13 +57,13 @@ void check_indptr(const char *name, const int32_t *indptr, int32_t batch) {
 void check_indptrs(const AttentionCall &call) {
     const Lengths &lengths = call.lengths;
     const int32_t batch = lengths.batch;
-    if (lengths.q_indptr != nullptr) {
+    if (lengths.q_indptr) {
         check_indptr("q_indptr", lengths.q_indptr, batch);
-        if (lengths.q_indptr[batch] != lengths.total_tokens)
-            refuse("q_indptr[", batch, "] is ", lengths.q_indptr[batch], "; it must end at ",
+        if (lengths.q_indptr[batch] > lengths.total_tokens)
+            refuse("q_indptr[", batch, "] is ", lengths.q_indptr[batch], "; it must be at most ",
                    lengths.total_tokens, ", the number of query tokens");
     }
-    if (lengths.kv_indptr != nullptr) {
+    if (lengths.kv_indptr) {
         check_indptr("kv_indptr", lengths.kv_indptr, batch);
         if (lengths.kv_indptr[batch] > lengths.kv_indptr_limit)
             refuse("kv_indptr[", batch, "] is ", lengths.kv_indptr[batch], "; it must be at most ",
@@ -55,23 +72,32 @@ void check_indptrs(const AttentionCall &call) {
     }
 }
 
+// The keys that a request has room for, and in words where that comes from.
+std::pair<int64_t, const char *> room_for_keys(const AttentionCall &call, int32_t index) {
+    const Indices indptr = call.lengths.kv_indptr;
+    if (indptr) {
+        const int64_t entries = indptr[index + 1] - indptr[index];
+        return {entries * (call.paged != 0 ? call.page_size.value : 1), "the keys that kv_indptr gives it"};
+    }
+    if (call.paged == 0) return {call.k.extent[1], "the length of k"};
+    return {int64_t{call.table_entries()} * call.page_size, "the keys that a row of block_table reaches"};
+}
+
 // The request's number of keys, without the clamps of read_request.
 int64_t checked_kv_len(const AttentionCall &call, int32_t index) {
     const Lengths &lengths = call.lengths;
-    if (lengths.kv_lens != nullptr) {
-        const int64_t room = std::min<int64_t>(
-            call.paged != 0 ? int64_t{call.page_table.extent[0]} * call.page_size : call.k.extent[1],
-            kMaxLength);
+    if (lengths.kv_lens) {
+        const auto [keys, source] = room_for_keys(call, index);
+        const int64_t room = std::min<int64_t>(keys, kMaxLength);
         if (lengths.kv_lens[index] < 0 || lengths.kv_lens[index] > room)
-            refuse("kv_lens[", index, "] is ", lengths.kv_lens[index], "; it must be 0 to ", room,
-                   call.paged != 0 ? ", the keys that a row of block_table reaches" : ", the length of k");
+            refuse("kv_lens[", index, "] is ", lengths.kv_lens[index], "; it must be 0 to ", room, ", ",
+                   source);
         return lengths.kv_lens[index];
     }
-    if (lengths.kv_indptr == nullptr) return lengths.max_kv_len;
+    if (!lengths.kv_indptr) return lengths.max_kv_len;
     const int64_t entries = lengths.kv_indptr[index + 1] - lengths.kv_indptr[index];
     if (call.paged == 0 || entries == 0) return entries;
-    const int32_t last =
-        lengths.kv_last_page_len != nullptr ? lengths.kv_last_page_len[index] : call.page_size.value;
+    const int32_t last = lengths.kv_last_page_len ? lengths.kv_last_page_len[index] : call.page_size.value;
     if (last < 1 || last > call.page_size)
         refuse("kv_last_page_len[", index, "] is ", last, "; it must be 1 to ", call.page_size.value,
                ", the page size");
@@ -85,13 +111,13 @@ Request checked_request(const AttentionCall &call, int32_t index) {
     const Lengths &lengths = call.lengths;
     Request request = read_request(call, index);
     request.kv_len = static_cast<int32_t>(checked_kv_len(call, index));
-    if (lengths.q_indptr != nullptr) request.q_len = lengths.q_indptr[index + 1] - lengths.q_indptr[index];
-    if (call.mask_kind != kNoMask &&
-        (request.q_len > call.mask.extent[1] || request.kv_len > call.mask.extent[0]))
+    if (lengths.q_indptr) request.q_len = lengths.q_indptr[index + 1] - lengths.q_indptr[index];
+    const bool has_rows = call.mask.extent[1] == 1 || request.q_len <= call.mask.extent[1];
+    if (call.mask_type != HALATION_DTYPE_NONE && (!has_rows || request.kv_len > call.mask.extent[0]))
         refuse("mask covers ", call.mask.extent[1], " queries and ", call.mask.extent[0],
                " keys, but request ", index, " has ", request.q_len, " and ", request.kv_len,
                "; it must cover the longest request");
-    if (lengths.q_positions == nullptr)
+    if (!lengths.q_positions)
         request.first_position = request.kv_len - request.q_len;
     else if (request.first_position != lengths.q_positions[index])
         refuse("q_positions[", index, "] is ", lengths.q_positions[index], "; it must be ", -kMaxLength,
@@ -99,6 +125,7 @@ Request checked_request(const AttentionCall &call, int32_t index) {
     return request;
 }
 
+template <class Entry>
 void check_pages(const AttentionCall &call, const Request &request, int32_t index, HostReader reader) {
     if (request.q_len == 0) return;
     const WorkItem all_rows = whole_tile(call, request, index, 0, 0, request.q_len * call.group, 1);
@@ -106,15 +133,16 @@ void check_pages(const AttentionCall &call, const Request &request, int32_t inde
     const int32_t first = request.kv_offset + call.page_size.divide(all_rows.key_begin),
                   count = request.kv_offset + call.page_size.divide(all_rows.key_end - 1) + 1 - first;
     const auto *row = static_cast<const int32_t *>(call.page_table.data) + index * call.page_table.stride[1];
-    const int32_t *pages = reader.read(row + first, count);
+    const Entry *pages = reader.read(reinterpret_cast<const Entry *>(row) + first, count);
 
-    const auto is_bad = [&](int32_t page) {
-        return static_cast<uint32_t>(page) >= static_cast<uint32_t>(call.pages);
+    using Unsigned = std::make_unsigned_t<Entry>;
+    const auto is_bad = [&](Entry page) {
+        return static_cast<Unsigned>(page) >= static_cast<Unsigned>(call.pages);
     };
     // Counting has no early exit, so it vectorizes.
     if (std::count_if(pages, pages + count, is_bad) == 0) return;
-    const int32_t *bad = std::find_if(pages, pages + count, is_bad);
-    refuse(call.lengths.kv_indptr != nullptr ? "kv_indices" : text("block_table[", index, "]"), "[",
+    const Entry *bad = std::find_if(pages, pages + count, is_bad);
+    refuse(call.lengths.kv_indptr ? "kv_indices" : text("block_table[", index, "]"), "[",
            first + (bad - pages), "] is ", *bad, "; request ", index,
            " uses it, so it must be one of the cache's ", call.pages, " pages, counted from 0");
 }
@@ -129,25 +157,43 @@ void check_slots(const AppendCall &call, HostReader reader) {
                    " slots, counted from 0, or -1 to skip the token");
 }
 
+// Kernels for a 16-bit cache read no scales, so any that are given must change nothing.
+void check_unused_scales(const Cache &cache, HostReader &reader) {
+    if (kFp8Types.has(cache.cache_type)) return;
+    for (const auto &[name, scales] : {std::pair{"k_scale", &cache.k_scale}, {"v_scale", &cache.v_scale}})
+        for (int32_t head = 0; head < scales->extent[1]; head++)
+            if (const float scale =
+                    *reader.read(static_cast<const float *>(scales->data) + head * scales->stride[1], 1);
+                scale != 1)
+                refuse(name, " is ", scale, " for head ", head, ", but the keys are ", only(cache.cache_type),
+                       "; only an FP8 cache has scales other than 1");
+}
+
 }  // namespace
 
 void check_contents(const AttentionCall &call, Device &device, void *stream) {
     HostReader reader(device, stream);
+    check_unused_scales(call, reader);
     AttentionCall readable = call;
     Lengths &lengths = readable.lengths;
-    for (const int32_t **indptr : {&lengths.q_indptr, &lengths.kv_indptr})
-        *indptr = reader.read(*indptr, lengths.batch + 1);
-    for (const int32_t **entries : {&lengths.q_positions, &lengths.kv_lens, &lengths.kv_last_page_len})
-        *entries = reader.read(*entries, lengths.batch);
+    fetch("q_indptr", lengths.q_indptr, lengths.batch + 1, reader);
+    fetch("kv_indptr", lengths.kv_indptr, lengths.batch + 1, reader);
+    fetch("q_positions", lengths.q_positions, lengths.batch, reader);
+    fetch("kv_lens", lengths.kv_lens, lengths.batch, reader);
+    fetch("kv_last_page_len", lengths.kv_last_page_len, lengths.batch, reader);
 
     check_indptrs(readable);
     for (int32_t index = 0; index < lengths.batch; index++) {
         const Request request = checked_request(readable, index);
-        if (call.paged != 0) check_pages(readable, request, index, {device, stream});
+        if (call.paged == 0) continue;
+        (call.entry_words == 2 ? check_pages<int64_t> : check_pages<int32_t>)(readable, request, index,
+                                                                              {device, stream});
     }
 }
 
 void check_contents(const AppendCall &call, Device &device, void *stream) {
+    HostReader reader(device, stream);
+    check_unused_scales(call, reader);
     if (call.slot_words == 2)
         check_slots<int64_t>(call, {device, stream});
     else

@@ -1,5 +1,5 @@
 #include <gtest/gtest.h>
-#include <sched.h>
+#include <unistd.h>
 
 #include <array>
 #include <filesystem>
@@ -130,17 +130,6 @@ TEST_F(Cgroups, MissingOrSenselessFilesSetNoLimit) {
         write("/sys/fs/cgroup/cpu.max", text);
         EXPECT_EQ(cgroup_quota(root), std::nullopt) << text;
     }
-}
-
-TEST(Processors, FollowTheAffinity) {
-    cpu_set_t before, one;
-    ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    EXPECT_EQ(usable_processors(), 1);
-    ASSERT_EQ(sched_setaffinity(0, sizeof before, &before), 0);
-    EXPECT_EQ(usable_processors(), std::min(CPU_COUNT(&before), cgroup_quota().value_or(CPU_SETSIZE)));
 }
 
 }  // namespace

@@ -38,11 +38,11 @@ protected:
         call.group = Divisor::of(4);
         call.key_dim = call.value_dim = 128;
         call.scale = 1;
-        call.lengths = {q_indptr_.data(), nullptr,
-                        kv_lens_.data(),  nullptr,
-                        nullptr,          static_cast<int32_t>(requests.size()),
-                        q_indptr_.back(), kMaxLength,
-                        kMaxLength,       0};
+        call.lengths.q_indptr = {q_indptr_.data(), 1};
+        call.lengths.kv_lens = {kv_lens_.data(), 1};
+        call.lengths.batch = static_cast<int32_t>(requests.size());
+        call.lengths.total_tokens = q_indptr_.back();
+        call.lengths.max_q_len = call.lengths.max_kv_len = kMaxLength;
         KernelSet kernels({"test"}, {table_.data(), table_.size()}, kCpuRules);
         kernels.registered = registered;
         plan_.make(call, kernels, nullptr, threads);

@@ -30,7 +30,7 @@ target_link_options(halation_fake_cuda PUBLIC LINKER:--no-as-needed)
 set_target_properties(halation_fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 set_target_properties(halation_fake_hip halation_fake_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY fakes)
 
-add_executable(halation_driver_tests amdgpu_kernels_test.cpp code_object.cpp driver_test.cpp)
+add_executable(halation_driver_tests amdgpu_kernels_test.cpp code_object.cpp driver_test.cpp usable_devices_test.cpp)
 target_link_libraries(halation_driver_tests PRIVATE halation_runtime halation_fake_cuda GTest::gmock_main
   nlohmann_json::nlohmann_json)
 add_test(NAME drivers COMMAND halation_driver_tests)

@@ -82,14 +82,14 @@ protected:
         cache.rope_dim = kernel.rope_dim;
         cache.cache_type = (kernel.abilities & kFp8Cache) != 0 ? HALATION_F8_E4M3FN : kernel.type;
         if (kernel.kind == KernelKind::merge_states) {
-            device.run(MergeCall{kernel.type, {}, {}, {}, {}, 2, 3, 4, 128, 0, 1}, context);
+            device.run(MergeCall{kernel.type, {}, {}, {}, {}, {}, {}, 2, 2, 3, 4, 128, 0, 0, 1}, context);
         } else if (kernel.kind == KernelKind::append_kv) {
             device.run(AppendCall{cache, kernel.type, {}, {}, {}, 1, 3, kernel.value_dim, 0}, context);
         } else {
             AttentionCall attention{};
             static_cast<Cache &>(attention) = cache;
             attention.type = kernel.type;
-            attention.lengths = {nullptr, nullptr, nullptr, nullptr, nullptr, 2, 2, 1, 64, 0};
+            attention.lengths = {{}, {}, {}, {}, {}, 2, 2, 1, 64, 0};
             attention.group = Divisor::of(4);
             attention.paged = (kernel.abilities & kPagedKeys) != 0 ? 1 : 0;
             attention.window_left = kNoWindow;

@@ -104,17 +104,18 @@ namespace nvidia {
 
 Result error_name(Result /*error*/, const char **name) { return give(name, "CUDA_ERROR_FAKE"); }
 Result error_string(Result /*error*/, const char **meaning) { return give(meaning, "the stand-in refused"); }
+Result driver_version(int *version) { return give(version, machine.driver_version); }
 Result device(int *handle, int index) { return give(handle, index); }
 Result device_name(char *name, int room, int /*device*/) {
     std::strncpy(name, "Fake card", size_t(room));
     return kSuccess;
 }
-Result device_attribute(int *value, int which, int /*device*/) {
+Result device_attribute(int *value, int which, int device) {
     switch (which) {
         case cuda::kCapabilityMajor:
-            return give(value, std::stoi(machine.architecture) / 10);
+            return give(value, std::stoi(machine.architecture_of(device)) / 10);
         case cuda::kCapabilityMinor:
-            return give(value, std::stoi(machine.architecture) % 10);
+            return give(value, std::stoi(machine.architecture_of(device)) % 10);
         case cuda::kProcessorCount:
             return give(value, FakeMachine::kProcessors);
         case cuda::kSharedBytesPerBlock:
@@ -125,7 +126,10 @@ Result device_attribute(int *value, int which, int /*device*/) {
             return kInvalidValue;
     }
 }
-Result retain_primary_context(Handle *context, int device) { return give(context, &contexts[device]); }
+Result retain_primary_context(Handle *context, int device) {
+    machine.contexts_made++;
+    return give(context, &contexts[device]);
+}
 Result current_context(Handle *context) {
     return give(context, machine.current.empty() ? nullptr : &contexts[machine.current.back()]);
 }
@@ -175,10 +179,10 @@ Result encode_map(void * /*map*/, int type, uint32_t rank, void *data, const uin
 namespace amd {
 
 const char *error_name(Result /*error*/) { return "hipErrorFake"; }
-Result device_properties(hip::DeviceProperties *properties, int /*device*/) {
+Result device_properties(hip::DeviceProperties *properties, int device) {
     *properties = {};
     std::string("Fake card").copy(properties->name, sizeof properties->name);
-    machine.architecture.copy(properties->architecture, sizeof properties->architecture);
+    machine.architecture_of(device).copy(properties->architecture, sizeof properties->architecture);
     properties->processors = FakeMachine::kProcessors;
     properties->shared_bytes_per_block = FakeMachine::kSharedBytes;
     properties->l2_bytes = FakeMachine::kL2Bytes;

@@ -35,13 +35,20 @@ struct FakeMachine {
     static constexpr int kOccupancy = 2;
     static constexpr size_t kMemoryBytes = size_t{1} << 30;
 
-    std::string architecture;  // "90" for compute capability 9.0, or HIP's gcnArchName
+    std::string architecture;        // "90" for compute capability 9.0, or HIP's gcnArchName
+    std::string first_architecture;  // if not empty, that of card 0
+    int driver_version = 99000;      // CUDA's
+    int contexts_made = 0;
     // The top is the current device. HIP has only the top; CUDA's stack of contexts may be empty.
     std::vector<int> current;
     int device_changes = 0;
     // While a capture is under way, a thread that is not relaxed may not load, allocate or wait.
     bool capture_under_way = false;
     int capture_mode = 0;
+
+    const std::string &architecture_of(int device) const {
+        return device == 0 && !first_architecture.empty() ? first_architecture : architecture;
+    }
 
     std::deque<FakeModule> modules;
     std::deque<FakeFunction> functions;

@@ -1,6 +1,8 @@
 // The drivers against whichever vendor libraries this machine really has.
 #include <dlfcn.h>
 
+#include <filesystem>
+
 #include "runtime/gpu/driver.h"
 #include "runtime/gpu/hip_api.h"
 #include "tests/drivers/expect_failure.h"
@@ -18,13 +20,14 @@ void *real_hip() {
 }
 
 TEST(RealLibraries, NoCudaCardIsAClearStatus) {
-    if (cuda_device_count() > 0) GTEST_SKIP() << "this machine has a CUDA card";
+    if (std::filesystem::exists("/dev/nvidiactl") || cuda_device_count() > 0)
+        GTEST_SKIP() << "this machine has a CUDA card";
     expect_failure(HALATION_NO_DEVICE, "no CUDA device", [] { open_cuda_driver(0); });
 }
 
 TEST(RealLibraries, HipWithoutACardIsAClearStatus) {
     if (real_hip() == nullptr) GTEST_SKIP() << "libamdhip64 is not installed";
-    if (hip_device_count() > 0) GTEST_SKIP() << "this machine has an AMD card";
+    if (std::filesystem::exists("/dev/kfd")) GTEST_SKIP() << "this machine has an AMD card";
     expect_failure(HALATION_NO_DEVICE, "no HIP device: hipError", [] { open_hip_driver(0); });
 }
 

@@ -8,8 +8,9 @@ find_program(HALATION_QEMU qemu-aarch64)
 find_path(HALATION_GTEST_SOURCES src/gtest-all.cc PATHS /usr PATH_SUFFIXES src/googletest/googletest
   DOC "GoogleTest's sources, for the cross-compiled tests")
 if(NOT HALATION_AARCH64_CXX OR NOT HALATION_QEMU OR NOT HALATION_GTEST_SOURCES)
-  add_test(NAME neon COMMAND "${CMAKE_COMMAND}" -E echo
-    "Skipped: it needs aarch64-linux-gnu-g++, qemu-aarch64 and GoogleTest's sources")
+  set(reason "it needs aarch64-linux-gnu-g++, qemu-aarch64 and GoogleTest's sources")
+  _halation_leave_out(neon "${reason}")
+  add_test(NAME neon COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: ${reason}")
   set_tests_properties(neon PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
   return()
 endif()

@@ -115,7 +115,7 @@ TEST_P(EveryDevice, RefusesBadAppendsByName) {
     const std::vector<std::pair<const char *, void (*)(Args &)>> faults{
         {"k ", [](Args &a) { a.k.shape[1] = 1; }},
         {"v ", [](Args &a) { a.v.dtype = HALATION_F16; }},
-        {"slots", [](Args &a) { a.slots.shape[0] = 3; }},
+        {"slots", [](Args &a) { a.slots.shape[0] = 9; }},
         {"ckv", [](Args &a) { a.ckv = a.k; }},
         {"v_cache", [](Args &a) { a.v_cache.data = a.k_cache.data; }},
         {"compute_scales", [](Args &a) { a.compute_scales = 1; }},

@@ -115,6 +115,13 @@ TEST_F(Dispatch, ObeysTheCallerOrSaysWhyNot) {
     EXPECT_TRUE(is_refusal_naming(choice(set, mla({1}), 4), "512+64"));
 }
 
+TEST_F(Dispatch, SetsAsideKernelsOfAnotherReleaseAndSaysSo) {
+    const Kernel stale = entry("stale", "new", 128, 16, kPlain), *const table = &stale;
+    register_kernels({&table, 1});
+    EXPECT_EQ(choice(set_for({"new"}), base, 4), "narrow_128");
+    EXPECT_TRUE(is_refusal_naming(choice(set_for({"new"}), base, 4, "stale"), "build them again"));
+}
+
 std::vector<Recipe> every_kind_of_call() {
     std::vector<Recipe> recipes{mla({1}), mla({1}).quantized(HALATION_F8_E4M3FN, Scales::token)};
     for (const int64_t dim : {16, 64, 80, 128, 192, 256, 512}) {
@@ -126,6 +133,8 @@ std::vector<Recipe> every_kind_of_call() {
     for (const Recipe &plain : std::vector<Recipe>(recipes))
         recipes.insert(recipes.end(),
                        {plain.with(&R::softcap, 1), plain.with(&R::alibi, true).with(&R::softcap, 1)});
+    for (const Recipe &aligned : std::vector<Recipe>(recipes))
+        recipes.push_back(aligned.with(&R::spacing, Spacing::unaligned));
     for (const Recipe &bf16 : std::vector<Recipe>(recipes)) recipes.push_back(bf16.f16());
     return recipes;
 }

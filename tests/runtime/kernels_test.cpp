@@ -87,12 +87,23 @@ protected:
         return recipes;
     }
 
+    // A query of the first request holds a NaN, and so do a key of the second and a value of the third.
+    Case poisoned() const {
+        const int64_t keys = kernel->key_block + 5;
+        Case made(plain().with(&R::kv_lens, Numbers(3, keys)).queries({3, 1, 2}).non_causal());
+        made.poison_query(0, 1, 7)
+            .poison(reference::Side::key, 1, keys - 1, 1)
+            .poison(reference::Side::value, 2, 2, 6);
+        return made;
+    }
+
     const Kernel *kernel = nullptr;
 };
 
 TEST_P(EveryKernel, AgreesWithTheReference) {
     if (kernel->kind == KernelKind::attention) {
         for (const Recipe &recipe : attention_recipes()) EXPECT_TRUE(computes(recipe, kernel->name));
+        EXPECT_TRUE(computes(poisoned(), kernel->name));
     } else if (kernel->kind == KernelKind::merge_states) {
         EXPECT_TRUE(no_fault(MergeCase(kernel->type, {37, 3, 2, 136}).fault(target, kernel->name)));
     } else {

@@ -167,5 +167,11 @@ TEST_P(EveryDevice, DecodesEveryFp8Code) {
     }
 }
 
+TEST_P(EveryDevice, TakesASoftCapOfAnySize) {
+    for (const float cap : {1e-45F, 1e-30F, 1e-3F, 129.F, 1e6F, 1e20F, 1e37F, 3.4e38F})
+        for (const int64_t tokens : {1, 40})
+            EXPECT_TRUE(computes(paged({90}).queries({tokens}).with(&R::softcap, cap)));
+}
+
 }  // namespace
 }  // namespace halation::tests

@@ -40,10 +40,51 @@ TEST_P(EveryDevice, MergesHugeAndEmptyStates) {
                                                     {1e30, 0, -1e30},
                                                     {-1e35, -INFINITY, -1e35},
                                                     {-INFINITY, -INFINITY, -INFINITY},
-                                                    {-INFINITY, 2, -INFINITY}};
+                                                    {-INFINITY, 2, -INFINITY},
+                                                    {INFINITY, 2, -INFINITY},
+                                                    {INFINITY, INFINITY, INFINITY}};
         return rows[token][state];
     };
-    EXPECT_TRUE(no_fault(MergeCase(HALATION_F16, {3, 6, 1, 64}, Spacing::packed, lse).fault(target)));
+    EXPECT_TRUE(no_fault(MergeCase(HALATION_F16, {3, 8, 1, 64}, Spacing::packed, lse).fault(target)));
+}
+
+// One state of a stack of them.
+halation_tensor state_of(const halation_tensor &states, int64_t index) {
+    halation_tensor one{reference::address(states, {index}), states.dtype, states.rank - 1, {}, {}};
+    std::copy_n(states.shape + 1, one.rank, one.shape);
+    std::copy_n(states.strides + 1, one.rank, one.strides);
+    return one;
+}
+
+TEST_P(EveryDevice, MergesIntoAnyOneOfItsStates) {
+    for (const int64_t dim : {64, 128, 256, 512})
+        for (const int64_t state : {0, 5}) {
+            MergeCase merge(HALATION_BF16, {6, sized(3, 300), 2, dim},
+                            state == 0 ? Spacing::packed : Spacing::reversed);
+            merge.args.out = state_of(merge.args.outs, state);
+            merge.args.lse = state_of(merge.args.lses, state);
+            EXPECT_TRUE(no_fault(merge.fault(target))) << dim << ", state " << state;
+        }
+}
+
+TEST_P(EveryDevice, MergesStatesFromUnrelatedBuffers) {
+    for (const int64_t stacked : {0, 1, 4}) {
+        MergeCase merge(HALATION_F16, {stacked, 7, 3, 200});
+        MergeCase other(HALATION_F16, {1, 7, 3, 200}, Spacing::padded,
+                        [](int64_t, int64_t token, int64_t head) { return head - 9 * token; });
+        for (Bytes &block : other.buffers.blocks) merge.buffers.blocks.push_back(std::move(block));
+        halation_merge_args &args = merge.args;
+        args.other_out = state_of(other.args.outs, 0);
+        args.other_lse = state_of(other.args.lses, 0);
+        if (stacked == 1) {
+            args.outs = state_of(args.outs, 0);
+            args.lses = state_of(args.lses, 0);
+        }
+        EXPECT_TRUE(no_fault(merge.fault(target))) << stacked;
+        args.out = args.other_out;
+        args.lse = args.other_lse;
+        EXPECT_TRUE(no_fault(merge.fault(target))) << stacked << ", in place";
+    }
 }
 
 // Two windows that divide the keys between them, joined on the device, give the attention over all keys.
@@ -77,11 +118,16 @@ TEST_P(EveryDevice, RefusesBadMergesByName) {
     Mirror mirror(target, merge.buffers);
     const halation_context context = target.context();
     const std::vector<std::pair<const char *, void (*)(Args &)>> faults{
-        {"outs", [](Args &a) { a.outs.rank = 3; }},
+        {"outs", [](Args &a) { a.outs.rank = 2; }},
         {"lses", [](Args &a) { a.lses.shape[0] = 1; }},
         {"lses", [](Args &a) { a.lses.dtype = HALATION_BF16; }},
         {"out ", [](Args &a) { a.out.shape[2] = 32; }},
-        {"out ", [](Args &a) { a.out.data = a.outs.data; }},
+        {"other strides",
+         [](Args &a) {
+             a.out.data = a.outs.data;
+             a.outs.strides[1] = 0;
+         }},
+        {"other_lse", [](Args &a) { a.other_out = a.out; }},
         {"lse_base", [](Args &a) { a.lse_base = 2; }},
     };
     for (const auto &[word, spoil] : faults) {

@@ -28,6 +28,20 @@ TEST_P(Gpu, TakesAWorkspaceWithAnyContents) {
     }
 }
 
+// A recycled hash table holds small multiples of a well-known odd number.
+TEST_P(Gpu, TakesAWorkspaceThatHoldsHashes) {
+    for (const Recipe &recipe : needing_workspace(target, sized(800, 9000))) {
+        Call call(target, recipe);
+        for (const uint64_t key : {1, 3}) {
+            const uint64_t hash = key * 0x9E3779B97F4A7C15;
+            const auto *bytes = reinterpret_cast<const unsigned char *>(&hash);
+            call.reset();
+            call.fill_workspace(Bytes(bytes, bytes + sizeof hash));
+            EXPECT_TRUE(no_fault(call.start_and_judge())) << key;
+        }
+    }
+}
+
 TEST_P(Gpu, ReusesOneWorkspaceForDifferentCalls) {
     const int64_t keys = sized(700, 9000);
     std::vector<Recipe> recipes = needing_workspace(target, keys);

@@ -33,8 +33,9 @@ struct Imitated {
     std::array<halation_tensor, 2> tensors;
     support::DeviceMemory workspace;
 
-    Imitated(const Target &target, const Recipe &recipe)
-        : call(target, with_biases(recipe)), tensors{call.args.mask, call.args.alibi_slopes} {
+    Imitated(const Target &target, const Recipe &recipe) : Imitated(target, with_biases(recipe)) {}
+    Imitated(const Target &target, Case made)
+        : call(target, std::move(made)), tensors{call.args.mask, call.args.alibi_slopes} {
         call.args.mask = call.args.alibi_slopes = {};
         call.args.variant = "imitation";
         call.args.variant_tensors = tensors.data();
@@ -49,6 +50,12 @@ TEST_P(Variants, AgreeWithTheOptionsThatTheyImitate) {
     for (const Recipe &recipe : {paged({70, 0, 300}), paged({150, 40}).queries({90, 2}).window(60),
                                  ragged({50, 33}).non_causal(), ragged({700, 450}).queries({170, 3})})
         EXPECT_EQ(Imitated(Target::open(GetParam()), recipe.dims(128)).call.start_and_judge(), "");
+}
+
+TEST_P(Variants, KeepANan) {
+    Case made = with_biases(paged({70, 60}).queries({1, 40}).dims(128));
+    made.poison_query(0, 0, 1).poison_query(1, 30, 1);
+    EXPECT_EQ(Imitated(Target::open(GetParam()), std::move(made)).call.start_and_judge(), "");
 }
 
 TEST_P(Variants, AreRefusedWithOtherTensorsOrAnotherName) {

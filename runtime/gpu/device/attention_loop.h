@@ -2,6 +2,7 @@
 #pragma once
 #include "runtime/gpu/device/guess.h"
 #include "runtime/gpu/device/planner.h"
+#include "runtime/gpu/device/spare_rows.h"
 #include "runtime/gpu/device/splits.h"
 
 namespace halation::tile {
@@ -36,7 +37,10 @@ TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
 template <class Shape, class Program>
 TILE_DEVICE void run_attention(const AttentionLaunch &call) {
     Guess<Program> requests(call);
-    if (!requests.is_open()) begin_launch(call);
+    if (!requests.is_open()) {
+        begin_launch(call);
+        clear_spare_rows<Program::kWarps>(call);
+    }
     Planner<Shape::kRows, Shape::kKeyBlock, Guess<Program>> planner(call, requests);
     const auto share = [](uint32_t ticket) {
         if (Program::kWarps == 1) return ticket;
@@ -58,6 +62,7 @@ TILE_DEVICE void run_attention(const AttentionLaunch &call) {
             if (job.pieces != 0) Program::warm_up(call, job);
             begin_launch(call);
             planned = requests.close();
+            clear_spare_rows<Program::kWarps>(call);  // now that q_indptr is in the nearest cache
             if (planned) return job;
         }
     });

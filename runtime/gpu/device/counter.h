@@ -1,10 +1,10 @@
 // A counter in the workspace, which may hold anything when a launch starts.
 //
-// The word holds the count times a large odd number, so a word that something else wrote reads as an
-// impossible count (but for a chance of 2^-33 at worst), and whoever meets it first starts it from 0.
-// The last user leaves 0 behind. That spares every call a memset.
+// The word holds the count times an odd number that the host drew at random, so whatever else wrote the
+// word, it reads as an impossible count (but for a chance of 2^-32), and whoever meets it first starts it
+// from 0. The last user leaves 0 behind. That spares every call a memset.
 #pragma once
-#include "generators/backend/device/primitives.h"
+#include "runtime/gpu/device/job.h"
 
 namespace halation::tile {
 
@@ -12,7 +12,8 @@ namespace halation::tile {
 // longer prove that the warp is together, and would slow every later shuffle.
 class Counter {
 public:
-    TILE_DEVICE explicit Counter(uint64_t *word) : word_(word) {}
+    TILE_DEVICE Counter(const AttentionLaunch &call, int32_t index)
+        : scramble_(call.scramble), word_(call.counters + index * internal::kCounterStride) {}
 
     // Returns the count before. `possible(count)` says whether this launch could have reached a count.
     template <class Possible>
@@ -20,23 +21,24 @@ public:
         uint64_t before = 0;
         for (bool adds = true;;) {
             if (adds) before = from_lane(start_adding(1), 0);
-            if (const uint64_t count = before * kUnscramble; count >> 32 == 0 && possible(uint32_t(count)))
+            if (const uint64_t count = before * scramble_.inverse;
+                count >> 32 == 0 && possible(uint32_t(count)))
                 return uint32_t(count);
-            const uint64_t left = before + kScramble;
+            const uint64_t left = before + scramble_.factor;
             const uint64_t seen =
-                from_lane(lane_index() == 0 ? atomic_compare_exchange(word_, left, kScramble) : 0, 0);
+                from_lane(lane_index() == 0 ? atomic_compare_exchange(word_, left, scramble_.factor) : 0, 0);
             if (seen == left) return 0;
-            adds = seen * kUnscramble >> 32 == 0 && possible(uint32_t(seen * kUnscramble));
-            before = seen - kScramble;
+            adds = seen * scramble_.inverse >> 32 == 0 && possible(uint32_t(seen * scramble_.inverse));
+            before = seen - scramble_.factor;
         }
     }
 
     // The rest are for a warp that has called add_first. Nothing waits for an addition until count_before.
     TILE_DEVICE uint64_t start_adding(uint32_t amount) const {
-        return lane_index() == 0 ? atomic_add(word_, amount * kScramble) : 0;
+        return lane_index() == 0 ? atomic_add(word_, amount * scramble_.factor) : 0;
     }
-    static TILE_DEVICE uint32_t count_before(uint64_t started) {
-        return shuffle(uint32_t(started * kUnscramble), 0);
+    TILE_DEVICE uint32_t count_before(uint64_t started) const {
+        return shuffle(uint32_t(started * scramble_.inverse), 0);
     }
     TILE_DEVICE uint32_t read() const { return count_before(lane_index() == 0 ? atomic_load(word_) : 0); }
     TILE_DEVICE void clear() const {
@@ -44,8 +46,7 @@ public:
     }
 
 private:
-    static constexpr uint64_t kScramble = 0x9E3779B97F4A7C15, kUnscramble = 0xF1DE83E19937733D;
-    static_assert(kScramble * kUnscramble == 1);
+    const internal::Scramble &scramble_;
     uint64_t *word_;
 };
 

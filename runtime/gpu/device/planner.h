@@ -28,7 +28,7 @@ public:
         share_ = start_ = index_ = even_length_ = 0;
         started_ = false;
         position_ = block_index();
-        if (call_.may_split != 0 || call_.lengths.q_indptr != nullptr)
+        if (call_.may_split != 0 || call_.lengths.q_indptr)
             survey();
         else
             end_ = int64_t{tiles_of(call_.lengths.max_q_len)} * call_.kv_heads * call_.lengths.batch;
@@ -220,7 +220,7 @@ private:
     }
 
     TILE_DEVICE uint32_t take_ticket() const {
-        const Counter tickets(call_.counters);
+        const Counter tickets(call_, 0);
         const uint32_t taken = tickets.add_first([&](uint32_t count) { return count < end_; });
         // A block takes one ticket after each tile, so there are as many takings as tiles.
         if (taken + 1 == end_) tickets.clear();
@@ -228,7 +228,7 @@ private:
     }
 
     // A unit is one head of one request. Requests with the same number of queries make one run of units.
-    TILE_DEVICE bool is_one_run() const { return share_ == 0 && call_.lengths.q_indptr == nullptr; }
+    TILE_DEVICE bool is_one_run() const { return share_ == 0 && !call_.lengths.q_indptr; }
 
     TILE_DEVICE Piece ticketed_tile(const Load &first) const {
         const uint32_t units = call_.kv_heads * (is_one_run() ? call_.lengths.batch : 1), tiles = first.tiles;

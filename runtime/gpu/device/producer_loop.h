@@ -63,8 +63,7 @@ private:
 };
 
 TILE_DEVICE bool reads_lengths(const internal::Lengths &lengths) {
-    return lengths.q_indptr != nullptr || lengths.q_positions != nullptr || lengths.kv_lens != nullptr ||
-           lengths.kv_indptr != nullptr;
+    return lengths.q_indptr || lengths.q_positions || lengths.kv_lens || lengths.kv_indptr;
 }
 
 template <class Shape>
@@ -114,6 +113,7 @@ TILE_DEVICE void run_attention_with_producer(const AttentionLaunch &call) {
     if (warp_index() < Program::kWarps) {
         Program::begin_consumer();
         begin_launch(call);
+        clear_spare_rows<Program::kWarps>(call);
         compute_jobs<Shape, Program>(call, [&] { return mailbox.take(); });
     } else {
         Program::begin_producer();

@@ -6,33 +6,39 @@
 namespace halation::tile {
 
 struct RowItem {
-    int32_t token, head, channel_block;
+    int32_t token, head, channel_block, writes_lse;
 };
 
-template <class Program, class Call>
-TILE_DEVICE void run_rows(const Call &call, int32_t heads, int32_t channel_blocks) {
+template <class Run>
+TILE_DEVICE void for_each_row(int32_t tokens, int32_t heads, Run run) {
     wait_for_earlier_launches();
     allow_next_launch();
-    typename Program::Rings rings{};
-    const int64_t per_token = int64_t{heads} * channel_blocks,
-                  stride = int64_t{block_count()} * internal::kIndependentWarps;
-    for (int64_t n = block_index() * internal::kIndependentWarps + warp_index(); n < per_token * call.tokens;
-         n += stride) {
-        const int64_t token = n / per_token, rest = n - token * per_token;
-        Program::run(call,
-                     RowItem{int32_t(token), int32_t(rest / channel_blocks), int32_t(rest % channel_blocks)},
-                     rings);
+    for (int32_t row = block_index() * internal::kIndependentWarps + warp_index(); row < tokens * heads;
+         row += block_count() * internal::kIndependentWarps) {
+        const int32_t token = divide_natural(row, heads);
+        run(RowItem{token, row - token * heads, 0, 0});
     }
 }
 
 template <class Program, int Channels>
 TILE_DEVICE void run_merge_states(const internal::MergeCall &call) {
-    run_rows<Program>(call, call.heads, internal::divide_up(call.value_dim, Channels));
+    typename Program::Rings rings{};
+    // An lse that replaces a state's is written by one more pass, past the last channel.
+    const int32_t passes = internal::divide_up(call.value_dim, Channels) + call.lse_in_place;
+    for_each_row(call.tokens, call.heads, [&](RowItem item) {
+        TILE_UNROLL_BY(1)
+        for (; item.channel_block < passes; item.channel_block++) {
+            item.writes_lse = call.has_lse != 0 && item.channel_block == passes - 1;
+            sync_warp();
+            Program::run(call, item, rings);
+        }
+    });
 }
 
 template <class Program>
 TILE_DEVICE void run_append(const internal::AppendCall &call) {
-    run_rows<Program>(call, call.kv_heads, 1);
+    typename Program::Rings rings{};
+    for_each_row(call.tokens, call.kv_heads, [&](const RowItem &item) { Program::run(call, item, rings); });
 }
 
 }  // namespace halation::tile

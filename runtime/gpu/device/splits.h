@@ -79,7 +79,7 @@ private:
 
         TILE_DEVICE Party(const AttentionLaunch &call, const Job &job)
             : first_block(block_index() - job.piece * call.gang),
-              counter(call.counters + (1 + first_block) * internal::kCounterStride),
+              counter(call, 1 + first_block),
               warps(job.pieces * Warps),
               rank((Warps > 1 ? warp_index() : 0) * job.pieces + job.piece) {
             const uint32_t rows = minimum(job.q_len * call.group - job.first_row, int(Shape::kRows));
@@ -109,7 +109,7 @@ private:
         uint64_t departure = 0;
         if (!complete) {
             departure = party.counter.start_adding(kDeparture);
-            if (Counter::count_before(departure) % kDeparture != party.warps) return;
+            if (party.counter.count_before(departure) % kDeparture != party.warps) return;
         }
         acquire_device();
         sync_warp();
@@ -125,7 +125,7 @@ private:
             else
                 Shape::Broad::run(call_, item, part);
         }
-        if (Counter::count_before(departure) + kDeparture == party.finished()) party.counter.clear();
+        if (party.counter.count_before(departure) + kDeparture == party.finished()) party.counter.clear();
     }
 };
 

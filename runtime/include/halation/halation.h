@@ -103,7 +103,8 @@ typedef struct halation_device_info {
     int32_t reserved;
 } halation_device_info;
 
-/* How many devices of a type this build can use; 0 if it has no kernels or finds no driver. */
+/* How many devices of a type this build can use; 0 if it has no kernels or finds no driver. A device's
+ * index is always the vendor's, so on a machine with mixed cards the usable ones need not come first. */
 HALATION_API int32_t halation_device_count(halation_device_type type);
 /* Loads the device's kernels. Optional, but do it before graph capture: a first call would do it. */
 HALATION_API halation_status halation_initialize(const halation_context *context);
@@ -127,14 +128,15 @@ typedef enum halation_kv_layout {
 typedef enum halation_lse_base { HALATION_LSE_BASE_E = 0, HALATION_LSE_BASE_2 = 1 } halation_lse_base;
 
 /* The arguments of all three attention operations. B counts requests and T query tokens. Index
- * tensors are I32. A tensor that the operation does not use must be absent. */
+ * tensors are I32, or I64 with values that fit I32. A tensor that the operation does not use must be
+ * absent. */
 typedef struct halation_attention_args {
     size_t struct_size;
 
     halation_tensor q;           /* [T, Hq, D], or 4-D by `layout` */
     halation_tensor q_nope;      /* MLA: [T, H, 512], or 4-D by `layout` */
     halation_tensor q_pe;        /* MLA: [T, H, 64], likewise */
-    halation_tensor q_indptr;    /* [B + 1] splits T; absent: one token for each request */
+    halation_tensor q_indptr;    /* [B + 1] splits T, and may end before it; absent: one token each */
     halation_tensor q_positions; /* [B], each request's first position; absent: kv_len - q_len */
 
     halation_tensor k, v;             /* flash: 4-D by `layout`, or [Tkv, Hkv, D] with kv_indptr */
@@ -142,18 +144,19 @@ typedef struct halation_attention_args {
     halation_tensor ckv_cache;        /* MLA: [pages, page, 512] */
     halation_tensor kpe_cache;        /* MLA: [pages, page, 64] */
     /* FP8 caches, F32: one element, [Hkv], or [pages, page, Hkv] for NHD and else [pages, Hkv, page].
-     * Absent means 1. MLA takes k_scale alone, for both caches. */
+     * Or [B, Hkv] with a first stride of 0. Absent means 1. MLA takes k_scale alone, for both caches. */
     halation_tensor k_scale, v_scale;
 
     halation_tensor block_table;      /* [B, max_pages], with kv_lens */
-    halation_tensor kv_lens;          /* [B]; optional with 4-D k and v */
+    halation_tensor kv_lens;          /* [B]; optional with 4-D k and v, and beside kv_indptr */
     halation_tensor kv_indptr;        /* [B + 1], into kv_indices or into ragged k and v */
     halation_tensor kv_indices;       /* page numbers */
-    halation_tensor kv_last_page_len; /* [B], 1 to page; absent: full pages */
+    halation_tensor kv_last_page_len; /* [B], 1 to page; absent: kv_lens, or full pages */
 
-    halation_tensor sinks;        /* F32 [Hq] */
-    halation_tensor alibi_slopes; /* F32 [Hq] */
-    halation_tensor mask;         /* BOOL, F32 or q's type: [B or 1, Hq or 1, max q_len, max kv_len] */
+    halation_tensor sinks;        /* F32, F16 or BF16 [Hq] */
+    halation_tensor alibi_slopes; /* F32, F16 or BF16 [Hq] */
+    /* BOOL, F32, F16 or BF16, with any strides: [B or 1, Hq or 1, max q_len or 1, max kv_len] */
+    halation_tensor mask;
 
     halation_tensor out; /* written: q's type, and q's shape with V's dimension */
     halation_tensor lse; /* written if present: F32, out's shape without its last dimension */
@@ -204,15 +207,18 @@ HALATION_API halation_status halation_attention_explain(const halation_attention
 
 /* ---- Merge states ---- */
 
-/* Joins N results over disjoint keys. A state whose lse is -inf is ignored. Needs no workspace. */
+/* Joins N results over disjoint keys. A state whose lse is -inf or +inf is ignored. out and lse may be
+ * exactly one of the states. Needs no workspace. */
 typedef struct halation_merge_args {
     size_t struct_size;
-    halation_tensor outs; /* [N, T, H, D] */
-    halation_tensor lses; /* F32 [N, T, H] */
+    halation_tensor outs; /* [N, T, H, D], or [T, H, D] for one state */
+    halation_tensor lses; /* F32 [N, T, H], or [T, H] */
     halation_tensor out;  /* written: [T, H, D], the type of outs */
     halation_tensor lse;  /* written if present: F32 [T, H] */
     int32_t lse_base;     /* of lses and of lse; default e */
     int32_t reserved;
+    /* Optional: one more state, [T, H, D] and F32 [T, H], that lies anywhere. */
+    halation_tensor other_out, other_lse;
 } halation_merge_args;
 
 HALATION_API halation_status halation_merge_states(const halation_merge_args *args,
@@ -224,9 +230,9 @@ HALATION_API halation_status halation_merge_states(const halation_merge_args *ar
  * Needs no workspace. */
 typedef struct halation_append_args {
     size_t struct_size;
-    halation_tensor k, v;                 /* [T, Hkv, D] */
+    halation_tensor k, v;                 /* [T or more, Hkv, D] */
     halation_tensor k_cache, v_cache;     /* written: by `kv_layout` */
-    halation_tensor ckv, kpe;             /* MLA: [T, 512] and [T, 64] */
+    halation_tensor ckv, kpe;             /* MLA: [T or more, 512] and [T or more, 64] */
     halation_tensor ckv_cache, kpe_cache; /* MLA, written */
     halation_tensor slots;                /* I32 or I64 [T]: page * page_size + offset; -1 skips */
     halation_tensor k_scale, v_scale;     /* as in halation_attention_args */

@@ -8,7 +8,7 @@ add_subdirectory("${root}" halation EXCLUDE_FROM_ALL)
 add_subdirectory("${root}/tests/reference" reference)
 
 file(GLOB harness CONFIGURE_DEPENDS "${root}/tests/runtime/harness/*.cpp")
-set(tests append kernels logits merge)
+set(tests append engine_calls kernels logits merge nan)
 list(TRANSFORM tests REPLACE .+ "${root}/tests/runtime/\\0_test.cpp")
 add_executable(halation_neon_tests ${harness} ${tests} "${root}/bench/support/target.cpp"
   "${GTEST_SOURCES}/src/gtest-all.cc" "${GTEST_SOURCES}/src/gtest_main.cc")

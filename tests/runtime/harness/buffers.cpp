@@ -113,10 +113,10 @@ halation_tensor Buffers::indices(const Numbers &values, int32_t type) {
     return tensor;
 }
 
-halation_tensor Buffers::floats(const std::vector<double> &values) {
-    const halation_tensor tensor = make(HALATION_F32, {static_cast<int64_t>(values.size())});
-    std::transform(values.begin(), values.end(), static_cast<float *>(tensor.data),
-                   [](double value) { return static_cast<float>(value); });
+halation_tensor Buffers::floats(const std::vector<double> &values, int32_t type) {
+    const halation_tensor tensor = make(type, {static_cast<int64_t>(values.size())});
+    for (size_t n = 0; n < values.size(); n++)
+        reference::store(static_cast<char *>(tensor.data) + n * element_bytes(type), type, values[n]);
     return tensor;
 }
 

@@ -33,7 +33,7 @@ public:
     // Its elements and its gaps hold NaN, or -1. An empty tensor has no data.
     halation_tensor make(int32_t type, const Shape &shape, Spacing spacing = Spacing::packed);
     halation_tensor indices(const Numbers &values, int32_t type = HALATION_I32);
-    halation_tensor floats(const std::vector<double> &values);
+    halation_tensor floats(const std::vector<double> &values, int32_t type = HALATION_F32);
 
     struct Place {
         size_t block;

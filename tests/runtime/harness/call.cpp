@@ -100,7 +100,7 @@ std::string Call::fault_in_first(int64_t requests) {
     const auto lse_of = [&](const RowIndex &row) {
         return is_present(host.lse) ? mirror_.downloaded(attention.address_in(host.lse, row)) : nullptr;
     };
-    const std::vector<RowIndex> all = attention.all_rows();
+    std::vector<RowIndex> all = attention.all_rows();
     const std::vector<RowIndex> judged = sample(
         {all.begin(),
          std::find_if(all.begin(), all.end(), [&](const RowIndex &row) { return row.request >= requests; })},
@@ -109,13 +109,20 @@ std::string Call::fault_in_first(int64_t requests) {
     reference::Accuracy accuracy(recipe.type, recipe.softcap);
     for (size_t n = 0; n < judged.size(); n++)
         accuracy.add(judged[n], expected[n], out_of(judged[n]), lse_of(judged[n]));
+    // Spare tokens count on from the end of the last request.
+    const int64_t past_last = attention.requests();
+    const Row empty{std::vector<double>(recipe.value_dim), std::vector<double>(recipe.value_dim), -INFINITY};
+    for (int64_t n = 0; n < recipe.spare_tokens * recipe.heads; n++) {
+        const RowIndex &row = all.emplace_back(RowIndex{past_last, n / recipe.heads, n % recipe.heads});
+        accuracy.add(row, empty, out_of(row), lse_of(row));
+    }
     if (!accuracy.fault().empty()) return accuracy.fault();
 
     // With the results back to NaN, every byte must be as it was.
     std::vector<double> values(recipe.value_dim);
     for (const RowIndex &row : all) {
         reference::load_row(out_of(row), recipe.type, recipe.value_dim, values.data());
-        if (row.request < requests &&
+        if (row.request < requests && !case_->holds_nan &&
             !std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); }))
             return text("request ", row.request, ", token ", row.token, ", head ", row.head,
                         " is not finite");

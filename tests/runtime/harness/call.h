@@ -27,7 +27,7 @@ public:
     void fill_workspace(const Bytes &pattern) const;
 
     // Waits for the stream. The results must be right, and no other byte may have changed. Of a large
-    // call, sampled rows must be right and all must be finite.
+    // call, sampled rows must be right and all must be finite, unless the case holds a NaN.
     std::string fault() { return fault_in_first(case_->recipe.batch()); }
     std::string fault_in_first(int64_t requests);
     std::string start_and_judge();

@@ -32,6 +32,11 @@ Numbers indptr_of(const Numbers &counts) {
     return indptr;
 }
 
+// With every bit set that can be, since that is the NaN which rounding most easily turns into a number.
+void store_nan(unsigned char *element, int32_t type) {
+    std::memset(element, type == HALATION_F8_E4M3FNUZ ? 0x80 : 0xff, element_bytes(type));
+}
+
 class Builder {
 public:
     explicit Builder(Case &made) : r_(made.recipe), buffers_(made.buffers), args_(made.args) {}
@@ -52,6 +57,7 @@ private:
     int64_t identity(int64_t request) const {
         return r_.identities.empty() ? request : r_.identities[request];
     }
+    halation_tensor indices(const Numbers &values) { return buffers_.indices(values, r_.index_type); }
     int64_t room() const { return std::max(r_.room, most(r_.kv_lens)); }
     int64_t pages_for(int64_t keys) const { return (keys + r_.page - 1) / r_.page; }
 
@@ -85,7 +91,7 @@ private:
         args_.layout = r_.layout.value_or(HALATION_BHSD);
         args_.lse_base = r_.lse_base;
         args_.batch_invariant = r_.batch_invariant ? 1 : 0;
-        if (!r_.positions.empty()) args_.q_positions = buffers_.indices(r_.positions);
+        if (!r_.positions.empty()) args_.q_positions = indices(r_.positions);
     }
 
     Shape dense_shape(int64_t length, int64_t heads) const {
@@ -100,15 +106,16 @@ private:
 
     void add_contiguous_keys() {
         const bool is_dense = r_.keys == Keys::dense;
-        const Numbers starts = indptr_of(r_.kv_lens);
+        Numbers spans = r_.kv_lens;
+        for (int64_t &span : spans) span += r_.lens_by_indptr ? 3 : 0;
+        const Numbers starts = indptr_of(spans);
         const Shape shape = is_dense ? dense_shape(room(), r_.kv_heads)
                                      : Shape{std::max(starts.back(), r_.room * r_.batch()), r_.kv_heads};
         args_.k = make_rows(shape, r_.key_dim);
         args_.v = make_rows(shape, r_.value_dim);
-        if (!is_dense)
-            args_.kv_indptr = buffers_.indices(starts);
-        else if (r_.room > 0 || starts.back() != room() * r_.batch())
-            args_.kv_lens = buffers_.indices(r_.kv_lens);
+        if (!is_dense) args_.kv_indptr = indices(starts);
+        if (is_dense ? r_.room > 0 || starts.back() != room() * r_.batch() : r_.lens_by_indptr)
+            args_.kv_lens = indices(r_.kv_lens);
         for_each_needed_key([&](const reference::RowIndex &index) {
             const auto row_in = [&, request = index.request, key = index.token,
                                  head = index.head](const halation_tensor &tensor) {
@@ -158,21 +165,24 @@ private:
 
     void add_table(const std::vector<Numbers> &table, const Numbers &counts, int64_t width) {
         if (!r_.csr) {
-            args_.block_table = buffers_.make(HALATION_I32, {r_.batch(), width}, r_.spacing);
+            args_.block_table = buffers_.make(r_.index_type, {r_.batch(), width}, r_.spacing);
             for (int64_t request = 0; request < r_.batch(); request++)
                 for (int64_t n = 0; n < width; n++)
-                    store(address(args_.block_table, {request, n}), HALATION_I32,
+                    store(address(args_.block_table, {request, n}), r_.index_type,
                           static_cast<double>(table[request][n]));
-            args_.kv_lens = buffers_.indices(r_.kv_lens);
+            args_.kv_lens = indices(r_.kv_lens);
             return;
         }
-        Numbers indices, last;
-        for (const Numbers &row : table) indices.insert(indices.end(), row.begin(), row.end());
-        indices.resize(width, -1);
+        Numbers entries, last;
+        for (const Numbers &row : table) entries.insert(entries.end(), row.begin(), row.end());
+        entries.resize(width, -1);
         for (const int64_t length : r_.kv_lens) last.push_back(length > 0 ? (length - 1) % r_.page + 1 : -7);
-        args_.kv_indices = buffers_.indices(indices);
-        args_.kv_indptr = buffers_.indices(indptr_of(counts));
-        if (r_.page > 1) args_.kv_last_page_len = buffers_.indices(last);
+        args_.kv_indices = indices(entries);
+        args_.kv_indptr = indices(indptr_of(counts));
+        if (r_.lens_by_indptr)
+            args_.kv_lens = indices(r_.kv_lens);
+        else if (r_.page > 1)
+            args_.kv_last_page_len = indices(last);
     }
 
     void fill_cached(const halation_tensor &cache, Side side, Stream stream, int64_t count, const Slot &slot,
@@ -208,10 +218,11 @@ private:
 
     void add_queries() {
         const Numbers starts = indptr_of(r_.q_lens);
-        const Shape shape =
-            r_.layout ? dense_shape(most(r_.q_lens), r_.heads) : Shape{starts.back(), r_.heads};
-        if (!r_.layout && std::count(r_.q_lens.begin(), r_.q_lens.end(), 1) != r_.batch())
-            args_.q_indptr = buffers_.indices(starts);
+        const Shape shape = r_.layout ? dense_shape(most(r_.q_lens), r_.heads)
+                                      : Shape{starts.back() + r_.spare_tokens, r_.heads};
+        if (r_.spare_tokens > 0 ||
+            (!r_.layout && std::count(r_.q_lens.begin(), r_.q_lens.end(), 1) != r_.batch()))
+            args_.q_indptr = indices(starts);
         const bool is_mla = r_.keys == Keys::mla;
         halation_tensor &q = is_mla ? args_.q_nope : args_.q;
         q = make_rows(shape, is_mla ? r_.value_dim : r_.key_dim);
@@ -234,8 +245,8 @@ private:
             sinks.push_back(10 * uniform(mix({r_.seed, kSinks, head})) - 3);
             slopes.push_back(std::exp2(-8.0 * static_cast<double>(head + 1) / static_cast<double>(r_.heads)));
         }
-        if (r_.sinks) args_.sinks = buffers_.floats(sinks);
-        if (r_.alibi) args_.alibi_slopes = buffers_.floats(slopes);
+        if (r_.sinks) args_.sinks = buffers_.floats(sinks, r_.per_head_type);
+        if (r_.alibi) args_.alibi_slopes = buffers_.floats(slopes, r_.per_head_type);
     }
 
     double mask_value(uint64_t key) const {
@@ -247,12 +258,17 @@ private:
     }
 
     void add_mask() {
-        const Shape shape{r_.mask_per_request ? r_.batch() : 1, r_.mask_per_head ? r_.heads : 1,
-                          most(r_.q_lens) + 1, room() + 3};
-        args_.mask = buffers_.make(r_.mask, shape, r_.spacing);
+        Shape shape{r_.mask_per_request ? r_.batch() : 1, r_.mask_per_head ? r_.heads : 1,
+                    r_.mask_per_token ? most(r_.q_lens) + 1 : 1, room() + 3};
+        if (r_.mask_by_columns) std::swap(shape[2], shape[3]);
+        halation_tensor &mask = args_.mask = buffers_.make(r_.mask, shape, r_.spacing);
+        if (r_.mask_by_columns) {
+            std::swap(mask.shape[2], mask.shape[3]);
+            std::swap(mask.strides[2], mask.strides[3]);
+        }
         for (int64_t request = 0; request < r_.batch(); request++)
             for (int64_t head = 0; head < shape[1]; head++)
-                for (int64_t token = 0; token < r_.q_lens[request]; token++)
+                for (int64_t token = 0; token < std::min(r_.q_lens[request], mask.shape[2]); token++)
                     for (int64_t key = 0; key < r_.kv_lens[request]; key++)
                         store(address(args_.mask, {request, head, token, key}), r_.mask,
                               mask_value(mix({r_.seed, kMask, r_.mask_per_request ? identity(request) : 0,
@@ -268,5 +284,26 @@ private:
 }  // namespace
 
 Case::Case(const Recipe &recipe) : recipe(recipe) { Builder(*this).build(); }
+
+Case &Case::poison_query(int64_t request, int64_t token, int64_t channel) {
+    const halation_tensor &q = recipe.keys == Keys::mla ? args.q_nope : args.q;
+    store_nan(
+        reference::Attention(args).address_in(q, {request, token, 0}) + channel * element_bytes(q.dtype),
+        q.dtype);
+    holds_nan = true;
+    return *this;
+}
+
+Case &Case::poison(Side side, int64_t request, int64_t key, int64_t channel) {
+    const bool is_mla = recipe.keys == Keys::mla;
+    const halation_tensor &cache = side == Side::key ? (is_mla ? args.kpe_cache : args.k_cache)
+                                                     : (is_mla ? args.ckv_cache : args.v_cache);
+    const auto page = static_cast<int64_t>(
+        reference::load(address(args.block_table, {request, key / recipe.page}), recipe.index_type));
+    store_nan(reference::cache_address(cache, recipe.kv_layout, side, {page, key % recipe.page, 0}, channel),
+              cache.dtype);
+    holds_nan = true;
+    return *this;
+}
 
 }  // namespace halation::tests

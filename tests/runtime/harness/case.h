@@ -4,6 +4,7 @@
 // keys before every window, their scales and the unused part of a mask hold NaN. Table entries that
 // nothing needs are -1, huge or stale.
 #pragma once
+#include "tests/reference/elements.h"
 #include "tests/runtime/harness/recipe.h"
 
 namespace halation::tests {
@@ -11,7 +12,12 @@ namespace halation::tests {
 struct Case {
     Case(const Recipe &recipe);  // NOLINT(google-explicit-constructor): a recipe stands for its case
 
+    // Puts a NaN into one channel of head 0 of a query, or of a key or a value in a cache with a block table.
+    Case &poison_query(int64_t request, int64_t token, int64_t channel);
+    Case &poison(reference::Side side, int64_t request, int64_t key, int64_t channel);
+
     Recipe recipe;
+    bool holds_nan = false;  // in what some row sees
     Buffers buffers;
     halation_attention_args args{};
 };

@@ -61,7 +61,8 @@ MergeCase::MergeCase(int32_t type, const Shape &shape, Spacing spacing, const Ls
 
 halation_merge_args MergeCase::placed(const Mirror &mirror) const {
     halation_merge_args on_device = args;
-    for (halation_tensor *tensor : {&on_device.outs, &on_device.lses, &on_device.out, &on_device.lse})
+    for (halation_tensor *tensor : {&on_device.outs, &on_device.lses, &on_device.other_out,
+                                    &on_device.other_lse, &on_device.out, &on_device.lse})
         *tensor = mirror.place(*tensor);
     return on_device;
 }
@@ -79,8 +80,10 @@ std::string MergeCase::fault(const Target &target, const char *kernel) const {
             unsigned char *lse =
                 is_present(args.lse) ? mirror.downloaded(address(args.lse, {token, head})) : nullptr;
             accuracy.add({0, token, head}, reference::merge_row(args, token, head), out, lse);
-            std::memset(out, 0xff, args.out.shape[2] * element_bytes(args.out.dtype));
-            if (lse != nullptr) std::memset(lse, 0xff, sizeof(float));
+            // With the results put back as they were, every byte must be.
+            std::memcpy(out, address(args.out, {token, head}),
+                        args.out.shape[2] * element_bytes(args.out.dtype));
+            if (lse != nullptr) std::memcpy(lse, address(args.lse, {token, head}), sizeof(float));
         }
     }
     return accuracy.fault() + mirror.difference();

@@ -72,7 +72,8 @@ std::string Recipe::description() const {
            unless("window_right", window_right, -1) + unless("softcap", softcap, 0.F) +
            unless("sinks", sinks, false) + unless("alibi", alibi, false) + unless("lse", has_lse, true) +
            unless("lse_base", lse_base, 0) + unless("batch_invariant", batch_invariant, false) +
-           unless("room", room, int64_t{0});
+           unless("room", room, int64_t{0}) + unless("spare_tokens", spare_tokens, int64_t{0}) +
+           unless("i64", index_type == HALATION_I64, false);
 }
 
 }  // namespace halation::tests

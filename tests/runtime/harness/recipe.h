@@ -36,6 +36,9 @@ struct Recipe {
     bool joined = false;          // MLA's caches are views of one buffer
     int64_t room = 0;             // the keys that each request has room for; 0 is just enough
     Spacing spacing = Spacing::packed;
+    int32_t index_type = HALATION_I32;
+    int64_t spare_tokens = 0;     // rows of q after the end of q_indptr
+    bool lens_by_indptr = false;  // kv_lens stands beside kv_indptr; ragged keys then have gaps
 
     bool causal = true, has_lse = true, batch_invariant = false, sinks = false, alibi = false;
     int32_t window_left = -1, window_right = -1, lse_base = HALATION_LSE_BASE_E;
@@ -43,7 +46,9 @@ struct Recipe {
     std::optional<float> scale;
     Numbers positions;
     int32_t mask = HALATION_DTYPE_NONE;
-    bool mask_per_request = true, mask_per_head = true;
+    bool mask_per_request = true, mask_per_head = true, mask_per_token = true;
+    bool mask_by_columns = false;          // a key's tokens lie side by side
+    int32_t per_head_type = HALATION_F32;  // of the sinks and the slopes
 
     Content q, k, v;
     int64_t seed = 0;
