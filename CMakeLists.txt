@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Halation VERSION 0.1.0 DESCRIPTION "Attention kernels for LLM inference" LANGUAGES C CXX ASM)
+project(Halation VERSION 0.2.0 DESCRIPTION "Attention kernels for LLM inference" LANGUAGES C CXX ASM)
 
 set(HALATION_TARGETS native CACHE STRING
   "The kernel targets to build: native (what this machine runs), all (what it has a compiler for), or a list")

@@ -6,6 +6,16 @@ include_guard(GLOBAL)
 set(HALATION_KNOWN_TARGETS x86_64 avx2 avx512 avx512_bf16 amx neon sm_80 sm_90a gfx90a gfx942 gfx950 gfx1100
   CACHE INTERNAL "")
 
+# A compiler that was found, and not given, is looked for anew each time, since a better one may have been
+# installed in between.
+set(_halation_sought "")
+foreach(compiler HALATION_NVCC HALATION_AMDGPU_CLANG)
+  if(NOT ${compiler} OR "${${compiler}}" STREQUAL "${_${compiler}_FOUND}")
+    unset(${compiler} CACHE)
+    list(APPEND _halation_sought ${compiler})
+  endif()
+endforeach()
+
 find_program(HALATION_NVCC nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
   PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin DOC "The compiler for CUDA kernels")
 
@@ -16,6 +26,20 @@ find_program(HALATION_AMDGPU_CLANG
   NAMES clang++-24 clang++-23 clang++-22 clang++-21 clang++-20 clang++-19 clang++-18 clang++-17 clang++-16
     clang++-15 clang++
   DOC "The compiler for AMDGPU kernels")
+
+foreach(compiler IN LISTS _halation_sought)
+  set(_${compiler}_FOUND "${${compiler}}" CACHE INTERNAL "")
+endforeach()
+
+# Sets `version` to nvcc's, as drivers number them: 12080 is 12.8.
+function(_halation_cuda_toolkit version)
+  execute_process(COMMAND "${HALATION_NVCC}" --version OUTPUT_VARIABLE answer ERROR_QUIET)
+  set(number 0)
+  if(answer MATCHES "release ([0-9]+)\\.([0-9]+)")
+    math(EXPR number "${CMAKE_MATCH_1} * 1000 + ${CMAKE_MATCH_2} * 10")
+  endif()
+  set(${version} ${number} PARENT_SCOPE)
+endfunction()
 
 # Sets `command` to what makes a code object for `target`, up to its input and output. It suits hipcc too.
 function(_halation_amdgpu_command command target)
@@ -36,8 +60,8 @@ function(_halation_compiler_problem problem target)
       set(${problem} "no CUDA toolkit was found (set HALATION_NVCC to its nvcc)" PARENT_SCOPE)
       return()
     endif()
-    execute_process(COMMAND "${HALATION_NVCC}" --version OUTPUT_VARIABLE version ERROR_QUIET)
-    if(NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
+    _halation_cuda_toolkit(version)
+    if(version LESS 12000)
       set(${problem} "${HALATION_NVCC} is not from CUDA 12 or later" PARENT_SCOPE)
     endif()
   elseif(target MATCHES "^gfx")

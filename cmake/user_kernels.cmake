@@ -170,7 +170,7 @@ KernelTable kernels_of_@identifier@();
 
 // Before the program's own constructors, which may already open a device.
 extern "C" __attribute__((constructor(101))) void halation_register_@identifier@() {
-    register_kernels(kernels_of_@identifier@());
+    register_kernels(kernels_of_@identifier@(), kKernelInterface);
 }
 }  // namespace halation::internal
 ]])

@@ -31,31 +31,29 @@ std::vector<Words> listed_lines() {
     return lines;
 }
 
-Option parse_field(const std::string &word) {
-    const size_t equals = word.find('=');
-    if (equals == std::string::npos || equals + 1 == word.size())
-        refuse(in_quotes(word), " is neither a listed workload nor FIELD=VALUE");
-    return {word.substr(0, equals), word.substr(equals + 1)};
+Words listed_line(const std::string &name) {
+    for (const Words &line : listed_lines())
+        if (lower_case(line.front()) == lower_case(name)) return line;
+    refuse(in_quotes(name), " is neither a listed workload nor FIELD=VALUE");
 }
 
 // "65536+63x512" is one request of 65,536 and 63 of 512.
 std::vector<int64_t> parse_lengths(const Option &field) {
     std::vector<int64_t> lengths;
-    for (const std::string &term : split(field.value, "+")) {
+    for (const std::string &term : field.parts('+')) {
         const size_t times = term.find('x');
         const bool repeated = times != std::string::npos;
         lengths.insert(lengths.end(),
                        repeated ? Option{field.name, term.substr(0, times)}.integer(1, kMostRequests) : 1,
                        Option{field.name, repeated ? term.substr(times + 1) : term}.integer(1, kLongest));
     }
-    if (lengths.empty()) field.must_be("one or more lengths");
     return lengths;
 }
 
 // "32/8", or "32" for both.
 std::pair<int64_t, int64_t> parse_pair(const Option &field, int64_t most) {
-    const Words parts = split(field.value, "/");
-    if (parts.empty() || parts.size() > 2) field.must_be("a number, or two with a slash between them");
+    const Words parts = field.parts('/');
+    if (parts.size() > 2) field.must_be("a number, or two with a slash between them");
     return {Option{field.name, parts.front()}.integer(1, most),
             Option{field.name, parts.back()}.integer(1, most)};
 }
@@ -190,17 +188,17 @@ double Workload::flops() const {
 std::vector<Workload> parse_workloads(const std::string &specification) {
     Words words = split(specification, " ,");
     std::string name = "custom";
-    for (const Words &line : listed_lines()) {
-        if (words.empty() || line.front() != words.front()) continue;
-        name = line.front() + (words.size() > 1 ? "+" : "");
-        words.insert(words.erase(words.begin()), line.begin() + 1, line.end());
-    }
     std::vector<Fields> variants(1);
-    for (const std::string &word : words) {
-        const Option field = parse_field(word);
+    if (!words.empty() && words.front().find('=') == std::string::npos) {
+        const Words line = listed_line(words.front());
+        name = line.front() + (words.size() > 1 ? "+" : "");
+        for (const Option &field : read_options({line.begin() + 1, line.end()})) variants.front().set(field);
+        words.erase(words.begin());
+    }
+    for (const Option &field : read_options(words)) {
         std::vector<Fields> product;
         for (Fields &variant : variants) {
-            for (const std::string &value : split(field.value, ":")) {
+            for (const std::string &value : field.parts(':')) {
                 variant.set({field.name, value});
                 product.push_back(variant);
             }

@@ -125,14 +125,26 @@ def _interpret(name: str, fields: dict[str, str]) -> Workload:
         cache_dtype=TYPES[_choice(fields, "cache", dtype, *TYPES)],
         scales=_choice(fields, "scales", "tensor", "head", "token"),
         kv_layout=_choice(fields, "kv_layout", "nhd", "hnd", "blocked"),
-        causal=_choice(fields, "causal", "1", "0") == "1",
+        causal=_choice(fields, "causal", "1", "true", "0", "false") in ("1", "true"),
         window=int(fields.pop("window", -1)),
         softcap=float(fields.pop("softcap", 0)),
-        sinks=_choice(fields, "sinks", "0", "1") == "1",
+        sinks=_choice(fields, "sinks", "0", "false", "1", "true") in ("1", "true"),
     )
     if fields:
         raise ValueError(f"a workload has no field {next(iter(fields))!r}")
     return workload
+
+
+def _fields(words: list[str]) -> dict[str, list[str]]:
+    fields: dict[str, list[str]] = {}
+    for word in words:
+        field, _, values = word.lower().partition("=")
+        if field in fields:
+            raise ValueError(f"{field!r} is given twice; to try several values, join them with ':'")
+        fields[field] = values.split(":")
+        if "" in fields[field]:
+            raise ValueError(f"{word!r} is neither a listed workload nor FIELD=VALUE:VALUE...")
+    return fields
 
 
 def listed() -> dict[str, list[str]]:
@@ -143,10 +155,11 @@ def listed() -> dict[str, list[str]]:
 def parse(specification: str) -> list[Workload]:
     """The first word may name a listed workload. `batch=1:8:64` gives one workload for each value."""
     words, name = specification.replace(",", " ").split(), "custom"
-    if words[0] in listed():
-        name = words[0] + "+" * (len(words) > 1)
-        words = listed()[words[0]] + words[1:]
-    fields = {field: values.split(":") for field, _, values in (word.partition("=") for word in words)}
+    start: list[str] = []
+    if words[0].upper() in listed():
+        first = words.pop(0).upper()
+        name, start = first + "+" * bool(words), listed()[first]
+    fields = _fields(start) | _fields(words)
     return [
         _interpret(name, dict(zip(fields, values, strict=True)))
         for values in itertools.product(*fields.values())

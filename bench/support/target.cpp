@@ -56,10 +56,23 @@ Target Target::open(const std::string &name) {
     return target;
 }
 
+std::vector<Target> Target::usable(const std::string &kind, int32_t most) {
+    Target target = parse(kind);
+    const size_t count =
+        std::min(most, halation_device_count(static_cast<halation_device_type>(target.type)));
+    std::vector<Target> found;
+    for (; found.size() < count && target.index < internal::kMostDevices; target.index++) {
+        const halation_context context = target.context();
+        if (halation_kernel_name(&context, 0) != nullptr) found.push_back(target);
+    }
+    return found;
+}
+
 std::vector<Target> Target::available() {
     std::vector<Target> targets;
-    if (halation_device_count(HALATION_DEVICE_CUDA) > 0) targets.push_back(parse("cuda"));
-    if (halation_device_count(HALATION_DEVICE_HIP) > 0) targets.push_back(parse("hip"));
+    for (const char *kind : {"cuda", "hip"})
+        if (const std::vector<Target> cards = usable(kind, 1); !cards.empty())
+            targets.push_back(cards.front());
     targets.push_back(parse("cpu"));
     return targets;
 }

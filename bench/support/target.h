@@ -27,7 +27,9 @@ struct Target {
 
     // `name` may also be "auto", and a GPU may have an index, as in "cuda:1". Throws a Failure.
     static Target open(const std::string &name);
-    // The first device of each kind that is here, best first.
+    // Up to `most` of the devices of a kind (cpu, cuda or hip) that this build can use.
+    static std::vector<Target> usable(const std::string &kind, int32_t most = internal::kMostDevices);
+    // The first usable device of each kind, best first.
     static std::vector<Target> available();
 
     bool is_gpu() const { return type == HALATION_DEVICE_CUDA || type == HALATION_DEVICE_HIP; }

@@ -7,8 +7,10 @@
 #include <cstdlib>
 #include <initializer_list>
 #include <limits>
+#include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "runtime/error.h"
 
@@ -61,6 +63,15 @@ struct Option {
         must_be(allowed);
     }
 
+    // The value's parts, none of which may be empty.
+    std::vector<std::string> parts(char separator) const {
+        std::vector<std::string> found;
+        for (size_t start = 0; start <= value.size(); start += found.back().size() + 1)
+            if (found.emplace_back(value.substr(start, value.find(separator, start) - start)).empty())
+                must_be(internal::text("values with one '", separator, "' between each two"));
+        return found;
+    }
+
     int32_t flag() const { return choice({{"true", 1}, {"false", 0}, {"1", 1}, {"0", 0}}); }
     int32_t layout() const { return choice({{"bhsd", HALATION_BHSD}, {"bshd", HALATION_BSHD}}); }
     int32_t kv_layout() const {
@@ -78,5 +89,21 @@ struct Option {
 private:
     bool ends_at(const char *end) const { return !value.empty() && end == value.c_str() + value.size(); }
 };
+
+// Reads words like NAME=VALUE, in either case. No name may come twice.
+inline std::vector<Option> read_options(const std::vector<std::string> &words) {
+    std::vector<Option> options;
+    std::set<std::string> names;
+    for (const std::string &word : words) {
+        const size_t equals = word.find('=');
+        if (equals == std::string::npos || equals == 0 || equals + 1 == word.size())
+            refuse(in_quotes(word), " is not NAME=VALUE");
+        options.push_back({lower_case(word.substr(0, equals)), lower_case(word.substr(equals + 1))});
+        if (!names.insert(options.back().name).second)
+            refuse(in_quotes(options.back().name),
+                   " is given twice; to try several values, join them with ':'");
+    }
+    return options;
+}
 
 }  // namespace halation::support

@@ -1,6 +1,5 @@
 #include "bench/tool/case_call.h"
 
-#include <cstring>
 #include <set>
 
 #include "bench/support/words.h"
@@ -38,25 +37,6 @@ void apply(const Option &option, halation_attention_args &args) {
                "; the options are scale, softcap, causal, window_left, window_right, lse_base, layout, "
                "kv_layout and batch_invariant");
     }
-}
-
-bool holds_indices(const std::string &name) {
-    return name == "q_indptr" || name == "q_positions" || name == "block_table" || name.rfind("kv_", 0) == 0;
-}
-
-void narrow_to_i32(const std::string &name, StoredTensor &tensor) {
-    const size_t count = tensor.bytes.size() / sizeof(int64_t);
-    for (size_t n = 0; n < count; n++) {
-        int64_t wide = 0;
-        std::memcpy(&wide, &tensor.bytes[n * sizeof wide], sizeof wide);
-        // A table's unused entries may be anything. If a request does use this one, the library refuses it.
-        const bool is_page = name == "block_table" || name == "kv_indices";
-        const auto narrow = static_cast<int32_t>(std::clamp<int64_t>(wide, INT32_MIN, INT32_MAX));
-        if (narrow != wide && !is_page) refuse(name, "[", n, "] is ", wide, ", which does not fit 32 bits");
-        std::memcpy(&tensor.bytes[n * sizeof narrow], &narrow, sizeof narrow);
-    }
-    tensor.bytes.resize(count * sizeof(int32_t));
-    tensor.type = HALATION_I32;
 }
 
 halation_tensor &field_for(const std::string &name, CaseCall &call) {
@@ -133,7 +113,6 @@ void bind_case(CaseFile &file, CaseCall &call) {
     call.is_merge = file.tensors.count("outs") + file.tensors.count("lses") != 0;
     for (auto &[name, tensor] : file.tensors) {
         halation_tensor &field = field_for(name, call);
-        if (tensor.type == HALATION_I64 && holds_indices(name)) narrow_to_i32(name, tensor);
         field = packed(tensor.bytes.data(), tensor.type, tensor.shape);
     }
     call.out() = output_of(call);

@@ -121,9 +121,9 @@ void info(const std::string &device, bool list_kernels, std::ostream &report) {
     if (!device.empty()) return describe(Target::open(device), list_kernels, report);
     for (const char *kind : {"cpu", "cuda", "hip"}) {
         try {
-            Target target = Target::open(kind);
-            const int32_t count = halation_device_count(static_cast<halation_device_type>(target.type));
-            for (; target.index < count; target.index++) describe(target, list_kernels, report);
+            const std::vector<Target> targets = Target::usable(kind);
+            if (targets.empty()) Target::open(kind);  // which says why
+            for (const Target &target : targets) describe(target, list_kernels, report);
         } catch (const Failure &failure) {
             report << kind << ": none (" << failure.what() << ")\n";
         }

@@ -82,14 +82,11 @@ Start start_for(const internal::KernelSet &set, const Workload &workload) {
 // Every combination of the values in a space like "keys=32:64 stages=2:3", laid over `start`.
 std::vector<Fields> combinations(const Fields &start, const Words &space) {
     std::vector<Fields> all{start};
-    for (const std::string &word : space) {
-        const size_t equals = word.find('=');
-        if (equals == std::string::npos || equals == 0 || equals + 1 == word.size())
-            refuse(support::in_quotes(word), " is not NAME=VALUE:VALUE...");
+    for (const support::Option &option : support::read_options(space)) {
         std::vector<Fields> longer;
         for (Fields fields : all) {
-            for (const std::string &value : words_of(word.substr(equals + 1), ":")) {
-                fields[word.substr(0, equals)] = value;
+            for (const std::string &value : option.parts(':')) {
+                fields[option.name] = value;
                 longer.push_back(fields);
             }
         }

@@ -3,7 +3,11 @@
 set -euo pipefail
 
 here=$SOURCE/tests/package
+# released_NAME is the test NAME on release 0.1's examples, which are never edited.
+released=$here/release-0.1
+name=${1#released_}
 examples=$SOURCE/docs/examples
+[[ $name == "$1" ]] || examples=$released/examples
 prefix="$SCRATCH/moved package"
 work=$SCRATCH/$1
 rm -rf "$work"
@@ -55,6 +59,34 @@ test_link() {
     build/dlpack
 }
 
+test_old_header() {
+    (cd "$released" && find . -type f | LC_ALL=C sort | xargs sha256sum) | diff "$released.sha256" - ||
+        fail "the copy of release 0.1 was edited"
+    "$CC" -std=c99 -pedantic-errors -I"$released/include" "$here/old_header.c" -o program \
+        -L"$prefix/$LIBDIR" -Wl,-rpath,"$prefix/$LIBDIR" -lhalation
+    run ./program
+    expect 'attention: 2 and 6 merged: 4'
+}
+
+# The README's order: ./dev bench finds no compiler for AMD's cards, or an old one, and ./dev test installs one.
+test_new_compiler() {
+    mkdir bin
+    # Any program will do as a compiler that is too old. The search prefers the highest number.
+    ln -s /bin/false bin/clang++-23
+    local options=(-DCMAKE_PROGRAM_PATH="$work/bin" -DCMAKE_IGNORE_PREFIX_PATH=/opt/rocm -DHALATION_TARGETS=all
+        -DHALATION_ONLY=merge -DHALATION_BUILD_TESTS=OFF -DHALATION_BUILD_TOOLS=OFF)
+    unset ROCM_PATH
+    configure "$SOURCE" "${options[@]}" >/dev/null
+    run cat build/left_out.txt
+    expect 'gfx942: [^ ]*clang\+\+-23 is too old'
+    ln -s /bin/true bin/clang++-24
+    configure "$SOURCE" >/dev/null
+    ! grep gfx build/left_out.txt || fail "the new compiler was not used"
+    configure "$SOURCE" -DHALATION_AMDGPU_CLANG="$work/bin/clang++-23" >/dev/null
+    configure "$SOURCE" >/dev/null
+    grep gfx942 build/left_out.txt || fail "the compiler that was given was not kept"
+}
+
 test_archive() {
     "$CPACK" --config "$BUILD/CPackConfig.cmake" -B . -D CPACK_ARCHIVE_COMPONENT_INSTALL=ON -D CPACK_COMPONENTS_ALL=library
     tar -xf halation-*-library.tar.gz
@@ -99,6 +131,7 @@ test_schedule() {
     expect "dispatch chose ${cpu}_mine_bf16_d128: the program's own kernel.* ${cpu}_prefill[^:]*: relative difference"
     run build/schedule  # on a card, if there is one
     expect "dispatch chose [a-z0-9_]+_mine_bf16_d128"
+    [[ $examples != "$released"/* ]] || return 0
     build --target my_cpu_kernels_show >output
     expect "${cpu}_mine_bf16_d128.stmt.*produce score"
     ! cmp -s "build/my_cpu_kernels.kernels/$cpu/${cpu}_mine_bf16_d128.stmt" \
@@ -200,6 +233,9 @@ test_tuning() {
     expect '4 candidates against'
     run read_profile candidates.profile
     expect 'phase=decode head_dim=64 group=3 type=bf16 .* parameters=keys=64,prefetch=1,rows='
+    printf 'keys=300\nkeys=300 Keys=400\n' >shapes
+    refused "${plan[@]}" --shapes-file shapes
+    expect "shapes:2: 'keys' is given twice"
     refused "${plan[@]}" q=1+100,keys=100+100,page=16
     expect 'mixes decode and prefill'
 
@@ -218,7 +254,7 @@ test_tuning() {
     [[ $(cat notes) == notes ]] || fail "another file was overwritten"
 }
 
-"test_$1"
+"test_$name"
 echo "passed"
 cd ..
 rm -rf "$work"

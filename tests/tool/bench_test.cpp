@@ -36,6 +36,17 @@ TEST(Workloads, ReadListsOfLengthsAndSweeps) {
         EXPECT_THROW(parse_workloads(bad), internal::Failure) << bad;
 }
 
+TEST(Workloads, ReadWordsInEitherCase) {
+    EXPECT_EQ(one("causal=False").causal, 0);
+    EXPECT_EQ(one("d3,Type=F16,Q=All").q_lens, one("D3").kv_lens);
+}
+
+TEST(Workloads, RefuseAFieldThatIsRepeatedOrLacksAValue) {
+    for (const char *bad : {"batch=1,batch=2", "D3,keys=9,KEYS=9", "keys=:", "keys=1:", "keys=1::2",
+                            "keys=", "=1", "keys=1+", "heads=8/", "D3,D4"})
+        EXPECT_THROW(parse_workloads(bad), internal::Failure) << bad;
+}
+
 TEST(Bench, ChecksEveryKindOfWorkload) {
     const Ending ending = run_program(
         "halation_bench",
