@@ -40,7 +40,7 @@ struct Sink {
     Expr present, logit;
 };
 
-// The result and the log-sum-exp of a finished state.
+// The result and the log-sum-exp of a finished state. The result needs only the mix and `factor`.
 struct Normalized {
     Func log_total{"log_total"}, factor{"factor"};  // (i); the logarithm is in base 2
     Expr result;                                    // of (d, i), in f32

@@ -29,7 +29,8 @@ Stmt branch_on_whole_vectors(const Stmt &body);
 // with ties going away from zero.
 Stmt use_words_for_pairs(const Stmt &body);
 
-// Halide rounds to bf16 by an addition, which carries out of a NaN whose low bits are set.
+// Halide rounds to bf16 by an addition, which carries out of a NaN whose low bits are set. Where
+// the processor cannot round to f16, Halide's own way turns a NaN into an infinity.
 Stmt keep_nan_in_rounding(const Stmt &body);
 
 // LLVM builds each vector of a transposed square apart from the others. This shares the shuffles among them:

@@ -81,11 +81,18 @@ class KeepNanInRounding : public IRMutator {
     using IRMutator::visit;
 
     Expr visit(const Cast *cast) override {
-        if (!cast->type.is_bfloat() || cast->value.type().element_of() != Float(32))
+        const Type to = cast->type, from = cast->value.type();
+        if (!to.is_float() || to.bits() != 16 || from.element_of() != Float(32))
             return IRMutator::visit(cast);
         const std::string name = unique_name('t');
-        return Let::make(name, mutate(cast->value),
-                         Cast::make(cast->type, with_short_nan(Variable::make(cast->value.type(), name))));
+        const Expr value = Variable::make(from, name);
+        if (to.is_bfloat())
+            return Let::make(name, mutate(cast->value), Cast::make(to, with_short_nan(value)));
+        const Type halves = UInt(16, to.lanes());
+        const Expr is_nan = (reinterpret(Int(32, to.lanes()), value) & 0x7fffffff) > kInfinityBits;
+        const Expr bits =
+            select(is_nan, make_const(halves, 0x7e00), reinterpret(halves, Cast::make(to, value)));
+        return Let::make(name, mutate(cast->value), reinterpret(to, bits));
     }
 };
 

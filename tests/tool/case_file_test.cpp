@@ -144,7 +144,6 @@ TEST(CaseOptions, AreRefusedByName) {
 TEST(CaseTensors, AreRefusedByName) {
     EXPECT_TRUE(is_refused(small_call("", "," + entry("alibi", "F32", "1", "6,10"), 4), "'alibi'"));
     EXPECT_TRUE(is_refused(small_call("", "," + entry("outs", "F16", "1,1,1,1", "6,8"), 2), "'k'"));
-    EXPECT_TRUE(is_refused(small_call("", "," + entry("kv_lens", "I64", "1", "6,14"), 8), "kv_lens[0]"));
     EXPECT_TRUE(is_refused(file_with(entry("k", "F16", "1,1,1,1", "0,2"), 2), "no tensor q"));
 }
 

@@ -111,6 +111,15 @@ TEST_F(Tool, TakesWideIndicesWithAnythingInUnusedEntries) {
     EXPECT_EQ(fault_in_answer(made), "");
 }
 
+TEST_F(Tool, RefusesAWideIndexThatIsUsedAndDoesNotFit) {
+    Case made(paged({20}));
+    tool::CaseFile file = file_for(made);
+    file.tensors["kv_lens"] = stored(made.buffers.indices({(int64_t{1} << 32) + 20}, HALATION_I64));
+    const Ending ending = run(file);
+    EXPECT_EQ(ending.status, 2);
+    EXPECT_TRUE(ending.says("kv_lens[0]")) << ending.output;
+}
+
 TEST_F(Tool, ExplainsAndForcesKernels) {
     const Case made(paged({20}));
     const std::string chosen = explain(made.args, Target::open("cpu").context()).kernel;
