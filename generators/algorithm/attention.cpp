@@ -33,7 +33,7 @@ Attention::Attention(const AttentionInputs &in, const Operands &operands, const 
 
 Normalized finish_attention(const State &state, const AttentionInputs &in, const Spec &spec,
                             const Tiling &tiling) {
-    const Expr present = in.has_sinks != 0, given = in.sinks.of(in.head(i));
+    const Expr present = in.has_sinks != 0, given = in.sinks.of(in.head(i), present);
     const Sink sink{present, guarded(present, select(holds_nan(given), given, max(given * kLog2E, kHidden)))};
     return {state, logit_gain(in, spec), sink, in.lse_unit, tiling};
 }

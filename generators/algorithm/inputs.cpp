@@ -18,22 +18,23 @@ ImageParam tensor(Type type, int rank, const std::string &name, int dense, bool 
     return image;
 }
 
-Expr widen_half(const Expr &bits, const Expr &type) {
+Expr float_at_top(const Expr &word, const Expr &type) {
     using Halide::reinterpret;
-    // As a choice between words, this is too small for a back end to branch on.
-    return reinterpret<float>(select(type == int{HALATION_BF16}, Halide::cast<uint32_t>(bits) << 16,
-                                     reinterpret<uint32_t>(f32(reinterpret(Float(16), bits)))));
+    // Masks choose the type, since a select would put a branch around every conversion.
+    const auto ones_if = [](const Expr &condition) {
+        return Halide::cast<uint32_t>(select(condition, -1, 0));
+    };
+    const Expr from_f16 =
+        reinterpret<uint32_t>(f32(reinterpret(Float(16), Halide::cast<uint16_t>(word >> 16))));
+    const Expr kept = ones_if(type == int{HALATION_F32}) | ones_if(type == int{HALATION_BF16}) << 16;
+    return reinterpret<float>((word & kept) | (from_f16 & ones_if(type == int{HALATION_F16})));
 }
 
 PerHead::PerHead(const std::string &name) : halves(tensor(Halide::UInt(16), 2, name)), type(name + "_type") {}
 
-Expr PerHead::of(const Expr &head) const {
-    const auto half = [&](int which) {
-        return guarded(type != int{HALATION_DTYPE_NONE}, halves(which, head));
-    };
-    const Expr low = half(0), high = Halide::cast<uint32_t>(half(1));
-    return select(type == int{HALATION_F32}, Halide::reinterpret<float>(high << 16 | low),
-                  widen_half(low, type));
+Expr PerHead::of(const Expr &head, const Expr &present) const {
+    return float_at_top(guarded(present, Halide::cast<uint32_t>(halves(1, head)) << 16 | halves(0, head)),
+                        type);
 }
 
 CacheInputs::CacheInputs(const Spec &spec)

@@ -27,8 +27,8 @@ struct Fp8Format {
     Param<int> nan_mask{"fp8_nan_mask"}, nan_code{"fp8_nan_code"};
 };
 
-// A bf16 or an f16, by its halation_dtype, from its bits.
-Expr widen_half(const Expr &bits, const Expr &type);
+// The f32, bf16 or f16, by its halation_dtype, whose bits lie at the top of a 32-bit word.
+Expr float_at_top(const Expr &word, const Expr &type);
 
 // A number for each query head, of any float type. See PerHead in runtime/call.h.
 struct PerHead {
@@ -36,7 +36,7 @@ struct PerHead {
     Param<int> type;
 
     explicit PerHead(const std::string &name);
-    Expr of(const Expr &head) const;  // 0 if the tensor is absent
+    Expr of(const Expr &head, const Expr &present) const;  // 0 if the tensor is absent
 };
 
 struct CacheInputs {

@@ -29,11 +29,10 @@ Expr capped(const Expr &s, const Expr &cap, const Tiling &tiling) {
 
 Expr mask_bias(const AttentionInputs &in) {
     const std::vector<Expr> at{in.held_key(), in.token(i), in.head(i), in.request};
-    const Expr half =
-        guarded(in.mask_type == int{HALATION_BF16} || in.mask_type == int{HALATION_F16}, in.half_mask(at));
-    return guarded(
-        in.mask_type == int{HALATION_BOOL}, select(in.bool_mask(at) != 0, 0.F, kHidden),
-        guarded(in.mask_type == int{HALATION_F32}, in.f32_mask(at), widen_half(half, in.mask_type)));
+    const Expr is_bool = in.mask_type == int{HALATION_BOOL}, is_f32 = in.mask_type == int{HALATION_F32};
+    const Expr half = guarded(in.mask_type != 0 && !is_bool && !is_f32, in.half_mask(at));
+    return guarded(is_bool, select(in.bool_mask(at) != 0, 0.F, kHidden),
+                   guarded(is_f32, in.f32_mask(at), float_at_top(cast<uint32_t>(half) << 16, in.mask_type)));
 }
 
 // A condition `key >= x` of the row alone narrows its window, which is tested once for a block and not for
@@ -80,7 +79,7 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     if (spec.softcap) option("capped", in.softcap > 0, capped(s, in.softcap, tiling));
     if (spec.biases) {
         const Expr distance = f32(max(in.position(i) - in.key(), in.key() - in.position(i)));
-        slope(i) = guarded(in.has_alibi != 0, in.alibi_slopes.of(in.head(i)));
+        slope(i) = in.alibi_slopes.of(in.head(i), in.has_alibi != 0);
         option("sloped", in.has_alibi != 0, s - slope(i) * distance);
         const Expr bias = mask_bias(in);
         option("masked", in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias));

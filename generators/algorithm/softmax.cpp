@@ -77,11 +77,12 @@ Normalized::Normalized(const State &state, const Expr &gain, const Sink &sink, c
     const Expr own = select(saw_nothing, kHidden, state.peak * gain + log(safe_total) * kLog2E);
     Expr own_share = 1.F, nan_sink = Internal::const_false();
     if (sink.logit.defined()) {
-        const Expr top = max(own, sink.logit), own_part = tiling.exp2(own - top);
-        const Expr both = own_part + tiling.exp2(sink.logit - top);
+        sink_logit(i) = sink.logit;
+        const Expr top = max(own, sink_logit(i)), own_part = tiling.exp2(own - top);
+        const Expr both = own_part + tiling.exp2(sink_logit(i) - top);
         log_total(i) = guarded(sink.present, top + log(both) * kLog2E, own);
         own_share = guarded(sink.present, own_part / both, 1.F);
-        nan_sink = holds_nan(sink.logit);
+        nan_sink = holds_nan(sink_logit(i));
     } else {
         log_total(i) = own;
     }
@@ -90,7 +91,7 @@ Normalized::Normalized(const State &state, const Expr &gain, const Sink &sink, c
     factor(i) = select(saw_nothing, -1.F, own_share / safe_total);
     result = select(reinterpret<uint32_t>(factor(i)) == word(0xbf800000), 0.F, state.mix * factor(i));
     const Expr nan = word(0x7fc00000), minus_infinity = word(0xff800000);
-    lse_bits = select(holds_nan(factor(i)) || nan_sink, nan, log_total(i) <= kLowestPeak, minus_infinity,
+    lse_bits = select(holds_nan(state.total) || nan_sink, nan, log_total(i) <= kLowestPeak, minus_infinity,
                       reinterpret<uint32_t>(log_total(i) * lse_unit));
 }
 

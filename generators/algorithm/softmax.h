@@ -42,6 +42,7 @@ struct Sink {
 
 // The result and the log-sum-exp of a finished state. The result needs only the mix and `factor`.
 struct Normalized {
+    Func sink_logit{"sink_logit"};                  // (i); defined if there may be a sink
     Func log_total{"log_total"}, factor{"factor"};  // (i); the logarithm is in base 2
     Expr result;                                    // of (d, i), in f32
     Expr lse_bits;  // of (i): the f32's bits, since Halide would keep neither -inf nor NaN

@@ -102,6 +102,9 @@ std::string Printer::print(const Expr &e) {
     if (const auto *n = e.as<Max>()) return text("maximum(", print(n->a), ", ", print(n->b), ")");
     if (const auto *n = e.as<Div>(); n != nullptr && e.type() == Halide::Float(32))
         return text("(", print(n->a), " * reciprocal(", print(n->b), "))");
+    // Halide writes a shift by a constant as a division.
+    if (const auto *n = e.as<Div>(); n != nullptr && e.type().is_uint() && is_positive_const(n->b))
+        return print_arithmetic(e.type(), n->a, "/", n->b);
     if (const auto *n = e.as<Div>()) return text("divide_down(", print(n->a), ", ", print_divisor(n->b), ")");
     if (const auto *n = e.as<Mod>()) return text("modulo(", print(n->a), ", ", print_divisor(n->b), ")");
     if (e.as<Let>() != nullptr) return print(substitute_in_all_lets(e));
@@ -225,6 +228,12 @@ std::string Printer::print_pair(const Expr &e, const Axis &axis, const std::stri
     const auto *rounded = e.as<Cast>();
     const bool rounds =
         rounded != nullptr && is_short_float(e.type()) && rounded->value.type() == Halide::Float(32);
+    // A choice that is the same all along the axis is made once for the pair.
+    if (const auto *choice = rounds ? rounded->value.as<Select>() : nullptr;
+        choice != nullptr && is_const_zero(choice->true_value) &&
+        !expr_uses_var(choice->condition, axis.name))
+        return text("(", print_pair(Cast::make(e.type(), choice->false_value), axis, low, high), " & (",
+                    print(choice->condition), " ? 0U : ~0U))");
     std::string pair = rounds ? text("round_pair(", type_name(e.type()), "{}, ") : "join(";
     for (const std::string *reg : {&low, &high}) {
         at_register(axis, *reg);

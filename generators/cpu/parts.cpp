@@ -224,7 +224,7 @@ Part Parts::finish() const {
                 const State state{scratch(Float(32), "state_peak", {})(i),
                                   scratch(Float(32), "state_total", {})(i), mix(d, i)};
                 Normalized normalized = finish_attention(state, in, spec_, tiling_);
-                for (Func f : {normalized.log_total, normalized.factor})
+                for (Func f : {normalized.sink_logit, normalized.log_total, normalized.factor})
                     f.compute_root().vectorize(i, isa_.lanes, TailStrategy::RoundUp);
                 std::vector<Scatter> outputs = store_result(normalized, in, spec_, i < Param<int>("height"),
                                                             0, kMostChannels, internal::kFinishRows);

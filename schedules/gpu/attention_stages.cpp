@@ -47,8 +47,8 @@ void place_softmax(OnlineSoftmax &s, Normalized &normalized, ScheduleContext &co
         if (stage.defined()) stage.compute_at(s.mix, s.rb);
     for (const Func &scan : {s.peak, s.unit})
         if (scan.defined()) context.tiles.carry(scan);
-    normalized.log_total.compute_root();
-    normalized.factor.compute_root();
+    for (Func stage : {normalized.sink_logit, normalized.log_total, normalized.factor})
+        if (stage.defined()) stage.compute_root();
 }
 
 Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
