@@ -29,10 +29,13 @@ Expr capped(const Expr &s, const Expr &cap, const Tiling &tiling) {
 
 Expr mask_bias(const AttentionInputs &in) {
     const std::vector<Expr> at{in.held_key(), in.token(i), in.head(i), in.request};
-    const Expr is_bool = in.mask_type == int{HALATION_BOOL}, is_f32 = in.mask_type == int{HALATION_F32};
-    const Expr half = guarded(in.mask_type != 0 && !is_bool && !is_f32, in.half_mask(at));
-    return guarded(is_bool, select(in.bool_mask(at) != 0, 0.F, kHidden),
-                   guarded(is_f32, in.f32_mask(at), float_at_top(cast<uint32_t>(half) << 16, in.mask_type)));
+    const auto is = [&](halation_dtype type) { return in.mask_type == int{type}; };
+    // A guard around a float is tested once for a tile, and one around an integer for each element.
+    const Expr half = guarded(is(HALATION_BF16) || is(HALATION_F16),
+                              reinterpret<float>(cast<uint32_t>(in.half_mask(at)) << 16));
+    return guarded(
+        is(HALATION_BOOL), select(in.bool_mask(at) != 0, 0.F, kHidden),
+        guarded(is(HALATION_F32), in.f32_mask(at), float_at_top(reinterpret<uint32_t>(half), in.mask_type)));
 }
 
 // A condition `key >= x` of the row alone narrows its window, which is tested once for a block and not for
