@@ -19,6 +19,7 @@ std::string dtype_name(const Halide::Type &type) {
 
 std::string abilities(const algorithm::Spec &spec) {
     std::string flags = spec.fp8 ? "kFp8Cache" : "kSameTypeCache";
+    if (spec.fp8 && !spec.only_e4m3) flags += " | kOtherFp8";
     if (spec.addressing != algorithm::Addressing::paged) flags += " | kContiguousKeys";
     if (spec.addressing != algorithm::Addressing::contiguous) flags += " | kPagedKeys";
     if (spec.general) flags += " | kBlockedLayout | kUnaligned";

@@ -23,8 +23,11 @@ void parse_dims(const std::string &dims, algorithm::Spec &spec) {
 }
 
 void parse_options(const std::string &list, algorithm::Spec &spec) {
-    const std::map<std::string, bool *> flags{
-        {"fp8", &spec.fp8}, {"general", &spec.general}, {"softcap", &spec.softcap}, {"biases", &spec.biases}};
+    const std::map<std::string, bool *> flags{{"fp8", &spec.fp8},
+                                              {"only_e4m3", &spec.only_e4m3},
+                                              {"general", &spec.general},
+                                              {"softcap", &spec.softcap},
+                                              {"biases", &spec.biases}};
     std::istringstream stream(list);
     for (std::string option; std::getline(stream, option, ',');) {
         if (option == "also_contiguous")
@@ -33,7 +36,7 @@ void parse_options(const std::string &list, algorithm::Spec &spec) {
             *flags.at(option) = true;
         else
             throw std::invalid_argument("no kernel option is named '" + option +
-                                        "'; there are: also_contiguous biases fp8 general softcap");
+                                        "'; there are: also_contiguous biases fp8 general only_e4m3 softcap");
     }
 }
 

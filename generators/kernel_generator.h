@@ -12,7 +12,7 @@ public:
     GeneratorParam<std::string> architecture{"architecture", ""};
     GeneratorParam<std::string> type{"type", "bf16"};
     GeneratorParam<std::string> dims{"dims", "128"};  // "128", "192/128", or MLA's "512+64"
-    // Any of: fp8, general, softcap, biases, and for a paged kernel also_contiguous.
+    // Any of: fp8, only_e4m3, general, softcap, biases, and for a paged kernel also_contiguous.
     GeneratorParam<std::string> options{"options", ""};
     GeneratorParam<std::string> variant{"variant", ""};
     GeneratorParam<std::string> schedule_name{"schedule", ""};

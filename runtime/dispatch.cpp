@@ -29,11 +29,12 @@ struct Demand {
     int64_t keys = kMaxLength;  // that a row sees, on average and at most
 };
 
-constexpr std::array<std::pair<Ability, const char *>, 8> kAbilityNames{{
+constexpr std::array<std::pair<Ability, const char *>, 9> kAbilityNames{{
     {kContiguousKeys, "dense or ragged keys"},
     {kPagedKeys, "a paged cache"},
     {kSameTypeCache, "keys of Q's type"},
     {kFp8Cache, "an FP8 cache"},
+    {kOtherFp8, "a format other than e4m3fn"},
     {kBlockedLayout, "the blocked layout"},
     {kUnaligned, "rows that are not aligned to 16 bytes"},
     {kSoftcap, "a soft cap or an unusual scale"},
@@ -254,6 +255,7 @@ uint32_t needed_abilities(const AttentionCall &call) {
     const int64_t bytes = element_bytes(call.type), cache_bytes = element_bytes(call.cache_type);
     uint32_t needs = call.paged != 0 ? kPagedKeys : kContiguousKeys;
     needs |= is_fp8(call.cache_type) ? kFp8Cache : kSameTypeCache;
+    if (is_fp8(call.cache_type) && call.cache_type != HALATION_F8_E4M3FN) needs |= kOtherFp8;
     if (call.blocked != 0)
         needs |= kBlockedLayout;
     else if (!is_aligned(call.q, bytes) || !is_aligned(call.q_rope, bytes) || !is_aligned(call.out, bytes) ||

@@ -19,6 +19,7 @@ enum Ability : uint32_t {
     kUnaligned = 1U << 5,    // pointers, strides and head dimensions that are not multiples of 16 bytes
     kSoftcap = 1U << 6,      // also a scale that is negative or nearly zero
     kLogitBiases = 1U << 7,  // ALiBi and masks
+    kOtherFp8 = 1U << 8,     // FP8 formats other than e4m3fn
 };
 
 // Tiles of more rows than this are for prefill; the others are for decode.

@@ -91,8 +91,8 @@ _halation_gpu_tile(mla sm_90a 512+64 cuda_mma "softcap;biases" keys=64 column_wa
   hold_queries=1 merge_channels=16 merge_pieces=40)
 _halation_gpu_tile(mla sm_80 512+64 cuda_mma "softcap;biases" keys=32 column_warps=4 chains=4 stages=2 resident=2
   item_cost=96)
-_halation_gpu_tile(mla_fp8 sm_90a 512+64 cuda_mma "${every_fp8}" keys=128 column_warps=8 chains=2 stages=2 resident=1
-  item_cost=96 merge_channels=16 merge_pieces=40)
+set(mla_fp8 keys=128 column_warps=8 chains=2 stages=2 resident=1 item_cost=96 merge_channels=16 merge_pieces=40)
+_halation_gpu_tile(mla_fp8 sm_90a 512+64 cuda_mma "${every_fp8}" ${mla_fp8})
 _halation_gpu_tile(mla_fp8 sm_80 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 chains=4 stages=3 resident=2
   item_cost=96)
 # The blocked layout, and whatever is too rare for a kernel of its own.
@@ -126,7 +126,8 @@ _halation_gpu_tile(prefill64 sm_90a 128 cuda_wgmma also_contiguous ${small} resi
 _halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 keys=128 query_stages=1
   spare_registers=1)
 _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=80 query_stages=1 producer_registers=40)
-_halation_gpu_tile(prefill_options sm_90a "64;128" cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
+_halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
+_halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every}" rows=128 keys=64 stages=4)
 _halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 keys=64 query_stages=1)
 set(mla_wide ${small} column_groups=2 query_stages=0)
 _halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" ${mla_wide} one_scorer=1)
@@ -141,6 +142,11 @@ set(mla_wide_fp8 KERNEL mla_wide_fp8 GENERATOR mla_decode TARGETS sm_90a DIMS 51
 list(APPEND HALATION_KERNEL_LIST
   ${mla_wide_fp8} TYPES bf16 PARAMETERS ${mla_wide} box=0 one_scorer=1
   ${mla_wide_fp8} TYPES f16 PARAMETERS ${mla_wide} box=0)
+# Widening binds MLA, where a branch on the format costs 8%. So the usual format has kernels of its own.
+set(usual_mla GENERATOR mla_decode TARGETS sm_90a TYPES bf16 DIMS 512+64 OPTIONS fp8 only_e4m3)
+list(APPEND HALATION_KERNEL_LIST
+  KERNEL mla_e4m3 ${usual_mla} softcap biases SCHEDULE cuda_mma PARAMETERS ${mla_fp8}
+  KERNEL mla_wide_e4m3 ${usual_mla} SCHEDULE cuda_wgmma PARAMETERS ${mla_wide} box=0 one_scorer=1)
 
 # ---- AMDGPU ----
 include("${CMAKE_CURRENT_LIST_DIR}/amdgpu/kernels.cmake")

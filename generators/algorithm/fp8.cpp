@@ -38,11 +38,12 @@ Expr decode_fp8(const Expr &byte, const Fp8Format &format, Type to) {
            reinterpret(to, cast<uint16_t>((2 * bias - format.bias) << fraction_bits));
 }
 
-Expr decode_fp8(const Expr &byte, const Fp8Format &format, const Tiling &tiling) {
+Expr decode_fp8(const Expr &byte, const Fp8Format &format, const Spec &spec, const Tiling &tiling) {
     Expr any_format = decode_fp8(byte, format, tiling.operand);
     if (!tiling.from_e4m3) return any_format;
+    Expr native = tiling.from_e4m3(byte, tiling.operand);
     // e4m3fn is the one format with a bias of 7.
-    return guarded(format.bias == 7, tiling.from_e4m3(byte, tiling.operand), any_format);
+    return spec.only_e4m3 ? native : guarded(format.bias == 7, native, any_format);
 }
 
 Expr encode_fp8(const Expr &value, const Fp8Format &format) {

@@ -7,7 +7,7 @@ namespace halation::algorithm {
 // Exact for every finite code. The others, e5m2's infinities among them, read as NaN.
 Expr decode_fp8(const Expr &byte, const Fp8Format &format, Type to);
 // The same to the operand type, by the target's own conversion where there is one.
-Expr decode_fp8(const Expr &byte, const Fp8Format &format, const Tiling &tiling);
+Expr decode_fp8(const Expr &byte, const Fp8Format &format, const Spec &spec, const Tiling &tiling);
 
 // The byte's fields in their places in a 16-bit float: its value, but for the exponent's bias.
 Expr spread_fp8(const Expr &byte, const Fp8Format &format, Type to);

@@ -41,7 +41,7 @@ Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling
         operand.stored(d, j, b) = guarded(present, element);
         const Expr stored = operand.stored(d, j, b);
         operand.converted(d, j, b) =
-            spec.fp8 ? decode_fp8(stored, in.fp8, tiling) : cast(tiling.operand, stored);
+            spec.fp8 ? decode_fp8(stored, in.fp8, spec, tiling) : cast(tiling.operand, stored);
         return operand;
     };
 

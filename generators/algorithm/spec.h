@@ -33,6 +33,7 @@ struct Spec {
     bool softcap = false;  // also scales that are negative or nearly zero
     bool biases = false;   // ALiBi and masks
     const Variant *variant = nullptr;
+    bool only_e4m3 = false;  // with fp8: the one format is e4m3fn, so nothing tests which it is
 
     Type cache_type() const { return fp8 ? Halide::UInt(8) : type; }
 };

@@ -17,8 +17,7 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.tiling = {rows, keys, context.spec.type, tile::exp2,
                       static_cast<float>(parameters.integer("slack", 8))};
     context.tiling.largest_short_cap = 128;  // then a logit is off by less than 1e-4
-    if (context.target == "sm_90a" && parameters.integer("e4m3", 1) != 0)
-        context.tiling.from_e4m3 = tile::from_e4m3;
+    if (context.target == "sm_90a") context.tiling.from_e4m3 = tile::from_e4m3;
     context.tiles.warps = warps;
     context.tiles.resident_blocks = parameters.integer("resident", resident);
 
@@ -83,7 +82,7 @@ void speculate_on_peak(AttentionPipeline &p, ScheduleContext &context) {
         // The largest f16 is only 16 times the peak's weight, which a thread's whole row would often pass.
         how.limit = 65504;
         how.witness_terms = 8;
-        how.seeds_in_full = context.parameters.integer("full", 1) != 0;
+        how.seeds_in_full = true;
     }
     context.tiles.speculate(p.softmax.peak, how);
 }

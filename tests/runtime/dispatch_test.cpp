@@ -14,7 +14,8 @@ using R = Recipe;
 using namespace internal;
 
 constexpr uint32_t kPlain = kContiguousKeys | kPagedKeys | kSameTypeCache;
-constexpr uint32_t kGeneral = kPlain | kFp8Cache | kBlockedLayout | kUnaligned | kSoftcap | kLogitBiases;
+constexpr uint32_t kGeneral =
+    kPlain | kFp8Cache | kOtherFp8 | kBlockedLayout | kUnaligned | kSoftcap | kLogitBiases;
 
 constexpr Kernel entry(const char *name, const char *target, int32_t dim, int32_t rows, uint32_t abilities) {
     return {name, target, nullptr,   {},     KernelKind::attention, HALATION_BF16, dim, dim, 0,
@@ -94,6 +95,19 @@ TEST_F(Dispatch, PaysForAFeatureOnlyWhenItIsOn) {
          {base.with(&R::alibi, true), base.with(&R::mask, HALATION_BOOL), base.laid_out(HALATION_KV_BLOCKED),
           base.with(&R::spacing, Spacing::unaligned), base.quantized(HALATION_F8_E5M2, Scales::none)})
         EXPECT_EQ(choice(set, rare, 4), "general") << rare.description();
+}
+
+TEST_F(Dispatch, KeepsOtherFormatsFromAKernelForE4m3) {
+    const Kernel any = entry("any_fp8", "new", 128, 16, kPagedKeys | kFp8Cache | kOtherFp8),
+                 one = entry("e4m3", "new", 128, 16, kPagedKeys | kFp8Cache);
+    const std::array kernels{&any, &one};
+    const KernelSet both({"new"}, {kernels.data(), kernels.size()}, kGpuRules);
+    EXPECT_EQ(choice(both, base.quantized(HALATION_F8_E4M3FN, Scales::none), 4), "e4m3");
+    for (const halation_dtype format : {HALATION_F8_E4M3FNUZ, HALATION_F8_E5M2}) {
+        const Recipe other = base.quantized(format, Scales::none);
+        EXPECT_EQ(choice(both, other, 4), "any_fp8");
+        EXPECT_TRUE(is_refusal_naming(choice(both, other, 4, "e4m3"), "other than e4m3fn"));
+    }
 }
 
 TEST_F(Dispatch, UsesOnlyTheTargetsOfTheDevice) {

@@ -51,7 +51,9 @@ protected:
     Recipe with_every_ability() const {
         Recipe recipe = plain().window(kernel->key_block + 9).pages_of(5).in_csr().with(&R::sinks, true);
         if (!is_mla()) recipe = recipe.dims(recipe.key_dim - 16, recipe.value_dim - 32);
-        if (can(kFp8Cache)) recipe = recipe.quantized(HALATION_F8_E4M3FNUZ, Scales::token);
+        if (can(kFp8Cache))
+            recipe =
+                recipe.quantized(can(kOtherFp8) ? HALATION_F8_E4M3FNUZ : HALATION_F8_E4M3FN, Scales::token);
         if (can(kBlockedLayout) && !is_mla()) recipe = recipe.pages_of(32).laid_out(HALATION_KV_BLOCKED);
         recipe.spacing = can(kUnaligned) ? Spacing::unaligned : Spacing::padded;
         recipe.softcap = can(kSoftcap) ? 3 : 0;
@@ -72,7 +74,7 @@ protected:
     std::vector<Recipe> attention_recipes() const {
         std::vector<Recipe> recipes{plain(), with_every_ability()};
         if (can(kPagedKeys)) recipes.push_back(plain().pages_of(256).non_causal().with(&R::joined, true));
-        if (can(kFp8Cache)) recipes.push_back(plain().quantized(HALATION_F8_E5M2, Scales::head));
+        if (can(kOtherFp8)) recipes.push_back(plain().quantized(HALATION_F8_E5M2, Scales::head));
         if (can(kBlockedLayout) && !is_mla() && !on_cpu())
             recipes.push_back(plain().laid_out(HALATION_KV_BLOCKED));
         if (can(kContiguousKeys) && can(kSameTypeCache) && !is_mla()) {
