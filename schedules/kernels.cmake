@@ -127,7 +127,7 @@ _halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 ke
   spare_registers=1)
 _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=80 query_stages=1 producer_registers=40)
 _halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
-_halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every}" rows=128 keys=64 stages=4)
+_halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every}" rows=128 keys=64 stages=4 producer_registers=40)
 _halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 keys=64 query_stages=1)
 set(mla_wide ${small} column_groups=2 query_stages=0)
 _halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" ${mla_wide} one_scorer=1)
@@ -142,9 +142,12 @@ set(mla_wide_fp8 KERNEL mla_wide_fp8 GENERATOR mla_decode TARGETS sm_90a DIMS 51
 list(APPEND HALATION_KERNEL_LIST
   ${mla_wide_fp8} TYPES bf16 PARAMETERS ${mla_wide} box=0 one_scorer=1
   ${mla_wide_fp8} TYPES f16 PARAMETERS ${mla_wide} box=0)
-# Widening binds MLA, where a branch on the format costs 8%. So the usual format has kernels of its own.
-set(usual_mla GENERATOR mla_decode TARGETS sm_90a TYPES bf16 DIMS 512+64 OPTIONS fp8 only_e4m3)
+# Where widening binds, a branch on the format costs 4 to 8%. So the usual format has kernels of its own.
+set(usual_fp8 TARGETS sm_90a TYPES bf16 OPTIONS fp8 only_e4m3)
+set(usual_mla GENERATOR mla_decode DIMS 512+64 ${usual_fp8})
 list(APPEND HALATION_KERNEL_LIST
+  KERNEL decode8_e4m3 GENERATOR paged_attention DIMS 128 ${usual_fp8} softcap biases SCHEDULE cuda_mma
+    PARAMETERS rows=8 keys=32 chains=1 stages=3 resident=8 hold_queries=1
   KERNEL mla_e4m3 ${usual_mla} softcap biases SCHEDULE cuda_mma PARAMETERS ${mla_fp8}
   KERNEL mla_wide_e4m3 ${usual_mla} SCHEDULE cuda_wgmma PARAMETERS ${mla_wide} box=0 one_scorer=1)
 
