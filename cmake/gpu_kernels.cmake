@@ -5,14 +5,15 @@ include("${CMAKE_CURRENT_LIST_DIR}/compilers.cmake")
 
 # A compiler run has a fixed cost of about a second, and a batch is rebuilt whole.
 set(HALATION_GPU_BATCH 4 CACHE STRING "How many GPU kernels one run of the compiler builds")
-mark_as_advanced(HALATION_GPU_BATCH)
+option(HALATION_DUMP_IR "Write each GPU kernel's tile IR after every pass, and not only after the last" OFF)
+mark_as_advanced(HALATION_GPU_BATCH HALATION_DUMP_IR)
 
 # `compile` is the compiler's command up to its input and output.
 function(_halation_compile_gpu sources generator folder suffix compile)
   cmake_path(SET root NORMALIZE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/..")
-  file(GLOB headers "${root}/generators/backend/device/*.h" "${root}/runtime/gpu/device/*.h")
-  foreach(header call.h work_item.h gpu/launch.h gpu/kernel_code.h)
-    list(APPEND headers "${root}/runtime/${header}")
+  file(GLOB_RECURSE headers "${root}/runtime/gpu/device/*.h")
+  foreach(header call.h work_item.h gpu_launch.h gpu_code.h)
+    list(APPEND headers "${root}/runtime/abi/${header}")
   endforeach()
   set(waiting ${ARGN})
   set(files "")
@@ -26,6 +27,9 @@ function(_halation_compile_gpu sources generator folder suffix compile)
     set(generated "")
     foreach(kernel IN LISTS batch)
       get_property(arguments GLOBAL PROPERTY halation_arguments_${kernel})
+      if(HALATION_DUMP_IR)
+        list(APPEND arguments dump=1)
+      endif()
       add_custom_command(OUTPUT "${folder}/${kernel}.${suffix}" "${folder}/${kernel}.entry" "${folder}/${kernel}.tile"
         COMMAND ${generator} ${arguments} "folder=${folder}"
         DEPENDS ${generator} COMMENT "Generating ${kernel}" VERBATIM)
@@ -58,7 +62,7 @@ halation_image_bytes_@first@: .quad 1b - halation_image_@first@
     list(APPEND files "${stem}_image.s")
   endwhile()
   file(CONFIGURE OUTPUT "${folder}/entries.cpp" CONTENT
-    "#include \"runtime/gpu/kernel_code.h\"\n#include \"runtime/kernel_table.h\"\n${table}")
+    "#include \"runtime/abi/gpu_code.h\"\n#include \"runtime/abi/kernel_table.h\"\n${table}")
   set(${sources} ${files} "${folder}/entries.cpp" PARENT_SCOPE)
 endfunction()
 

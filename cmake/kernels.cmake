@@ -2,7 +2,9 @@
 #
 # A list is a sequence of groups, each of which stands for the product of its TARGETS, TYPES and DIMS:
 #   KERNEL name GENERATOR g TARGETS t... TYPES t... DIMS d... SCHEDULE s
-#          [OPTIONS o...] [PARAMETERS name=value...] [VARIANT v]
+#          [OPTIONS o...] [PARAMETERS name=value...] [VARIANT v] [FORMAT f]
+# or for a copy of each kernel whose name matches:
+#   KERNEL name LIKE regex [SCHEDULE s] [PARAMETERS name=value...] [VARIANT v] [FORMAT f]
 # Each family of targets defines _halation_compile_<family>(sources generator target folder kernel...),
 # which sets `sources` to files that define halation::internal::<kernel> for each kernel.
 include_guard(GLOBAL)
@@ -21,7 +23,7 @@ endfunction()
 
 # Records one group's kernels. The global property halation_<field>_<kernel> holds each one's fields.
 function(_halation_read_group kernels name)
-  cmake_parse_arguments(PARSE_ARGV 2 group "" "GENERATOR;SCHEDULE;VARIANT" "TARGETS;TYPES;DIMS;OPTIONS;PARAMETERS")
+  cmake_parse_arguments(PARSE_ARGV 2 group "" "GENERATOR;SCHEDULE;VARIANT;FORMAT" "TARGETS;TYPES;DIMS;OPTIONS;PARAMETERS")
   if(group_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "KERNEL ${name}: cannot understand '${group_UNPARSED_ARGUMENTS}'")
   endif()
@@ -33,6 +35,7 @@ function(_halation_read_group kernels name)
   list(JOIN group_OPTIONS "," options)
   list(JOIN group_PARAMETERS "," parameters)
   set(generator ${group_GENERATOR})
+  set(format "${group_FORMAT}")
   set(found ${${kernels}})
   foreach(target IN LISTS group_TARGETS)
     foreach(type IN LISTS group_TYPES)
@@ -43,8 +46,9 @@ function(_halation_read_group kernels name)
           message(FATAL_ERROR "Two kernels are named ${kernel}")
         endif()
         set(arguments name=${kernel} generator=${generator} architecture=${target} type=${type} dims=${dims}
-          options=${options} variant=${group_VARIANT} schedule=${group_SCHEDULE} parameters=${parameters})
-        foreach(field target type dims generator options arguments)
+          options=${options} format=${format} variant=${group_VARIANT} schedule=${group_SCHEDULE}
+          parameters=${parameters})
+        foreach(field target type dims generator options format arguments)
           set_property(GLOBAL PROPERTY halation_${field}_${kernel} "${${field}}")
         endforeach()
         list(APPEND found ${kernel})
@@ -54,24 +58,73 @@ function(_halation_read_group kernels name)
   set(${kernels} ${found} PARENT_SCOPE)
 endfunction()
 
-# Sets `kernels` to the names that the function `reader` finds in the groups that follow.
-function(_halation_read_groups kernels reader)
+# Sets `value` to one of the generator arguments of a kernel.
+function(_halation_argument value kernel name)
+  get_property(arguments GLOBAL PROPERTY halation_arguments_${kernel})
+  list(FILTER arguments INCLUDE REGEX "^${name}=")
+  string(REGEX REPLACE "^${name}=(.*)" "\\1" found "${arguments}")
+  set(${value} "${found}" PARENT_SCOPE)
+endfunction()
+
+# Sets `groups` to a copy of each of the `originals` whose name matches LIKE, with the given changes.
+function(_halation_expand_like groups originals name)
+  cmake_parse_arguments(PARSE_ARGV 3 given "" "LIKE;SCHEDULE;VARIANT;FORMAT" "PARAMETERS")
+  if(given_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "KERNEL ${name}: LIKE goes with SCHEDULE, PARAMETERS, VARIANT and FORMAT, "
+      "not with '${given_UNPARSED_ARGUMENTS}'")
+  endif()
+  set(copies "")
+  foreach(kernel IN LISTS originals)
+    foreach(field architecture type dims generator options format schedule parameters)
+      _halation_argument(${field} ${kernel} ${field})
+    endforeach()
+    # A new format needs its own appends too.
+    if(NOT kernel MATCHES "${given_LIKE}" OR generator MATCHES "^merge_"
+        OR (generator STREQUAL "append_kv" AND NOT given_FORMAT))
+      continue()
+    endif()
+    if(given_FORMAT)
+      set(format ${given_FORMAT})
+    endif()
+    if(given_SCHEDULE AND NOT given_SCHEDULE STREQUAL schedule)
+      set(schedule ${given_SCHEDULE})
+      set(parameters "")
+    endif()
+    string(REGEX REPLACE "^${architecture}_(.*)_${type}_d[0-9_]+$" "\\1" stem ${kernel})
+    # Of two values for a parameter, the later one counts.
+    list(APPEND copies KERNEL ${name}_${stem} GENERATOR ${generator} TARGETS ${architecture} TYPES ${type}
+      DIMS ${dims} SCHEDULE ${schedule} OPTIONS ${options} PARAMETERS ${parameters} ${given_PARAMETERS}
+      VARIANT ${given_VARIANT} FORMAT ${format})
+  endforeach()
+  if(NOT copies)
+    message(STATUS "KERNEL ${name}: this Halation has no attention kernel whose name matches '${given_LIKE}'")
+  endif()
+  set(${groups} "${copies}" PARENT_SCOPE)
+endfunction()
+
+# Sets `kernels` to the names of all the kernels in the list that follows. A LIKE copies from `originals`, or
+# if there are none, from the kernels that come before it.
+function(_halation_read_list kernels originals)
   set(names "")
   set(group "")
   foreach(word IN LISTS ARGN ITEMS KERNEL)
     if(NOT word STREQUAL "KERNEL")
       list(APPEND group "${word}")
-    elseif(group)
-      cmake_language(CALL ${reader} names ${group})
-      set(group "")
+      continue()
     endif()
+    if(LIKE IN_LIST group)
+      set(models "${originals}")
+      if(NOT models)
+        set(models "${names}")
+      endif()
+      _halation_expand_like(copies "${models}" ${group})
+      _halation_read_list(copied "" ${copies})
+      list(APPEND names ${copied})
+    elseif(group)
+      _halation_read_group(names ${group})
+    endif()
+    set(group "")
   endforeach()
-  set(${kernels} ${names} PARENT_SCOPE)
-endfunction()
-
-# Sets `kernels` to the names of all the kernels in the list that follows.
-function(_halation_read_list kernels)
-  _halation_read_groups(names _halation_read_group ${ARGN})
   set(${kernels} ${names} PARENT_SCOPE)
 endfunction()
 
@@ -116,7 +169,7 @@ function(_halation_write_table file function)
   list(LENGTH ARGN count)
   file(CONFIGURE OUTPUT "${file}" @ONLY CONTENT [[
 // Generated from the kernel list.
-#include "runtime/kernel_table.h"
+#include "runtime/abi/kernel_table.h"
 
 namespace halation::internal {
 @declarations@

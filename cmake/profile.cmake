@@ -129,7 +129,7 @@ function(_halation_tuned_library kernel rule folder)
   string(SUBSTRING "tuned_${digest}" 0 14 name)
   string(MAKE_C_IDENTIFIER "${target}_${name}_${type}_d${dims}" made)
   if(NOT TARGET halation_${made})
-    _halation_read_list(made KERNEL ${name} GENERATOR ${generator} TARGETS ${target} TYPES ${type} DIMS ${dims}
+    _halation_read_list(made "" KERNEL ${name} GENERATOR ${generator} TARGETS ${target} TYPES ${type} DIMS ${dims}
       SCHEDULE ${schedule} OPTIONS ${options} PARAMETERS ${parameters})
     _halation_family(family ${target})
     _halation_kernel_library(halation_${made} halation_generate_${family} ${target} "${folder}/${made}" ${made})
@@ -157,7 +157,7 @@ function(_halation_add_tuned_kernels consumer folder automatic)
   endforeach()
   file(CONFIGURE OUTPUT "${folder}/tuned_kernels.cpp" @ONLY CONTENT [[
 // Generated from a tuning profile.
-#include "runtime/kernel_table.h"
+#include "runtime/abi/kernel_table.h"
 
 namespace halation::internal {
 @declarations@

@@ -1,6 +1,6 @@
 # Halide.h takes seconds to parse, so everything that includes it shares one precompiled header.
 # An object library, because generators register themselves and nothing refers to them.
-file(GLOB algorithm CONFIGURE_DEPENDS algorithm/*.cpp)
+file(GLOB_RECURSE algorithm CONFIGURE_DEPENDS algorithm/*.cpp)
 add_library(halation_generators OBJECT ${algorithm} command_line.cpp generators.cpp kernel_generator.cpp
   parameters.cpp)
 target_include_directories(halation_generators PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/runtime/include")

@@ -2,7 +2,10 @@
 
 #include <fstream>
 #include <iostream>
+#include <numeric>
 #include <sstream>
+
+#include "runtime/abi/cpu_code.h"
 
 namespace halation {
 namespace {
@@ -17,15 +20,15 @@ std::string dtype_name(const Halide::Type &type) {
     throw std::invalid_argument("a tensor's type may be bf16, f16, f32, i32, i64, or u8 for booleans");
 }
 
-std::string abilities(const algorithm::Spec &spec) {
-    std::string flags = spec.fp8 ? "kFp8Cache" : "kSameTypeCache";
-    if (spec.fp8 && !spec.only_e4m3) flags += " | kOtherFp8";
-    if (spec.addressing != algorithm::Addressing::paged) flags += " | kContiguousKeys";
-    if (spec.addressing != algorithm::Addressing::contiguous) flags += " | kPagedKeys";
-    if (spec.general) flags += " | kBlockedLayout | kUnaligned";
-    if (spec.softcap) flags += " | kSoftcap";
-    if (spec.biases) flags += " | kLogitBiases";
-    return flags;
+// A schedule may have turned on one of the flags, as a CPU's does `general`.
+uint32_t abilities(const algorithm::Spec &spec) {
+    return spec.abilities | (spec.general ? internal::kBlockedLayout | internal::kUnaligned : 0) |
+           (spec.softcap ? internal::kSoftcap : 0U) | (spec.biases ? internal::kLogitBiases : 0U);
+}
+
+std::string quoted_setting(const KernelRequest &request, const std::string &key) {
+    const auto found = request.settings.find(key);
+    return found == request.settings.end() || found->second.empty() ? "nullptr" : '"' + found->second + '"';
 }
 
 std::string take(std::map<std::string, std::string> &settings, const std::string &key) {
@@ -47,6 +50,7 @@ int generator_main(int argc, char **argv, const std::function<void(const KernelR
         request.name = take(request.settings, "name");
         request.generator = take(request.settings, "generator");
         request.folder = take(request.settings, "folder");
+        request.dumps = request.settings.erase("dump") != 0;
         std::filesystem::create_directories(request.folder);
         emit(request);
         return 0;
@@ -56,6 +60,14 @@ int generator_main(int argc, char **argv, const std::function<void(const KernelR
         std::cerr << "error: kernel " << request.name << ": " << error.what() << '\n';
     }
     return 1;
+}
+
+void silence_halide_warnings() {
+    static class : public Halide::CompileTimeErrorReporter {
+        void warning(const char * /*message*/) override {}
+        [[noreturn]] void error(const char *message) override { throw std::invalid_argument(message); }
+    } reporter;
+    Halide::set_custom_compile_time_error_reporter(&reporter);
 }
 
 void write_if_changed(const std::filesystem::path &path, const std::string &text) {
@@ -72,14 +84,15 @@ std::string table_entry(const KernelRequest &request, const ScheduleContext &con
     const bool attends = request.generator != "merge_states" && request.generator != "append_kv";
     std::ostringstream entry;
     entry << "extern const Kernel " << request.name << "{\"" << request.name << "\", \"" << context.target
-          << "\", " << (spec.variant != nullptr ? '"' + request.settings.at("variant") + '"' : "nullptr")
-          << ", {";
+          << "\", " << quoted_setting(request, "variant") << ", {";
     if (spec.variant != nullptr)
         for (const Halide::Type &type : spec.variant->tensor_types) entry << dtype_name(type) << ", ";
     entry << "}, KernelKind::" << (attends ? "attention" : request.generator) << ", " << dtype_name(spec.type)
           << ", " << spec.key_dim << ", " << spec.value_dim << ", " << spec.rope_dim << ", "
           << context.tiling.rows << ", " << context.tiling.key_block << ", " << abilities(spec) << ", "
-          << code << ", " << context.dealing.suited_keys << "};\n";
+          << code << ", " << context.dealing.suited_keys << ", " << quoted_setting(request, "format") << ", "
+          << (spec.k_format.is_packed() ? std::lcm(spec.k_format.channels, internal::kChannelChunk) : 1)
+          << "};\n";
     return entry.str();
 }
 

@@ -14,11 +14,16 @@ struct KernelRequest {
     std::string name, generator;
     std::map<std::string, std::string> settings;  // the generator's parameters
     std::filesystem::path folder;
+    bool dumps = false;  // GPUs: keep the tile IR after every pass
 };
 
-// Reads `name=N generator=G folder=F setting=value...`, calls `emit`, and returns the exit status.
+// Reads `name=N generator=G folder=F [dump=1] setting=value...`, calls `emit`, and returns the exit status.
 // Any failure is printed with the kernel's name.
 int generator_main(int argc, char **argv, const std::function<void(const KernelRequest &)> &emit);
+
+// Halide warns of each conversion to or from a 16-bit float, and of each stage that is left unscheduled.
+// After this it does not, and its errors are std::invalid_argument.
+void silence_halide_warnings();
 
 // Leaves a file alone if it already holds the text, so that what depends on it is not rebuilt.
 void write_if_changed(const std::filesystem::path &path, const std::string &text);

@@ -45,7 +45,7 @@ private:
 };
 
 class FlashAttention : public AttentionGenerator {
-    Addressing addressing() const override { return Addressing::contiguous; }
+    bool is_paged() const override { return false; }
 };
 
 class PagedAttention : public AttentionGenerator {};

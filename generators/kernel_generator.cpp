@@ -1,6 +1,7 @@
 #include "generators/kernel_generator.h"
 
 #include <regex>
+#include <set>
 #include <sstream>
 
 namespace halation {
@@ -22,22 +23,46 @@ void parse_dims(const std::string &dims, algorithm::Spec &spec) {
     spec.rope_dim = parts[3].matched ? std::stoi(parts[3]) : 0;
 }
 
-void parse_options(const std::string &list, algorithm::Spec &spec) {
-    const std::map<std::string, bool *> flags{{"fp8", &spec.fp8},
-                                              {"only_e4m3", &spec.only_e4m3},
-                                              {"general", &spec.general},
-                                              {"softcap", &spec.softcap},
-                                              {"biases", &spec.biases}};
+void expect_known_options(const std::string &list) {
+    std::set<std::string> known;
+    for (const internal::Feature &feature : internal::kFeatures)
+        for (const std::string_view option : {feature.given_by, feature.withheld_by})
+            if (!option.empty()) known.emplace(option);
     std::istringstream stream(list);
     for (std::string option; std::getline(stream, option, ',');) {
-        if (option == "also_contiguous")
-            spec.addressing = algorithm::Addressing::either;
-        else if (flags.count(option) != 0)
-            *flags.at(option) = true;
-        else
-            throw std::invalid_argument("no kernel option is named '" + option +
-                                        "'; there are: also_contiguous biases fp8 general only_e4m3 softcap");
+        if (known.count(option) != 0) continue;
+        std::string message = "no kernel option is named '" + option + "'; there are:";
+        for (const std::string &name : known) message += " " + name;
+        throw std::invalid_argument(message);
     }
+}
+
+void set_abilities(uint32_t abilities, algorithm::Spec &spec) {
+    using algorithm::Addressing;
+    spec.abilities = abilities;
+    spec.addressing = !spec.has(internal::kPagedKeys)       ? Addressing::contiguous
+                      : spec.has(internal::kContiguousKeys) ? Addressing::either
+                                                            : Addressing::paged;
+    spec.fp8 = spec.has(internal::kFp8Cache);
+    spec.general = spec.has(internal::kUnaligned);
+    spec.softcap = spec.has(internal::kSoftcap);
+    spec.biases = spec.has(internal::kLogitBiases);
+}
+
+void set_format(const std::string &named, const std::string &type, algorithm::Spec &spec) {
+    spec.format_name = !named.empty()                  ? named
+                       : !spec.fp8                     ? type
+                       : spec.has(internal::kOtherFp8) ? "fp8"
+                                                       : "e4m3fn";
+    const algorithm::CacheFormat format =
+        spec.fp8 ? Registered<algorithm::CacheFormat>::find(spec.format_name, "cache format")
+                 : algorithm::plain_format(spec.type);
+    // A call gives a row one element for each channel.
+    if (spec.fp8 &&
+        (format.word_type != Halide::UInt(8) || format.words < 1 || format.words > format.channels))
+        throw std::invalid_argument("format " + spec.format_name +
+                                    " must take bytes, and at most one for each channel");
+    spec.k_format = spec.v_format = format;
 }
 
 }  // namespace
@@ -46,9 +71,13 @@ void KernelGenerator::generate() {
     context_.target = architecture;
     context_.parameters = Parameters(parameters);
     context_.spec.type = parse_type(type);
-    context_.spec.addressing = addressing();
     parse_dims(dims, context_.spec);
-    parse_options(options, context_.spec);
+    expect_known_options(options);
+    // A cache of a named format is passed as an FP8 one is.
+    set_abilities(
+        internal::abilities_of((format.value().empty() ? "" : "fp8,") + options.value(), is_paged()),
+        context_.spec);
+    set_format(format, type, context_.spec);
     if (!variant.value().empty())
         context_.spec.variant = &Registered<algorithm::Variant>::find(variant, "variant");
 

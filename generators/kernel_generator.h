@@ -12,8 +12,10 @@ public:
     GeneratorParam<std::string> architecture{"architecture", ""};
     GeneratorParam<std::string> type{"type", "bf16"};
     GeneratorParam<std::string> dims{"dims", "128"};  // "128", "192/128", or MLA's "512+64"
-    // Any of: fp8, only_e4m3, general, softcap, biases, and for a paged kernel also_contiguous.
+    // With commas between them; see runtime/abi/features.h.
     GeneratorParam<std::string> options{"options", ""};
+    GeneratorParam<std::string> format{"format",
+                                       ""};  // a CacheFormat, in place of the one that the options imply
     GeneratorParam<std::string> variant{"variant", ""};
     GeneratorParam<std::string> schedule_name{"schedule", ""};
     GeneratorParam<std::string> parameters{"parameters", ""};
@@ -36,7 +38,7 @@ public:
     const ScheduleContext &chosen() const { return context_; }
 
 protected:
-    virtual algorithm::Addressing addressing() const { return algorithm::Addressing::paged; }
+    virtual bool is_paged() const { return true; }
     // Builds and schedules the algorithm.
     virtual std::vector<algorithm::Scatter> build_outputs(ScheduleContext &context) = 0;
 

@@ -24,9 +24,9 @@ public:
 
 // GPUs: how the runtime's loop deals out an attention kernel's work, and merges what it splits.
 struct WorkDealing {
-    // In blocks of keys; see WorkCosts in runtime/gpu/kernel_code.h.
+    // In blocks of keys; see WorkCosts in runtime/abi/gpu_code.h.
     int item_cost = 1, split_cost = 4, least_share = 1;
-    int suited_keys = 0;  // see Kernel in runtime/kernel_table.h
+    int suited_keys = 0;  // see Kernel in runtime/abi/kernel_table.h
     std::string merge_schedule = "gpu_merge";
     std::string broad_merge, deep_merge;  // its parameters for a tile of few pieces, and of many
 };

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "halation/halation.h"
-#include "runtime/call.h"
-#include "runtime/kernel_table.h"
+#include "runtime/abi/call.h"
+#include "runtime/abi/kernel_table.h"
 
 namespace halation::internal {
 

@@ -6,7 +6,6 @@
 #include <tuple>
 
 #include "runtime/error.h"
-#include "runtime/validation/argument.h"
 
 namespace halation::internal {
 namespace {
@@ -29,27 +28,6 @@ struct Demand {
     int64_t keys = kMaxLength;  // that a row sees, on average and at most
 };
 
-constexpr std::array<std::pair<Ability, const char *>, 9> kAbilityNames{{
-    {kContiguousKeys, "dense or ragged keys"},
-    {kPagedKeys, "a paged cache"},
-    {kSameTypeCache, "keys of Q's type"},
-    {kFp8Cache, "an FP8 cache"},
-    {kOtherFp8, "a format other than e4m3fn"},
-    {kBlockedLayout, "the blocked layout"},
-    {kUnaligned, "rows that are not aligned to 16 bytes"},
-    {kSoftcap, "a soft cap or an unusual scale"},
-    {kLogitBiases, "ALiBi or a mask"},
-}};
-
-bool is_fp8(int32_t type) { return type >= HALATION_F8_E4M3FN && type <= HALATION_F8_E5M2; }
-
-template <int Rank>
-bool is_aligned(const View<Rank> &view, int64_t element_bytes) {
-    int64_t bits = reinterpret_cast<intptr_t>(view.data) | view.extent[0] * element_bytes;
-    for (int n = 1; n < Rank; n++) bits |= view.extent[n] > 1 ? view.stride[n] * element_bytes : 0;
-    return bits % 16 == 0;
-}
-
 // With batch_invariant the shapes must not count, as they change with the batch.
 int64_t mean_visible_keys(const AttentionCall &call) {
     const int64_t window = int64_t{call.window_left} + call.window_right + 1, keys = call.lengths.max_kv_len;
@@ -69,8 +47,8 @@ std::string describe(const Demand &demand) {
     std::string words = text(kTypes.at(demand.type), ", head dimension ", demand.key_dim);
     if (demand.rope_dim > 0) words += text("+", demand.rope_dim);
     if (demand.value_dim != demand.key_dim) words += text("/", demand.value_dim);
-    for (const auto &[ability, name] : kAbilityNames)
-        if ((demand.abilities & ability) != 0) words += text(", ", name);
+    for (const Feature &feature : kFeatures)
+        if ((demand.abilities & feature.ability) != 0) words += text(", ", feature.description);
     return demand.variant != nullptr ? text(words, ", variant '", demand.variant, "'") : words;
 }
 
@@ -84,8 +62,11 @@ const char *obstacle(const Kernel &kernel, const Demand &demand) {
         (kernel.key_dim < demand.key_dim || kernel.value_dim < demand.value_dim))
         return "this head dimension";
     if (const uint32_t lacking = demand.abilities & ~kernel.abilities; lacking != 0)
-        for (const auto &[ability, name] : kAbilityNames)
-            if ((lacking & ability) != 0) return name;
+        for (const Feature &feature : kFeatures)
+            if ((lacking & feature.ability) != 0) return feature.description;
+    if (kernel.dim_multiple > 1 &&
+        (demand.key_dim % kernel.dim_multiple != 0 || demand.value_dim % kernel.dim_multiple != 0))
+        return "a head dimension that its format cannot pack";
     if (kernel.variant == nullptr && demand.variant == nullptr) return nullptr;
     if (kernel.variant == nullptr || demand.variant == nullptr ||
         std::strcmp(kernel.variant, demand.variant) != 0)
@@ -126,7 +107,7 @@ const Kernel *cheapest(const std::vector<std::vector<const Kernel *>> &groups, c
         for (const Kernel *kernel : of_one_target) {
             // Most fail these two tests, and this loop is much of a GPU call's time on the host.
             if (kernel->type != demand.type || (demand.abilities & ~kernel->abilities) != 0 ||
-                obstacle(*kernel, demand) != nullptr)
+                kernel->format != nullptr || obstacle(*kernel, demand) != nullptr)
                 continue;
             const std::pair cost{padded_work(*kernel, demand, rules), __builtin_popcount(kernel->abilities)};
             if (best == nullptr || cost < least) std::tie(best, least) = std::tie(kernel, cost);
@@ -240,31 +221,15 @@ std::vector<const Kernel *> KernelSet::choosable() const {
     const auto is_outranked = [&](const Kernel *kernel) {
         const Demand most{kernel->kind,      kernel->type,     kernel->key_dim,
                           kernel->value_dim, kernel->rope_dim, kernel->abilities};
-        return std::count(built_in.begin(), built_in.end(), kernel) != 0 &&
+        return kernel->format == nullptr && std::count(built_in.begin(), built_in.end(), kernel) != 0 &&
                std::any_of(built_in.begin(), built_in.end(), [&](const Kernel *other) {
-                   return rank_of(*other, *this) < rank_of(*kernel, *this) &&
+                   return other->format == nullptr && rank_of(*other, *this) < rank_of(*kernel, *this) &&
                           obstacle(*other, most) == nullptr;
                });
     };
     std::vector<const Kernel *> kernels = all();
     kernels.erase(std::remove_if(kernels.begin(), kernels.end(), is_outranked), kernels.end());
     return kernels;
-}
-
-uint32_t needed_abilities(const AttentionCall &call) {
-    const int64_t bytes = element_bytes(call.type), cache_bytes = element_bytes(call.cache_type);
-    uint32_t needs = call.paged != 0 ? kPagedKeys : kContiguousKeys;
-    needs |= is_fp8(call.cache_type) ? kFp8Cache : kSameTypeCache;
-    if (is_fp8(call.cache_type) && call.cache_type != HALATION_F8_E4M3FN) needs |= kOtherFp8;
-    if (call.blocked != 0)
-        needs |= kBlockedLayout;
-    else if (!is_aligned(call.q, bytes) || !is_aligned(call.q_rope, bytes) || !is_aligned(call.out, bytes) ||
-             !is_aligned(call.k, cache_bytes) || !is_aligned(call.v, cache_bytes))
-        needs |= kUnaligned;
-    // The bounds on the scale are those of scales_first in generators/algorithm/logits.cpp.
-    if (call.softcap > 0 || call.scale < 1e-20F || call.scale > 1e20F) needs |= kSoftcap;
-    if (call.has_alibi != 0 || call.mask_type != HALATION_DTYPE_NONE) needs |= kLogitBiases;
-    return needs;
 }
 
 const Kernel &choose_kernel(const KernelSet &set, const AttentionCall &call, int64_t rows,

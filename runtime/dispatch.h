@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/kernel_table.h"
+#include "runtime/abi/kernel_table.h"
 
 namespace halation::internal {
 
@@ -28,9 +28,6 @@ struct KernelSet {
     // All but the built-in ones that a kernel for a better target can always stand in for.
     std::vector<const Kernel *> choosable() const;
 };
-
-// The Ability flags that a kernel must have to run the call.
-uint32_t needed_abilities(const AttentionCall &call);
 
 // The kernel for requests of `rows` query rows for each KV head, or the one named `forced`.
 // Throws HALATION_UNSUPPORTED with the cause, and with the build option that would remove it.

@@ -11,7 +11,7 @@ endforeach()
 
 include("${PROJECT_SOURCE_DIR}/cmake/omitted_kernels.cmake")
 include(kernels.cmake)
-_halation_read_list(listed ${HALATION_KERNEL_LIST})
+_halation_read_list(listed "" ${HALATION_KERNEL_LIST})
 set_property(DIRECTORY PROPERTY halation_listed_kernels ${listed})
 
 add_library(halation_kernels STATIC "${CMAKE_CURRENT_BINARY_DIR}/kernel_table.cpp"

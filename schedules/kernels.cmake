@@ -2,56 +2,6 @@
 # cmake/kernels.cmake describes the format.
 set(HALATION_KERNEL_LIST "")
 
-# ---- CPU ----
-# Head dimensions are run-time values here, and options cost nothing while they are off. Kernels that differ
-# only in Q's type, or in being MLA, share their inner pipelines.
-
-# Adds one tile for each kind of cache, and for MLA if `dims` has it.
-macro(_halation_cpu_tile name targets types dims schedule)
-  foreach(cache "" _fp8)
-    string(REPLACE "_" "" fp8 "${cache}")
-    foreach(each ${dims})
-      set(generator paged_attention)
-      if(each MATCHES "[+]")
-        set(generator mla_decode)
-      endif()
-      list(APPEND HALATION_KERNEL_LIST KERNEL ${name}${cache} GENERATOR ${generator} TARGETS ${targets}
-        TYPES ${types} DIMS ${each} SCHEDULE ${schedule} OPTIONS also_contiguous general softcap biases ${fp8}
-        PARAMETERS ${ARGN})
-    endforeach()
-  endforeach()
-endmacro()
-
-set(cpu_whole x86_64 avx2 avx512 neon)
-set(cpu_types bf16 f16 f32)
-_halation_cpu_tile(decode1 "avx2;avx512;neon" "${cpu_types}" 512 cpu_decode rows=1)
-_halation_cpu_tile(decode4 "${cpu_whole}" "${cpu_types}" "512;512+64" cpu_decode rows=4)
-_halation_cpu_tile(decode8 avx512 "${cpu_types}" "512;512+64" cpu_decode rows=8)
-_halation_cpu_tile(prefill8 x86_64 "${cpu_types}" "512;512+64" cpu_prefill rows=8)
-_halation_cpu_tile(prefill16 neon "${cpu_types}" "512;512+64" cpu_prefill rows=16)
-# Two vectors of rows by six keys, or three by four, fill AVX2's 16 registers.
-_halation_cpu_tile(prefill16 avx2 "${cpu_types}" "512;512+64" cpu_prefill rows=16 keys=48)
-_halation_cpu_tile(prefill24 avx2 "${cpu_types}" "512;512+64" cpu_prefill rows=24 keys=48)
-# One vector of rows would need a load for each product, which is slower than two tiles of decode8.
-_halation_cpu_tile(prefill32 avx512 "${cpu_types}" "512;512+64" cpu_prefill rows=32)
-_halation_cpu_tile(prefill48 avx512 "${cpu_types}" "512;512+64" cpu_prefill rows=48)
-_halation_cpu_tile(prefill64 avx512 "${cpu_types}" "512;512+64" cpu_prefill rows=64 keys=48)
-# These two targets hold only what their instructions speed up, and leave the rest to avx512.
-_halation_cpu_tile(decode1 "avx512_bf16;amx" bf16 512 cpu_decode rows=1)
-_halation_cpu_tile(decode4 "avx512_bf16;amx" bf16 512 cpu_decode rows=4)
-_halation_cpu_tile(prefill16 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=16 operands=bf16)
-_halation_cpu_tile(prefill32 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=32 keys=128 operands=bf16)
-_halation_cpu_tile(prefill16 amx bf16 "512;512+64" cpu_prefill rows=16 operands=amx)
-_halation_cpu_tile(prefill32 amx bf16 "512;512+64" cpu_prefill rows=32 keys=128 operands=amx)
-
-list(APPEND HALATION_KERNEL_LIST
-  KERNEL merge GENERATOR merge_states TARGETS ${cpu_whole} TYPES ${cpu_types} DIMS 512 SCHEDULE cpu_merge
-  KERNEL append GENERATOR append_kv TARGETS ${cpu_whole} TYPES ${cpu_types} DIMS 512 SCHEDULE cpu_append
-  KERNEL append_fp8 GENERATOR append_kv TARGETS ${cpu_whole} TYPES ${cpu_types} DIMS 512 SCHEDULE cpu_append
-    OPTIONS fp8)
-
-# ---- CUDA ----
-
 # Adds GPU kernels for both 16-bit types.
 macro(_halation_gpu_tile name targets dims schedule options)
   set(generator paged_attention)
@@ -62,99 +12,15 @@ macro(_halation_gpu_tile name targets dims schedule options)
     DIMS ${dims} SCHEDULE ${schedule} OPTIONS ${options} PARAMETERS ${ARGN})
 endmacro()
 
-set(cuda sm_80 sm_90a)
 # Decode waits on memory, so its kernels carry every option behind a branch.
 set(every also_contiguous softcap biases)
 set(every_fp8 fp8 softcap biases)
-set(streaming stages=3 hold_queries=1 merge_pieces=40)
-set(by_64_keys ${streaming} keys=64 item_cost=128 least_share=128)
-_halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" ${by_64_keys} column_warps=2 resident=4)
-set(decode_128 ${by_64_keys} column_warps=4 chains=2 resident=2)
-_halation_gpu_tile(decode "${cuda}" 128 cuda_mma "${every}" ${decode_128})
-# Most groups fit half a tile.
-_halation_gpu_tile(decode8 sm_90a 128 cuda_mma "${every}" ${decode_128} rows=8)
-# A few tokens for each request would otherwise read their keys once for every 16 rows.
-_halation_gpu_tile(decode32 sm_90a 128 cuda_mma "${every}" ${decode_128} rows=32)
-_halation_gpu_tile(decode32 sm_80 128 cuda_mma "${every}" rows=32 row_warps=2 keys=32 stages=3 resident=4
-  hold_queries=1)
-_halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" ${streaming} keys=32 column_warps=4 chains=4 resident=2
-  item_cost=64 least_share=64 merge_channels=16)
-_halation_gpu_tile(decode "${cuda}" 512 cuda_mma "${every}" keys=16 column_warps=2 chains=4 stages=2 resident=2
-  item_cost=96)
-_halation_gpu_tile(decode_fp8 "${cuda}" "64;128" cuda_mma "${every_fp8}" keys=32 stages=2 resident=8 hold_queries=1)
-_halation_gpu_tile(decode8_fp8 sm_90a 128 cuda_mma "${every_fp8}" rows=8 keys=32 chains=2 stages=3 resident=8
-  hold_queries=1)
-_halation_gpu_tile(decode32_fp8 "${cuda}" 128 cuda_mma "${every_fp8}" rows=32 keys=64 column_warps=2 stages=3 resident=4
-  hold_queries=1 item_cost=128)
-_halation_gpu_tile(decode_fp8 "${cuda}" 256 cuda_mma "${every_fp8}" keys=16 stages=2 resident=8)
-_halation_gpu_tile(mla sm_90a 512+64 cuda_mma "softcap;biases" keys=64 column_warps=8 chains=2 stages=2 resident=1
-  hold_queries=1 merge_channels=16 merge_pieces=40)
-_halation_gpu_tile(mla sm_80 512+64 cuda_mma "softcap;biases" keys=32 column_warps=4 chains=4 stages=2 resident=2
-  item_cost=96)
-set(mla_fp8 keys=128 column_warps=8 chains=2 stages=2 resident=1 item_cost=96 merge_channels=16 merge_pieces=40)
-_halation_gpu_tile(mla_fp8 sm_90a 512+64 cuda_mma "${every_fp8}" ${mla_fp8})
-_halation_gpu_tile(mla_fp8 sm_80 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 chains=4 stages=3 resident=2
-  item_cost=96)
-# The blocked layout, and whatever is too rare for a kernel of its own.
-_halation_gpu_tile(general "${cuda}" 128 cuda_mma "general;${every}" keys=32 stages=2 resident=6)
-_halation_gpu_tile(general "${cuda}" 512 cuda_mma "general;${every}" keys=32 column_warps=2 stages=1 resident=2)
-_halation_gpu_tile(general_fp8 "${cuda}" 128 cuda_mma "general;${every_fp8}" keys=32 stages=2 resident=8
-  hold_queries=1)
-_halation_gpu_tile(general8_fp8 sm_90a 128 cuda_mma "general;${every_fp8}" rows=8 keys=32 stages=3 resident=8
-  hold_queries=1)
-_halation_gpu_tile(general_fp8 "${cuda}" 512 cuda_mma "general;${every_fp8}" keys=32 column_warps=2 stages=2
-  resident=2)
-_halation_gpu_tile(general "${cuda}" 512+64 cuda_mma "general;softcap;biases" keys=32 column_warps=4 stages=1 resident=2)
-_halation_gpu_tile(general_fp8 "${cuda}" 512+64 cuda_mma "general;${every_fp8}" keys=32 column_warps=4 stages=1
-  resident=2)
 
-_halation_gpu_tile(prefill sm_80 "64;128" cuda_mma also_contiguous rows=128 keys=64 row_warps=4 resident=2)
-_halation_gpu_tile(prefill sm_80 "192/128;256" cuda_mma also_contiguous rows=64 keys=32 row_warps=4 resident=2)
-_halation_gpu_tile(prefill_options sm_80 "64;128;256" cuda_mma "${every}" rows=64 keys=32 row_warps=4 resident=2)
-_halation_gpu_tile(prefill_fp8 sm_80 "128;256" cuda_mma "${every_fp8}" rows=64 keys=32 row_warps=4 resident=2)
+foreach(part cpu cuda amdgpu)
+  include("${CMAKE_CURRENT_LIST_DIR}/${part}/kernels.cmake")
+endforeach()
 
-# At 64 channels the softmax takes longer than the products, so a third warpgroup pays on long requests.
-_halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 spare_registers=1)
-_halation_gpu_tile(prefill192 sm_90a 64 cuda_wgmma also_contiguous rows=192 keys=96 stages=4 producer_registers=32)
-_halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1)
-# Several small blocks on a processor hide each other's starts and ends, which are most of a short prompt's time.
-set(in_step turns=0 overlap=0)
-set(small rows=64 keys=64 ${in_step})
-_halation_gpu_tile(prefill64 sm_90a 64 cuda_wgmma also_contiguous ${small} stages=3 resident=3 producer_registers=40
-  suited_keys=384)
-_halation_gpu_tile(prefill64 sm_90a 128 cuda_wgmma also_contiguous ${small} resident=2 suited_keys=192)
-_halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 keys=128 query_stages=1
-  spare_registers=1)
-_halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=80 query_stages=1 producer_registers=40)
-_halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
-_halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every}" rows=128 keys=64 stages=4 producer_registers=40)
-_halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 keys=64 query_stages=1)
-set(mla_wide ${small} column_groups=2 query_stages=0)
-_halation_gpu_tile(mla_wide sm_90a 512+64 cuda_wgmma "" ${mla_wide} one_scorer=1)
-
-# The warps widen FP8 together, so they cannot take turns. A bulk copy needs rows of a multiple of 128 bytes.
-_halation_gpu_tile(prefill_fp8 sm_90a 64 cuda_wgmma "${every_fp8}" rows=128 keys=128 box=0 ${in_step})
-_halation_gpu_tile(prefill_fp8 sm_90a 128 cuda_wgmma "${every_fp8}" rows=128 keys=96 producer_registers=40 ${in_step})
-_halation_gpu_tile(prefill64_fp8 sm_90a 128 cuda_wgmma "${every_fp8}" ${small} resident=2)
-_halation_gpu_tile(prefill_fp8 sm_90a 256 cuda_wgmma "${every_fp8}" rows=128 keys=64 query_stages=1 ${in_step})
-# With f16 every warp needs the unit of the weights, which one group cannot hand over.
-set(mla_wide_fp8 KERNEL mla_wide_fp8 GENERATOR mla_decode TARGETS sm_90a DIMS 512+64 SCHEDULE cuda_wgmma OPTIONS fp8)
-list(APPEND HALATION_KERNEL_LIST
-  ${mla_wide_fp8} TYPES bf16 PARAMETERS ${mla_wide} box=0 one_scorer=1
-  ${mla_wide_fp8} TYPES f16 PARAMETERS ${mla_wide} box=0)
-# Where widening binds, a branch on the format costs 4 to 8%. So the usual format has kernels of its own.
-set(usual_fp8 TARGETS sm_90a TYPES bf16 OPTIONS fp8 only_e4m3)
-set(usual_mla GENERATOR mla_decode DIMS 512+64 ${usual_fp8})
-list(APPEND HALATION_KERNEL_LIST
-  KERNEL decode8_e4m3 GENERATOR paged_attention DIMS 128 ${usual_fp8} softcap biases SCHEDULE cuda_mma
-    PARAMETERS rows=8 keys=32 chains=1 stages=3 resident=8 hold_queries=1
-  KERNEL mla_e4m3 ${usual_mla} softcap biases SCHEDULE cuda_mma PARAMETERS ${mla_fp8}
-  KERNEL mla_wide_e4m3 ${usual_mla} SCHEDULE cuda_wgmma PARAMETERS ${mla_wide} box=0 one_scorer=1)
-
-# ---- AMDGPU ----
-include("${CMAKE_CURRENT_LIST_DIR}/amdgpu/kernels.cmake")
-
-# ---- Every GPU ----
+# What is the same for every GPU.
 set(gpus ${cuda} ${amdgpus})
 list(APPEND HALATION_KERNEL_LIST
   KERNEL merge GENERATOR merge_states TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_merge

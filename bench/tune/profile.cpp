@@ -4,7 +4,7 @@
 
 #include "bench/support/words.h"
 #include "bench/tune/text_file.h"
-#include "runtime/kernel_table.h"
+#include "runtime/abi/kernel_table.h"
 
 namespace halation::tuning {
 

@@ -1,6 +1,5 @@
 #include "generators/algorithm/append.h"
 
-#include "generators/algorithm/fp8.h"
 #include "generators/algorithm/operands.h"
 
 namespace halation::algorithm {
@@ -13,34 +12,53 @@ AppendKv::AppendKv(const Spec &spec)
       slots(tensor(Int(32), 2, "slots")),
       rd(0, spec.key_dim, "rd") {
     const Expr slot = slots(0, token), page = slot / cache.page_size;
-    const Expr in_cache = slot >= 0 && page < cache.pages && guarded(slot_words > 1, slots(1, token)) == 0;
+    // A negative slot is out of the cache, and so is an I64 one with a high word. With one test for all, no
+    // load waits for another.
+    const Expr has_high_word = guarded(slot_words > 1, slots(1, token)) != 0;
+    const Expr in_cache = cast<uint32_t>(page | select(has_high_word, -1, 0)) < cast<uint32_t>(cache.pages);
     const Place place{clamp(page, 0, cache.pages - 1), slot % cache.page_size, head};
-    key(d, i) = guarded(d < cache.key_dim.count, new_k(d, head, token));
-    value(d, i) = guarded(d < new_v_dim, new_v(d, head, token));
+    const auto given_key = [&](const Expr &channel) {
+        return guarded(channel < cache.key_dim.count, new_k(channel, head, token));
+    };
+    const auto given_value = [&](const Expr &channel) {
+        return guarded(channel < new_v_dim, new_v(channel, head, token));
+    };
+    key(d, i) = given_key(d);
+    value(d, i) = given_value(d);
 
-    Expr stored_key = key(d, i), stored_value = value(d, i);
-    if (spec.fp8) {
+    const bool has_scales = spec.k_format.has_scales();
+    if (has_scales) {
         key_reach(i) = 0.F;
         key_reach(i) = max(key_reach(i), abs(f32(key(rd, i))));
         value_reach(i) = 0.F;
         value_reach(i) = max(value_reach(i), abs(f32(value(rd, i))));
-        const auto scale_for = [&](const Expr &own, const ImageParam &given) {
-            // MLA's two caches share one scale.
+        const auto scale_for = [&](const Expr &own, const CacheFormat &format, const ImageParam &given) {
+            // MLA's two caches have one scale.
             const Expr reach = select(rope_dim > 0, max(key_reach(i), value_reach(i)), own);
-            const Expr fitted = select(reach > 1e-30F, strict_float(reach / cache.fp8.largest), 1.F);
+            const Expr fitted = select(reach > 1e-30F, strict_float(reach / format.largest), 1.F);
             return guarded(compute_scales != 0, fitted, given(place.in_scales()));
         };
-        key_scale(i) = scale_for(key_reach(i), cache.k_scale);
-        value_scale(i) = scale_for(value_reach(i), cache.v_scale);
-        // An exact quotient, so that every target stores the same bytes.
-        stored_key = encode_fp8(strict_float(f32(stored_key) / key_scale(i)), cache.fp8);
-        stored_value = encode_fp8(strict_float(f32(stored_value) / value_scale(i)), cache.fp8);
+        key_scale(i) = scale_for(key_reach(i), spec.k_format, cache.k_scale);
+        value_scale(i) = scale_for(value_reach(i), spec.v_format, cache.v_scale);
     }
-    outputs = {{"k", place.in_k(d, cache, spec), stored_key, in_cache && d < cache.key_dim.count,
-                spec.key_dim, 1, 0, false},
-               {"v", place.in_v(d, cache, spec), stored_value, in_cache && d < new_v_dim, spec.key_dim, 1, -1,
-                false}};
-    if (!spec.fp8) return;
+
+    const auto encoded = [&](const CacheFormat &format, const Func &row, const Row &given,
+                             const Func &scale) {
+        const Row channels = [&](const Expr &channel) {
+            // A packed word is made of several channels, which no one thread need hold.
+            const Expr x = format.is_packed() ? given(channel) : row(channel, i);
+            // An exact quotient, so that every target stores the same bytes.
+            return has_scales ? strict_float(f32(x) / scale(i)) : x;
+        };
+        return format.encode(channels, d);
+    };
+    const CacheFormat &of_k = spec.k_format, &of_v = spec.v_format;
+    outputs = {{"k", place.in_k(d, cache, spec), encoded(of_k, key, given_key, key_scale),
+                in_cache && d < of_k.words_for<Expr>(cache.key_dim.count), of_k.words_for(spec.key_dim), 1, 0,
+                false},
+               {"v", place.in_v(d, cache, spec), encoded(of_v, value, given_value, value_scale),
+                in_cache && d < of_v.words_for<Expr>(new_v_dim), of_v.words_for(spec.key_dim), 1, -1, false}};
+    if (!has_scales) return;
     const Expr wanted = in_cache && compute_scales != 0;
     outputs.emplace_back("new_k_scale", place.in_scales(), key_scale(i), wanted, 0, 1, -1, false);
     outputs.emplace_back("new_v_scale", place.in_scales(), value_scale(i), wanted, 0, 1, -1, false);

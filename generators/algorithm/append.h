@@ -1,4 +1,4 @@
-// Writes one head of one new token into a cache, quantizing if the cache is FP8.
+// Writes one head of one new token into a cache, in the cache's format.
 #pragma once
 #include "generators/algorithm/results.h"
 
@@ -12,10 +12,11 @@ struct AppendKv {
     RDom rd;
     // The tiles have one row, i = 0.
     Func key{"new_key"}, value{"new_value"};  // (d, i)
-    // (i), defined for FP8 only: the largest magnitude, and the scale to divide by.
+    // (i), defined for a format that has scales: the largest magnitude, and the scale to divide by.
     Func key_reach{"key_reach"}, value_reach{"value_reach"}, key_scale{"key_scale"},
         value_scale{"value_scale"};
-    // `k` and `v`, and for FP8 `new_k_scale` and `new_v_scale`, which are k_scale and v_scale as outputs.
+    // `k` and `v`, and for such a format `new_k_scale` and `new_v_scale`, which are k_scale and v_scale as
+    // outputs.
     std::vector<Scatter> outputs;
 
     explicit AppendKv(const Spec &spec);

@@ -15,8 +15,8 @@ Func dot_products(const Operands &x, const RDom &rd, const RDom &rope_rd) {
 }
 
 Terms terms_of(const Logits &logits, const Operands &x, const AttentionInputs &in, const Spec &spec) {
-    const Expr value_scale = spec.fp8 ? x.value_scale(j, b) : Expr();
-    return {logits.logit(), logit_gain(in, spec), in.blocks, x.values.converted(d, j, b), value_scale,
+    const Expr value_scale = x.value_scale.defined() ? x.value_scale(j, b) : Expr();
+    return {logits.logit(), logit_gain(in, spec), in.keys.blocks, x.values.converted(d, j, b), value_scale,
             Expr()};
 }
 
@@ -24,11 +24,12 @@ Terms terms_of(const Logits &logits, const Operands &x, const AttentionInputs &i
 
 Attention::Attention(const AttentionInputs &in, const Operands &operands, const State &start,
                      const Spec &spec, const Tiling &tiling)
-    : operands(operands),
+    : keys(in.keys),
+      operands(operands),
       rd(0, spec.key_dim, "rd"),
       rope_rd(0, spec.rope_dim, "rope_rd"),
       score(dot_products(operands, rd, rope_rd)),
-      logits(spec.fp8 ? score(j, i, b) * operands.key_scale(j, b) : score(j, i, b), in, spec, tiling),
+      logits(operands.scaled_by_key(score(j, i, b)), in, spec, tiling),
       softmax(terms_of(logits, operands, in, spec), start, tiling) {}
 
 Normalized finish_attention(const State &state, const AttentionInputs &in, const Spec &spec,

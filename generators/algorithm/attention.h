@@ -2,12 +2,13 @@
 // Prefill, paged decode and MLA are all this; they differ in their operands and their schedules.
 #pragma once
 #include "generators/algorithm/logits.h"
+#include "generators/algorithm/normalize.h"
 #include "generators/algorithm/operands.h"
-#include "generators/algorithm/softmax.h"
 
 namespace halation::algorithm {
 
 struct Attention {
+    KeySource keys;
     Operands operands;
     RDom rd, rope_rd;
     Func score;  // (j, i, b); for MLA a second update adds the rope channels

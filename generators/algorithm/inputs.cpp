@@ -39,11 +39,11 @@ Expr PerHead::of(const Expr &head, const Expr &present) const {
 
 CacheInputs::CacheInputs(const Spec &spec)
     : k(tensor(spec.cache_type(), 5, "k", 0, !spec.general)),
-      v(tensor(spec.cache_type(), 5, "v", spec.general ? -1 : 0, !spec.general)),
+      v(tensor(spec.v_format.word_type, 5, "v", spec.general ? -1 : 0, !spec.general)),
       k_scale(tensor(Float(32), 3, "k_scale")),
       v_scale(tensor(Float(32), 3, "v_scale")),
       key_dim("key_dim", spec.cache_type(), spec),
-      value_dim("value_dim", spec.cache_type(), spec) {
+      value_dim("value_dim", spec.v_format.word_type, spec) {
     for (Param<int> *divisor : {&page_size, &key_run, &value_run}) divisor->set_min_value(1);
 }
 
@@ -55,7 +55,7 @@ AttentionInputs::AttentionInputs(const Spec &spec, const Tiling &tiling)
       bool_mask(tensor(Halide::UInt(8), 4, "bool_mask")),
       f32_mask(tensor(Float(32), 4, "f32_mask")),
       half_mask(tensor(Halide::UInt(16), 4, "half_mask")),
-      key_block(tiling.key_block) {
+      keys(range_of_keys(*this, tiling.key_block)) {
     group.set_min_value(1);
     if (spec.variant)
         for (const Type &type : spec.variant->tensor_types)

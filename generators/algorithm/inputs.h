@@ -1,6 +1,7 @@
-// The algorithm's inputs. Each is bound by name to the field of runtime/call.h or runtime/work_item.h
+// The algorithm's inputs. Each is bound by name to the field of runtime/abi/call.h or runtime/abi/work_item.h
 // that describes it. A pipeline takes only those that it uses.
 #pragma once
+#include "generators/algorithm/keys/source.h"
 #include "generators/algorithm/spec.h"
 
 namespace halation::algorithm {
@@ -20,17 +21,10 @@ struct Channels {
     Expr holds(const Expr &channel) const { return channel / piece < count / piece; }
 };
 
-struct Fp8Format {
-    Param<int> fraction_bits{"fp8_fraction_bits"}, bias{"fp8_bias"};
-    Param<float> largest{"fp8_largest"};
-    // A byte is not finite if its bits under the mask are the code.
-    Param<int> nan_mask{"fp8_nan_mask"}, nan_code{"fp8_nan_code"};
-};
-
 // The f32, bf16 or f16, by its halation_dtype, whose bits lie at the top of a 32-bit word.
 Expr float_at_top(const Expr &word, const Expr &type);
 
-// A number for each query head, of any float type. See PerHead in runtime/call.h.
+// A number for each query head, of any float type. See PerHead in runtime/abi/call.h.
 struct PerHead {
     ImageParam halves;
     Param<int> type;
@@ -43,7 +37,6 @@ struct CacheInputs {
     ImageParam k, v, k_scale, v_scale;
     Channels key_dim, value_dim;
     Param<int> pages{"pages"}, page_size{"page_size"}, key_run{"key_run"}, value_run{"value_run"};
-    Fp8Format fp8;
 
     explicit CacheInputs(const Spec &spec);
 };
@@ -63,7 +56,7 @@ struct AttentionInputs : CacheInputs, ItemInputs {
         has_sinks{"has_sinks"}, has_alibi{"has_alibi"}, mask_type{"mask_type"}, window_left{"window_left"},
         window_right{"window_right"};
     Param<float> scale{"scale"}, softcap{"softcap"}, lse_unit{"lse_unit"};
-    int key_block;
+    KeySource keys;
 
     AttentionInputs(const Spec &spec, const Tiling &tiling);
 
@@ -73,10 +66,6 @@ struct AttentionInputs : CacheInputs, ItemInputs {
     Expr token(const Expr &row) const { return min((first_row + row) / group, q_len - 1); }
     Expr head(const Expr &row) const { return kv_head * group + (first_row + row) % group; }
     Expr position(const Expr &row) const { return first_position + token(row); }
-
-    Expr key() const { return first_key + b * key_block + j; }
-    // Keys outside the item's range re-read its nearest one, so that stale slots are never loaded.
-    Expr held_key() const { return clamp(key(), key_begin, key_end - 1); }
 };
 
 }  // namespace halation::algorithm

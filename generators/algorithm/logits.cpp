@@ -7,8 +7,9 @@ using namespace Halide;
 
 Expr scales_first(const AttentionInputs &in, const Spec &spec) {
     Expr needed = Internal::make_bool(spec.variant && spec.variant->logit);
-    // The gain must be positive and of ordinary size, or hidden keys would regain their weight.
-    if (spec.softcap) needed = needed || in.softcap > 0 || in.scale < 1e-20F || in.scale > 1e20F;
+    if (spec.softcap)
+        needed = needed || in.softcap > 0 || in.scale < internal::kLeastUsualScale ||
+                 in.scale > internal::kMostUsualScale;
     if (spec.biases) needed = needed || in.has_alibi != 0 || in.mask_type != 0;
     return needed;
 }
@@ -28,7 +29,7 @@ Expr capped(const Expr &s, const Expr &cap, const Tiling &tiling) {
 }
 
 Expr mask_bias(const AttentionInputs &in) {
-    const std::vector<Expr> at{in.held_key(), in.token(i), in.head(i), in.request};
+    const std::vector<Expr> at{in.keys.loaded, in.token(i), in.head(i), in.request};
     const auto is = [&](halation_dtype type) { return in.mask_type == int{type}; };
     // A guard around a float is tested once for a tile, and one around an integer for each element.
     const Expr half = guarded(is(HALATION_BF16) || is(HALATION_F16),
@@ -70,7 +71,7 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
         steps.back()(j, i, b) = value;
         s = steps.back()(j, i, b);
     };
-    const Site site{in.request, in.head(i), in.token(i), in.position(i), in.key(), in.variant_tensors};
+    const Site site{in.request, in.head(i), in.token(i), in.position(i), in.keys.key, in.variant_tensors};
     const Variant variant = spec.variant ? *spec.variant : Variant{};
 
     // With every option off, one test skips them all.
@@ -81,22 +82,25 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
         step("scaled", guarded(scales_first(in, spec), s * in.scale, s));
     if (spec.softcap) option("capped", in.softcap > 0, capped(s, in.softcap, tiling));
     if (spec.biases) {
-        const Expr distance = f32(max(in.position(i) - in.key(), in.key() - in.position(i)));
+        const Expr distance = f32(max(in.position(i) - in.keys.key, in.keys.key - in.position(i)));
         slope(i) = in.alibi_slopes.of(in.head(i), in.has_alibi != 0);
         option("sloped", in.has_alibi != 0, s - slope(i) * distance);
         const Expr bias = mask_bias(in);
         option("masked", in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias));
     }
+    const auto built_in = static_cast<ptrdiff_t>(steps.size());
     if (variant.logit) step("varied", select(is_hidden(s), kHidden, f32(variant.logit(s, site))));
     Expr first = in.position(i) - in.window_left;
     if (variant.visible)
         if (const Expr rest = absorb_first_key(variant.visible(site), site.key, first);
             !Internal::is_const_one(rest))
             step("chosen", select(rest, s, kHidden));
+    of_variant.assign(steps.begin() + built_in, steps.end());
+    if (variant.visible) of_variant.push_back(first_visible);
 
     first_visible(i) = first;
     last_visible(i) = min(in.position(i) + in.window_right, in.key_end - 1);
-    step("logit", select(first_visible(i) <= in.key() && in.key() <= last_visible(i), s, kHidden));
+    step("logit", select(first_visible(i) <= in.keys.key && in.keys.key <= last_visible(i), s, kHidden));
 }
 
 }  // namespace halation::algorithm

@@ -1,7 +1,5 @@
 #include "generators/algorithm/operands.h"
 
-#include "generators/algorithm/fp8.h"
-
 namespace halation::algorithm {
 using namespace Halide;
 
@@ -16,7 +14,7 @@ std::vector<Expr> Place::in_v(const Expr &channel, const CacheInputs &cache, con
 }
 
 Place place_of_key(const AttentionInputs &in, Addressing addressing) {
-    const Expr key = in.held_key();
+    const Expr key = in.keys.loaded;
     // Ragged keys are all in one page.
     Place contiguous{min(in.request, in.pages - 1), in.kv_offset + key, in.kv_head};
     // The clamp keeps a bad table entry inside the cache.
@@ -36,12 +34,14 @@ Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling
         operand.converted(d, i) = cast(tiling.operand, operand.stored(d, i));
         return operand;
     };
-    const auto from_cache = [&](const std::string &name, const Expr &element, const Expr &present) {
+    const auto from_cache = [&](const std::string &name, const CacheFormat &format, const Expr &word,
+                                const Expr &present) {
         Operand operand(name);
-        operand.stored(d, j, b) = guarded(present, element);
-        const Expr stored = operand.stored(d, j, b);
-        operand.converted(d, j, b) =
-            spec.fp8 ? decode_fp8(stored, in.fp8, spec, tiling) : cast(tiling.operand, stored);
+        operand.stored(d, j, b) = guarded(present, word);
+        const Row words = [&](const Expr &index) { return Expr(operand.stored(index, j, b)); };
+        const Expr decoded = format.decode(words, d, {tiling.operand, false, tiling.from_e4m3});
+        // Past the end of a packed row lie words that may hold anything.
+        operand.converted(d, j, b) = format.is_packed() ? guarded(present, decoded) : decoded;
         return operand;
     };
 
@@ -52,19 +52,16 @@ Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling
         const Expr always = Internal::const_true();
         operands.queries = from_queries("queries", in.q, always);
         operands.rope_queries = from_queries("rope_queries", in.q_rope, always);
-        operands.values = operands.keys = from_cache("keys", in_k, always);
-        operands.rope_keys = from_cache("rope_keys", in_v, always);
+        operands.values = operands.keys = from_cache("keys", spec.k_format, in_k, always);
+        operands.rope_keys = from_cache("rope_keys", spec.v_format, in_v, always);
     } else {
         operands.queries = from_queries("queries", in.q, in.key_dim.holds(d));
-        operands.keys = from_cache("keys", in_k, in.key_dim.holds(d));
-        operands.values = from_cache("values", in_v, in.value_dim.holds(d));
+        operands.keys = from_cache("keys", spec.k_format, in_k, in.key_dim.holds(d));
+        operands.values = from_cache("values", spec.v_format, in_v, in.value_dim.holds(d));
     }
-    if (spec.fp8) {
-        operands.key_scale = Func("key_scale");
-        operands.value_scale = Func("value_scale");
-        operands.key_scale(j, b) = in.k_scale(place.in_scales());
+    if (spec.k_format.has_scales()) operands.key_scale(j, b) = in.k_scale(place.in_scales());
+    if ((spec.rope_dim > 0 ? spec.k_format : spec.v_format).has_scales())
         operands.value_scale(j, b) = in.v_scale(place.in_scales());
-    }
     return operands;
 }
 

@@ -4,7 +4,7 @@
 
 namespace halation::algorithm {
 
-// Where a token lies in a cache, and the indices of one of its channels in K and in V.
+// Where a token lies in a cache, and the indices of one of its words in K and in V.
 struct Place {
     Expr page, slot, head;
 
@@ -16,7 +16,7 @@ struct Place {
 // Of key j of block b.
 Place place_of_key(const AttentionInputs &in, Addressing addressing);
 
-// A run of channels as it is stored, and in the type that the products multiply.
+// A row as it is stored, by words, and by channels in the type that the products multiply.
 struct Operand {
     Func stored, converted;
 
@@ -25,9 +25,14 @@ struct Operand {
 };
 
 struct Operands {
-    Operand queries, rope_queries;    // (d, i)
-    Operand keys, rope_keys, values;  // (d, j, b); for MLA the values are the keys
-    Func key_scale, value_scale;      // (j, b); defined for an FP8 cache
+    Operand queries, rope_queries;                            // (d, i)
+    Operand keys, rope_keys, values;                          // (d, j, b); for MLA the values are the keys
+    Func key_scale{"key_scale"}, value_scale{"value_scale"};  // (j, b); defined for a format that has scales
+
+    // Of (j, i, b).
+    Expr scaled_by_key(const Expr &score) const {
+        return key_scale.defined() ? score * key_scale(j, b) : score;
+    }
 };
 
 Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling &tiling);

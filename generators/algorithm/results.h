@@ -1,7 +1,7 @@
 // Writes a tile to the caller's tensors, or to the workspace for a later merge.
 #pragma once
 #include "generators/algorithm/inputs.h"
-#include "generators/algorithm/softmax.h"
+#include "generators/algorithm/normalize.h"
 
 namespace halation::algorithm {
 

@@ -4,7 +4,10 @@
 
 #include <functional>
 
+#include "generators/algorithm/formats/format.h"
+#include "generators/algorithm/special_values.h"
 #include "generators/algorithm/variant.h"
+#include "runtime/abi/features.h"
 
 namespace halation::algorithm {
 
@@ -27,15 +30,20 @@ struct Spec {
     Type type = Halide::BFloat(16);      // of Q and of the result
     int key_dim = 128, value_dim = 128;  // the largest; smaller ones are padded with zeros
     int rope_dim = 0;                    // MLA: more key channels, which are not values
+    // These five say the same as `abilities`. They are closed, and a new feature is asked for with has().
     Addressing addressing = Addressing::paged;
-    bool fp8 = false;      // the cache holds bytes in any of the FP8 formats, and has scales
+    bool fp8 = false;      // the cache holds bytes, and has scales
     bool general = false;  // any layout and alignment; else rows of whole, aligned 16-byte pieces
     bool softcap = false;  // also scales that are negative or nearly zero
     bool biases = false;   // ALiBi and masks
     const Variant *variant = nullptr;
-    bool only_e4m3 = false;  // with fp8: the one format is e4m3fn, so nothing tests which it is
+    uint32_t abilities = 0;
+    // MLA keeps its latent in K and its rope in V.
+    CacheFormat k_format = plain_format(type), v_format = k_format;
+    std::string format_name = "bf16";
 
-    Type cache_type() const { return fp8 ? Halide::UInt(8) : type; }
+    bool has(internal::Ability ability) const { return (abilities & ability) != 0; }
+    Type cache_type() const { return k_format.word_type; }
 };
 
 // Choices that change rounding only, so a schedule makes them.
@@ -47,23 +55,22 @@ struct Tiling {
     // f16 has room for.
     float peak_slack = 0;
     // The peak's own weight: a power of two that keeps faint weights clear of the operand type's
-    // subnormals. With f16 it is raised to kLeastF16Gain.
-    float share_gain = 1;
+    // subnormals. With f16 it is at least 2^12.
+    float share_gain = 1;  // so named in release 0.1
     // Soft caps up to this take a short form of tanh, whose error is the cap times that of exp2.
     float largest_short_cap = 0;
     // Optional: the target's own conversion of an e4m3fn byte to a 16-bit float.
     std::function<Expr(Expr, Type)> from_e4m3 = nullptr;
 };
 
-// A weight of 2^-26 of the peak's is then still a normal f16.
-constexpr float kLeastF16Gain = 4096;
+constexpr float kLog2E = 1.44269504F;
 
 inline Expr f32(const Expr &x) { return Halide::cast<float>(x); }
 
-// Halide assumes that no float is NaN or infinite, so a test that may meet one must look at its bits.
-constexpr int kInfinityBits = 0x7f800000;
-inline Expr magnitude_bits(const Expr &x) { return Halide::reinterpret<int>(x) & 0x7fffffff; }
-inline Expr holds_nan(const Expr &x) { return magnitude_bits(x) > kInfinityBits; }
+// An expression of `variable`, at `value`.
+inline Expr taken_at(const Expr &e, const Var &variable, const Expr &value) {
+    return Halide::Internal::substitute(variable.name(), value, e);
+}
 
 // `value` where the condition holds, and else `otherwise`, without the loads that `value` makes.
 // Halide lifts whatever is used twice out of a guard, so such a load needs a guard of its own.

@@ -1,27 +1,31 @@
 // The tile back end: a scheduled Halide pipeline in, device source out.
 #pragma once
-#include "generators/backend/ir.h"
+#include "generators/backend/ir/program.h"
 
 namespace halation::tile {
 
-// `reserved_shared_bytes` are left for the caller, after Program::shared_bytes.
+using PassObserver = std::function<void(const std::string &pass, const Program &after)>;
+
+// `reserved_shared_bytes` are left for the caller, after Program::shared_bytes. The indices of every input
+// and output start at 0, and a store must not write one element twice.
 Program compile(const Halide::Pipeline &pipeline, const Directives &directives,
-                const std::string &architecture, int reserved_shared_bytes = 0);
+                const std::string &architecture, int reserved_shared_bytes = 0,
+                const PassObserver &observer = nullptr);
 
 // Gives the C++ expression for the input or output of a given name, in terms of `call` and `item`. A buffer
 // has `data`, `stride[]` and `extent[]`. Bulk copies of buffer B also ask for B_map and box_starts: a mask
 // with a bit for each of the schedule's boxes, set where one of the map's starts. The map's may be taller.
 using Binding = std::function<std::string(const std::string &name)>;
 
-// Prints `struct <name>`, for CUDA and HIP alike; it needs device/primitives.h. Its members are:
+// Prints `struct <name>`, for CUDA and HIP alike; it needs runtime/gpu/device/primitives.h. Its members are:
 //   kWarps, kProducerWarps, kSharedBytes
 //   Rings                          how far a thread has come; each starts from {}
-//   prepare(call)                  every thread calls it once, before a barrier of the block
+//   prepare(call)                  every thread calls it once, before a barrier of the CTA
 //   warm_up(call, item)            optional: prefetches an item's first copies, and writes nothing
 //   begin_consumer(), run(call, item, rings)       the computing warps
 //   begin_producer(), produce(call, item, rings, progress)   the producer warps, which follow those.
 //                                  The first has nothing to produce; progress(steps left) follows each step
-// A block runs any number of items, one after another.
+// A CTA runs any number of items, one after another.
 std::string print_source(const Program &program, const std::string &name, const Binding &binding);
 
 // Prints `struct <name>`, whose `of(call, item)` gives any whole warp the least element of a tile. That must

@@ -3,13 +3,15 @@
 //   store_in(MemoryType::GPUShared)                   a tile in shared memory; else it is in registers
 //   reorder_storage                                   which dimension of a shared tile is contiguous
 //   ring_buffer(n)                                    n copies of a shared tile, filled ahead of their use
-//   async()                                           the producer warpgroup fills it
+//   async()                                           warp specialization: a producer warpgroup fills it
 #pragma once
 #include <Halide.h>
 
 #include <map>
 #include <optional>
 #include <string>
+
+#include "generators/backend/targets/architecture.h"
 
 namespace halation::tile {
 
@@ -26,7 +28,7 @@ std::string plain_name(const std::string &name);
 struct Matmul {
     std::string instruction;
     int m_dimension = 1;           // which of the Func's first two dimensions is the instruction's m
-    int warps_m = 1, warps_n = 1;  // if the block has a multiple of these, the others repeat the work
+    int warps_m = 1, warps_n = 1;  // if the CTA has a multiple of these, the others repeat the work
     // See Fragment::cover. The contiguous dimension of a tile of bytes needs 2.
     int interleave_m = 1, interleave_n = 1, interleave_k = 1;
     // Joins this many fragments along k, so that a lane holds that many times the consecutive elements.
@@ -63,15 +65,16 @@ struct Speculation {
 enum class CopyEngine {
     asynchronous,  // cp.async; a plain load and store on chips that lack it
     registers,     // loaded during the iteration before, and stored when its turn comes
-    bulk,          // boxes of rows by the bulk copy engine; rows that do not form boxes go asynchronously
+    bulk,  // boxes of rows by the bulk copy engine (TMA); rows that do not form boxes go asynchronously
 };
 
 class Directives {
 public:
     int warps = 1;            // that compute
-    int resident_blocks = 1;  // on one processor; it bounds the registers of a thread
+    int resident_blocks = 1;  // CTAs on one processor; it bounds the registers of a thread
     int producer_registers = 56;
-    // Warpgroups start their matrix instructions in turn, so one's other work hides behind another's.
+    // Ping-pong: warpgroups start their matrix instructions in turn, so one's other work hides behind
+    // another's.
     bool take_turns = false;
 
     // Computes a scan f(.., r) = g(f(.., r - 1), ..) one step in each iteration of its consumer's loop.
@@ -96,6 +99,8 @@ public:
     // Computes (x - row) * scalar in f as one fused multiply-add, where the rounding of row * scalar is
     // too small to matter.
     void fuse_offset(const Halide::Func &f) { of(f).fused_offset = true; }
+    // f's f32 divisions are rounded correctly, as a CPU's are. Others multiply by an approximate reciprocal.
+    void divide_exactly(const Halide::Func &f) { of(f).exact_division = true; }
 
     // First tries each step with a carried scan left as it was, which spares all that only feeds the scan.
     // The try stands if no thread's part of the sum `witness` exceeds `limit`; otherwise its warp does the
@@ -112,7 +117,7 @@ public:
     struct OfFunc {
         int only_warps = 0;
         bool carried = false, delayed = false, usually_true = false, usually_unscaled = false,
-             fused_offset = false, streamed = false;
+             fused_offset = false, streamed = false, exact_division = false;
         std::optional<Speculation> speculation;
         std::optional<Matmul> matmul;
         std::map<int, Spread> spreads;  // by dimension

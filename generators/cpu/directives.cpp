@@ -1,6 +1,6 @@
 #include "generators/cpu/directives.h"
 
-#include "runtime/cpu/kernel_code.h"
+#include "runtime/abi/cpu_code.h"
 
 namespace halation::cpu {
 using namespace Halide;

@@ -2,7 +2,7 @@
 #pragma once
 #include <functional>
 
-#include "generators/algorithm/softmax.h"
+#include "generators/algorithm/normalize.h"
 
 namespace halation::cpu {
 using namespace algorithm;

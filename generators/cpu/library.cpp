@@ -74,12 +74,6 @@ Module lower_part(const Part &part, const Isa &isa, const std::string &symbol, B
     return module;
 }
 
-// Halide warns of each conversion to or from a 16-bit float, and of each stage that is left unscheduled.
-class QuietReporter : public CompileTimeErrorReporter {
-    void warning(const char * /*message*/) override {}
-    [[noreturn]] void error(const char *message) override { throw std::invalid_argument(message); }
-};
-
 }  // namespace
 
 Library::Library(fs::path folder) : folder_(std::move(folder)) { fs::create_directories(folder_ / "parts"); }
@@ -138,8 +132,8 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
             << request.settings.at("variant") << ' ' << spec.softcap << spec.biases << staging.query_type()
             << static_cast<int>(staging.layout());
     name << "fold_" << context.tiling.rows << "x" << context.tiling.key_block << "_"
-         << short_name(in_place || spec.fp8 ? spec.cache_type() : context.tiling.operand) << "_"
-         << digest(choices.str()).substr(0, 8);
+         << (in_place || spec.k_format.has_scales() ? spec.format_name : short_name(context.tiling.operand))
+         << "_" << digest(choices.str()).substr(0, 8);
     const std::string folding = part({name.str(), [&] { return fold; }});
 
     std::string code;
@@ -181,8 +175,8 @@ void Library::add(const KernelRequest &request) {
 void Library::write() const {
     write_if_changed(folder_ / "kernels.s", assembly_.str());
     write_if_changed(folder_ / "kernels.cpp",
-                     "// Generated from the kernel list.\n#include \"runtime/cpu/kernel_code.h\"\n"
-                     "#include \"runtime/kernel_table.h\"\n\nnamespace halation::internal {\n" +
+                     "// Generated from the kernel list.\n#include \"runtime/abi/cpu_code.h\"\n"
+                     "#include \"runtime/abi/kernel_table.h\"\n\nnamespace halation::internal {\n" +
                          thunks_.str() + entries_.str() + "}  // namespace halation::internal\n");
 }
 
@@ -193,8 +187,7 @@ int generate(int argc, char **argv) try {
         throw std::invalid_argument("the arguments are folder=FOLDER list=FILE");
     std::ifstream list(given[2].substr(given[2].find('=') + 1));
     if (!list) throw std::invalid_argument("cannot read " + given[2]);
-    static QuietReporter reporter;
-    set_custom_compile_time_error_reporter(&reporter);
+    silence_halide_warnings();
     Library library(given[1].substr(given[1].find('=') + 1));
     for (std::string line; std::getline(list, line);) {
         std::vector<std::string> words = Internal::split_string(line, " ");

@@ -39,7 +39,6 @@ Expr read_ahead(const std::string &side, Type type, const Expr &offset, const Ex
 }  // namespace
 
 std::string short_name(const Type &type) {
-    if (type == UInt(8)) return "fp8";
     return (type.is_bfloat() ? "bf" : "f") + std::to_string(type.bits());
 }
 
@@ -136,22 +135,20 @@ Part Parts::load_queries() const {
             }};
 }
 
-Func Parts::cache_rows() const {
-    const Expr stored = row_element("from", spec_.cache_type(), d, j);
+Func Parts::cache_rows(const CacheFormat &format) const {
     Func rows("rows");
-    rows(d, j) = from_cache(stored, Fp8Format(), tiling_.operand);
+    rows(d, j) = from_cache("from", format, tiling_.operand);
     return rows;
 }
 
 std::string Parts::packing() const {
-    return std::to_string(tiling_.key_block) + "_" + short_name(spec_.cache_type()) + "_as_" +
-           short_name(tiling_.operand);
+    return std::to_string(tiling_.key_block) + "_" + spec_.format_name + "_as_" + short_name(tiling_.operand);
 }
 
 Part Parts::pack_keys() const {
     return {"pack_" + packing(), [*this] {
                 Func to("to");
-                to(d, j, chunk) = cache_rows()(chunk * kChunk + d, j);
+                to(d, j, chunk) = cache_rows(spec_.k_format)(chunk * kChunk + d, j);
                 write_to_scratch(to, {kChunk, tiling_.key_block, extent("width", kChunk) / kChunk});
                 to.reorder(d, chunk, j).vectorize(d, 2 * isa_.lanes).unroll(d);
                 return Pipeline(to);
@@ -161,7 +158,7 @@ Part Parts::pack_keys() const {
 Part Parts::pack_values() const {
     if (layout_ == Layout::floats) return pack_keys();
     return {(layout_ == Layout::pairs ? "pack_pairs_" : "pack_tiles_") + packing(), [*this] {
-                const Func rows = cache_rows();
+                const Func rows = cache_rows(spec_.v_format);
                 const auto bits = [&](const Expr &key) {
                     return cast<uint32_t>(reinterpret<uint16_t>(rows(chunk * kChunk + d, key)));
                 };

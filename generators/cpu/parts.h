@@ -35,7 +35,7 @@ public:
     Part finish() const;
 
 private:
-    Func cache_rows() const;
+    Func cache_rows(const CacheFormat &format) const;
     std::string packing() const;
     std::string gain() const;
 

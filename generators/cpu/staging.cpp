@@ -1,7 +1,5 @@
 #include "generators/cpu/staging.h"
 
-#include "generators/algorithm/fp8.h"
-
 namespace halation::cpu {
 using namespace Halide;
 
@@ -17,8 +15,15 @@ void lay_out_densely(OutputImageParam buffer, const std::vector<Expr> &extents) 
     }
 }
 
-// An FP8 byte is read as the high bits of an f16, whose exponent has a bias of 15.
-Expr fp8_shortfall(const Fp8Format &format) { return reinterpret<float>((127 + 15 - format.bias) << 23); }
+Row words_of(const std::string &name, Type type, const Expr &row) {
+    const ImageParam rows = scratch(type, name + "_rows", {}),
+                     offsets = scratch(Int(64), name + "_offsets", {});
+    // A call to an image would take 32-bit indices only.
+    return [=](const Expr &word) {
+        return Internal::Load::make(rows.type(), rows.name(), offsets(row) + cast<int64_t>(word), {},
+                                    rows.parameter(), Internal::const_true(), {});
+    };
+}
 
 }  // namespace
 
@@ -34,18 +39,11 @@ void write_to_scratch(const Func &output, const std::vector<Expr> &extents) {
 }
 
 Expr row_element(const std::string &name, Type type, const Expr &channel, const Expr &row) {
-    const ImageParam rows = scratch(type, name + "_rows", {}),
-                     offsets = scratch(Int(64), name + "_offsets", {});
-    // A call to an image would take 32-bit indices only.
-    return Internal::Load::make(rows.type(), rows.name(), offsets(row) + cast<int64_t>(channel), {},
-                                rows.parameter(), Internal::const_true(), {});
+    return words_of(name, type, row)(channel);
 }
 
-Expr from_cache(const Expr &stored, const Fp8Format &format, Type to) {
-    if (stored.type() == to) return stored;
-    if (stored.type() != UInt(8)) return cast(to, stored);
-    const Expr exact = f32(spread_fp8(stored, format, Float(16)));
-    return to == Float(32) ? exact : reinterpret(to, cast<uint16_t>(reinterpret<uint32_t>(exact) >> 16));
+Expr from_cache(const std::string &name, const CacheFormat &format, Type to) {
+    return format.decode(words_of(name, format.word_type, j), d, {to, true});
 }
 
 Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int key_block) {
@@ -75,8 +73,9 @@ Staging::Staging(Layout layout, const Spec &spec, Tiling tiling)
 }
 
 Expr Staging::in_place(const std::string &side, Type to) const {
-    const Type type = spec_.cache_type();
-    Expr value = from_cache(row_element(side, type, d, j), inputs_->fp8, to);
+    const CacheFormat &format = side == "key" ? spec_.k_format : spec_.v_format;
+    const Type type = format.word_type;
+    Expr value = from_cache(side, format, to);
     if (!prefetch_) return value;
     // Values are read a chunk of every row at a time, but memory is faster at whole rows.
     const Expr next = side == "key"
@@ -91,24 +90,22 @@ void Staging::stage_scales(Operands &operands) const {
         return unsafe_promise_clamped(scratch(Int(32), name, {})(j), 0, Int(32).max() - 1);
     };
     const Place place{located("key_pages"), located("key_slots"), in.kv_head};
-    const auto scale = [&](const std::string &name, const ImageParam &scales) {
-        Func f(name);
+    const auto scale = [&](const Func &f, const CacheFormat &format, const ImageParam &scales) {
         const Expr per_token = scales.dim(0).stride() != 0 || scales.dim(2).stride() != 0;
         const Expr given = guarded(per_token, scales(place.in_scales()), scales(0, in.kv_head, 0));
         // Weights are rounded to bf16 in a short way, which a NaN with low bits set would not survive.
-        f(j, b) = with_short_nan(given) * fp8_shortfall(in.fp8);
-        return f;
+        f(j, b) = with_short_nan(given) * format.shortfall;
     };
-    operands.key_scale = scale("key_scale", in.k_scale);
-    operands.value_scale = scale("value_scale", in.v_scale);
+    scale(operands.key_scale, spec_.k_format, in.k_scale);
+    scale(operands.value_scale, spec_.v_format, in.v_scale);
 }
 
 Operands Staging::operands(const AttentionInputs &in) {
     inputs_.emplace(in);
     const int rows = tiling_.rows, keys = tiling_.key_block;
     const Type type = tiling_.operand;
-    Operands x{Operand("queries"), {}, Operand("keys"), {}, Operand("values"), {}, {}};
-    if (spec_.fp8) stage_scales(x);
+    Operands x{Operand("queries"), {}, Operand("keys"), {}, Operand("values")};
+    if (spec_.k_format.has_scales()) stage_scales(x);
     if (layout_ == Layout::in_place) {
         ImageParam queries = scratch(query_type(), "tile_queries", {1});
         queries.dim(1).set_stride(key_chunks * kChunk);
@@ -165,6 +162,7 @@ Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
 
     if (Func slope = pipeline.logits.slope; slope.defined()) slope.compute_root().vectorize(i);
 
+    if (!pipeline.keys.consecutive) return {};
     // Windows move with the row, so the tile's first and last rows bound them.
     const Logits &logits = pipeline.logits;
     const OnlineSoftmax &softmax = pipeline.softmax;
@@ -183,7 +181,9 @@ Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
             const Expr score = pipeline.score(at);
             // Strict, or a weight would come from the unrounded product and the peak from the rounded one.
             return select(plain,
-                          spec_.fp8 ? strict_float(score * pipeline.operands.key_scale(at[0], at[2])) : score,
+                          pipeline.operands.key_scale.defined()
+                              ? strict_float(score * pipeline.operands.key_scale(at[0], at[2]))
+                              : score,
                           logits.logit()(at));
         });
     return plain;

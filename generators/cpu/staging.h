@@ -3,7 +3,7 @@
 #pragma once
 #include "generators/cpu/directives.h"
 #include "generators/schedule.h"
-#include "runtime/cpu/kernel_code.h"
+#include "runtime/abi/cpu_code.h"
 
 namespace halation::cpu {
 
@@ -22,10 +22,10 @@ enum class Layout {
 ImageParam scratch(Type type, const std::string &name, const std::vector<int> &inner_extents);
 // Declares the same of an output, and says how much of it is written.
 void write_to_scratch(const Func &output, const std::vector<Expr> &extents);
-// Channel d of row j, which starts NAME_offsets(j) elements past NAME_rows.
+// A word of a row, which starts NAME_offsets(j) elements past NAME_rows.
 Expr row_element(const std::string &name, Type type, const Expr &channel, const Expr &row);
-// An element of a cache in the type that the products multiply. FP8 comes out too small by fp8_shortfall.
-Expr from_cache(const Expr &stored, const Fp8Format &format, Type to);
+// Channel d of row j of those, in the type that the products multiply. It is too small by format.shortfall.
+Expr from_cache(const std::string &name, const CacheFormat &format, Type to);
 
 class Staging : public Stepwise {
 public:

@@ -5,7 +5,7 @@
 #include "generators/backend/compile.h"
 #include "generators/command_line.h"
 #include "generators/kernel_generator.h"
-#include "runtime/gpu/launch.h"
+#include "runtime/abi/gpu_launch.h"
 
 namespace halation {
 namespace {
@@ -27,14 +27,23 @@ std::string bind(const std::string &name) {
 }
 
 struct Emitted {
+    explicit Emitted(const KernelRequest &request) : request(request) {}
+
+    const KernelRequest &request;
     std::vector<std::string> headers;  // of the loop that runs it
     std::string tiles, programs, arguments, body;
     int warps = internal::kIndependentWarps, shared_bytes = 0, box_rows = 0;
 
     tile::Program add(const BuiltPipeline &built, const std::string &name, int reserved_shared_bytes) {
-        tile::Program program =
-            tile::compile(built.pipeline, built.context.tiles, built.context.target, reserved_shared_bytes);
-        tiles += text("==== ", name, " ====\n", describe(program));
+        // The file is written at once, so that it is there if the next pass refuses.
+        const auto dump = [&](const std::string &pass, const tile::Program &after) {
+            if (!request.dumps) return;
+            tiles += text("==== ", name, ", after ", pass, " ====\n", describe(after));
+            write_if_changed(request.folder / (request.name + ".tile"), tiles);
+        };
+        tile::Program program = tile::compile(built.pipeline, built.context.tiles, built.context.target,
+                                              reserved_shared_bytes, dump);
+        if (!request.dumps) tiles += text("==== ", name, " ====\n", describe(program));
         programs += print_source(program, name, bind);
         return program;
     }
@@ -50,7 +59,7 @@ struct Emitted {
 Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attention) {
     const std::string &name = request.name;
     const ScheduleContext &context = attention.context;
-    Emitted emitted;
+    Emitted emitted(request);
     const tile::Program program = emitted.add(attention, name + "_program", internal::kLoopSharedBytes);
     std::string shape = text("  static constexpr int kRows = ", context.tiling.rows,
                              ", kKeyBlock = ", context.tiling.key_block, ";\n");
@@ -89,7 +98,7 @@ Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attent
 }
 
 Emitted emit_rows(const KernelRequest &request, const BuiltPipeline &built) {
-    Emitted emitted;
+    Emitted emitted(request);
     emitted.add_single_warp(built, request.name + "_program");
     const bool merges = request.generator == "merge_states";
     emitted.headers = {"row_loop.h"};
@@ -106,19 +115,20 @@ void emit(const KernelRequest &request) {
     const bool attends = request.generator != "merge_states" && request.generator != "append_kv";
     const Emitted emitted = attends ? emit_attention(request, built) : emit_rows(request, built);
     const std::string &name = request.name;
-    const int threads = emitted.warps * tile::Architecture::named(context.target).warp_size;
+    const tile::Architecture &architecture = tile::Architecture::named(context.target);
+    const int threads = emitted.warps * architecture.warp_size;
     const int resident = context.tiles.resident_blocks;
     const WorkDealing &dealing = context.dealing;
     if (resident < 1 || dealing.item_cost < 0 || dealing.split_cost < 0 || dealing.least_share < 1)
         throw tile::ScheduleError(
-            "resident blocks and the least share must be positive, and costs not negative");
+            "resident CTAs and the least share must be positive, and costs not negative");
 
     std::string includes;
     for (const std::string &header : emitted.headers)
         includes += text("#include \"runtime/gpu/device/", header, "\"\n");
     write_if_changed(request.folder / (name + ".tile"), emitted.tiles);
     write_if_changed(
-        request.folder / (name + (context.target.rfind("gfx", 0) == 0 ? ".hip" : ".cu")),
+        request.folder / (name + "." + architecture.source_suffix),
         text("// Generated from the Halide algorithm.\n", includes, "\n", emitted.programs, "\nTILE_KERNEL(",
              name, ", halation::internal::", emitted.arguments, ", ", threads, ", ", resident,
              ") {\n  using namespace halation::tile;\n  ", emitted.body, "(arguments);\n}\n"));

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/cpu/kernel_code.h"
+#include "runtime/abi/cpu_code.h"
 
 namespace halation::internal {
 

@@ -129,7 +129,7 @@ void Plan::make(const AttentionCall &call, const KernelSet &kernels, const char 
     const double target = threads == 1 ? total : std::max(total / (threads * kTasksPerThread), kCostOfThread);
     for (RequestPlan &plan : requests) {
         cut_finely(call, plan, target);
-        // Its first piece must still be well short of one thread's share.
+        // Its first piece must still be well short of one thread's part.
         plan.tapered = call.batch_invariant == 0 && plan.cost * (kTasksPerThread - 1) * threads <= total;
         add_tasks(plan, tasks);
         if (plan.pieces == 1) continue;

@@ -2,7 +2,7 @@
 #pragma once
 #include <vector>
 
-#include "runtime/cpu/kernel_code.h"
+#include "runtime/abi/cpu_code.h"
 #include "runtime/dispatch.h"
 
 namespace halation::internal {
@@ -21,7 +21,7 @@ struct RequestPlan {
     int64_t first_counter, first_partial;
 
     int64_t tasks() const { return int64_t{bands} * runs * pieces; }
-    // The share of the keys that lie before a piece.
+    // The fraction of the keys that lie before a piece.
     double start_of(int32_t piece) const;
     int32_t state_rows() const { return band_rows * run_heads; }
 };

@@ -159,7 +159,7 @@ void Worker::load_queries(int32_t head) {
 
 void Worker::fold_tiles(int32_t head, BlockFeed::Lines next) {
     const int32_t tile = plan_->kernel->rows, keys = plan_->kernel->key_block;
-    const int32_t share = next.count > 0 ? divide_up(next.count, divide_up(rows_, tile)) : 0;
+    const int32_t lines_per_tile = next.count > 0 ? divide_up(next.count, divide_up(rows_, tile)) : 0;
     for (int32_t row = 0, listed = 0; row < rows_; row += tile) {
         frame_.first_row = first_row_ + row;
         if (rows_ > tile) {
@@ -172,7 +172,7 @@ void Worker::fold_tiles(int32_t head, BlockFeed::Lines next) {
         frame_.state_peak = {states_.peak + at};
         frame_.state_total = {states_.total + at};
         frame_.next_lines = next.addresses + listed;
-        frame_.next_line_count = std::min(share, next.count - listed);
+        frame_.next_line_count = std::min(lines_per_tile, next.count - listed);
         listed += frame_.next_line_count;
         code_->fold(frame_);
     }

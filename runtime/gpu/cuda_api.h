@@ -10,7 +10,7 @@ using vendor::Result;
 
 constexpr Result kNoBinaryForGpu = 209, kUnsupportedPtxVersion = 222;
 constexpr int kProcessorCount = 16, kL2Bytes = 38, kCapabilityMajor = 75, kCapabilityMinor = 76,
-              kSharedBytesPerBlock = 97;
+              kSharedBytesPerCta = 97;
 constexpr int kMaxDynamicSharedBytes = 8, kPreferredCarveOut = 9, kCarveOutAllShared = 100;
 constexpr int kProgrammaticStreamSerialization = 6;
 constexpr int kMapUint8 = 0, kMapUint16 = 1, kMapUint32 = 2;
@@ -22,7 +22,7 @@ struct LaunchAttribute {
 };
 
 struct LaunchConfig {
-    unsigned grid[3], block[3];
+    unsigned grid[3], cta[3];
     unsigned shared_bytes;
     Handle stream;
     LaunchAttribute *attributes;

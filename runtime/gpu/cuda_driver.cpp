@@ -87,7 +87,7 @@ public:
         std::array<char, 256> name{};
         cuda_.check(cuda_.device_name(name.data(), int(name.size()) - 1, device_), "name device ", index);
         set_properties({name.data(), cuda_.targets_of(index), cuda_.attribute(kProcessorCount, index),
-                        cuda_.attribute(kSharedBytesPerBlock, index), cuda_.attribute(kL2Bytes, index)});
+                        cuda_.attribute(kSharedBytesPerCta, index), cuda_.attribute(kL2Bytes, index)});
         cuda_.check(cuda_.retain_primary_context(&context_, device_), "start device ", index);
     }
 
@@ -120,7 +120,7 @@ private:
         Handle context = nullptr;
         cuda_.check(cuda_.stream_context(stream, &context), "use the stream");
         if (context == context_) return index();
-        // It may still be a green context, which is a share of our device.
+        // It may still be a green context, which is a part of our device.
         cuda_.check(cuda_.push_context(context), "use the stream's context");
         int owner = 0;
         const Result result = cuda_.current_device(&owner);
@@ -141,7 +141,7 @@ private:
         LaunchAttribute overlap{kProgrammaticStreamSerialization, {1}};
         // Code built for sm_80 has no instruction with which to wait, even when it runs on a later card.
         const bool overlaps = launch.early_start && std::string_view(launch.kernel.target) == "sm_90a";
-        const LaunchConfig config{{launch.blocks, 1, 1},
+        const LaunchConfig config{{launch.ctas, 1, 1},
                                   {unsigned(launch.code.threads), 1, 1},
                                   unsigned(launch.code.shared_bytes),
                                   launch.stream,

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/abi/gpu_code.h"
 #include "runtime/device.h"
-#include "runtime/gpu/kernel_code.h"
 
 namespace halation::internal {
 
@@ -15,13 +15,13 @@ struct GpuProperties {
     std::string name;
     std::vector<std::string> targets;  // the kernel targets that it runs, best first
     int processors = 0;
-    int shared_bytes_per_block = 0;
+    int shared_bytes_per_cta = 0;
     int64_t l2_bytes = 0;
 };
 
 struct LoadedKernel {
     void *function = nullptr;
-    int resident_blocks = 0;  // on one processor
+    int resident_ctas = 0;  // on one processor
 };
 
 // A tensor as the bulk copy engine sees it. Innermost dimension first; stride_bytes[0] is the element
@@ -44,7 +44,7 @@ public:
     virtual LoadedKernel load(const Kernel &kernel) = 0;
     // `arguments` is the kernel's one parameter, a struct. A stream of another device is refused. With
     // `early_start` the kernel may begin before earlier work ends, and waits for that work itself.
-    virtual void launch(const Kernel &kernel, const LoadedKernel &loaded, int blocks, const void *arguments,
+    virtual void launch(const Kernel &kernel, const LoadedKernel &loaded, int ctas, const void *arguments,
                         size_t argument_bytes, void *stream, bool early_start) = 0;
     virtual void encode(TensorMap &map, const TensorMapShape &shape) = 0;
 

@@ -12,7 +12,7 @@ using vendor::Result;
 struct DeviceProperties {
     char name[256];
     char unused_0[40];
-    size_t shared_bytes_per_block;
+    size_t shared_bytes_per_cta;
     char unused_1[84];
     int processors;
     char unused_2[224];

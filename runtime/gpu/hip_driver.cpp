@@ -62,7 +62,7 @@ public:
         set_properties({name.empty() ? "AMD " + target : name,
                         {target},
                         device.processors,
-                        int(device.shared_bytes_per_block),
+                        int(device.shared_bytes_per_cta),
                         device.l2_bytes});
     }
 
@@ -93,7 +93,7 @@ private:
     }
 
     Result enqueue(const Launch &launch) const override {
-        return hip_.launch(launch.function, launch.blocks, 1, 1, unsigned(launch.code.threads), 1, 1,
+        return hip_.launch(launch.function, launch.ctas, 1, 1, unsigned(launch.code.threads), 1, 1,
                            unsigned(launch.code.shared_bytes), launch.stream, launch.parameters, nullptr);
     }
 

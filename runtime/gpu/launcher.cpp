@@ -15,8 +15,8 @@
 namespace halation::internal {
 namespace {
 
-// The share of the L2 cache that the keys and values of a section of heads may fill.
-constexpr double kSectionShare = 0.6;
+// The fraction of the L2 cache that the keys and values of a section of heads may fill.
+constexpr double kSectionFraction = 0.6;
 
 const GpuKernelCode &code_of(const Kernel &kernel) {
     return *static_cast<const GpuKernelCode *>(kernel.code);
@@ -106,7 +106,7 @@ public:
         const int64_t key_bytes = element_bytes(call.cache_type) *
                                   (call.key_dim + (call.rope_dim > 0 ? call.rope_dim : call.value_dim));
         launch.section_keys =
-            static_cast<int32_t>(kSectionShare * static_cast<double>(driver_->properties().l2_bytes) /
+            static_cast<int32_t>(kSectionFraction * static_cast<double>(driver_->properties().l2_bytes) /
                                  static_cast<double>(key_bytes));
         auto *workspace = static_cast<char *>(context.workspace);
         for (const Step &step : steps) {
@@ -115,11 +115,11 @@ public:
             launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
             launch.may_split = static_cast<int32_t>(step.plan.may_split);
             launch.gang = Divisor::of(step.plan.gang);
-            launch.gangs = step.plan.blocks / step.plan.gang;
+            launch.gangs = step.plan.ctas / step.plan.gang;
             launch.costs = code_of(*step.kernel).costs;
             lay_out_workspace(launch, step.plan, workspace);
             map_cache(launch, *step.kernel);
-            driver_->launch(*step.kernel, *step.loaded, step.plan.blocks, &launch, sizeof launch,
+            driver_->launch(*step.kernel, *step.loaded, step.plan.ctas, &launch, sizeof launch,
                             context.stream, true);
             workspace += step.plan.workspace_bytes;
         }
@@ -234,7 +234,7 @@ private:
         Steps steps;
         const auto add = [&](const Kernel *kernel, int32_t fewest, int32_t most) {
             const LoadedKernel &loaded = load(*kernel);
-            const int32_t resident = std::clamp(loaded.resident_blocks, 1, code_of(*kernel).resident_blocks);
+            const int32_t resident = std::clamp(loaded.resident_ctas, 1, code_of(*kernel).resident_ctas);
             steps.list.at(steps.count++) = {kernel, &loaded, fewest, most,
                                             partition(call, *kernel, resident * processors(), most)};
         };
@@ -280,9 +280,9 @@ private:
     void launch_rows(const Kernel &kernel, const Call &call, int64_t rows, const halation_context &context) {
         if (rows == 0) return;
         const LoadedKernel &loaded = load(kernel);
-        const int64_t capacity = int64_t{std::max(loaded.resident_blocks, 1)} * processors();
-        const int64_t blocks = std::min(capacity, (rows + kIndependentWarps - 1) / kIndependentWarps);
-        driver_->launch(kernel, loaded, static_cast<int>(blocks), &call, sizeof call, context.stream, true);
+        const int64_t capacity = int64_t{std::max(loaded.resident_ctas, 1)} * processors();
+        const int64_t ctas = std::min(capacity, (rows + kIndependentWarps - 1) / kIndependentWarps);
+        driver_->launch(kernel, loaded, static_cast<int>(ctas), &call, sizeof call, context.stream, true);
     }
 };
 

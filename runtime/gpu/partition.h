@@ -1,8 +1,8 @@
-// Sizes a launch from shapes alone: its blocks, its gangs and its workspace. No hardware is needed.
+// Sizes a launch from shapes alone: its CTAs, its gangs and its workspace. No hardware is needed.
 #pragma once
+#include "runtime/abi/gpu_launch.h"
 #include "runtime/dispatch.h"
 #include "runtime/gpu/driver.h"
-#include "runtime/gpu/launch.h"
 
 namespace halation::internal {
 
@@ -10,13 +10,13 @@ namespace halation::internal {
 constexpr DispatchRules kGpuRules{96, [](const Kernel &kernel) { return kernel.rows <= kMostNarrowRows; }};
 
 struct Partition {
-    int32_t blocks = 0, gang = 1;
+    int32_t ctas = 0, gang = 1;
     bool may_split = false;
     int32_t slot_rows = 0, slot_channels = 0;
     size_t workspace_bytes = 0;
 };
 
-// `capacity` is how many of the kernel's blocks the device holds at once. No request that the launch
+// `capacity` is how many of the kernel's CTAs the device holds at once. No request that the launch
 // serves has more than `most_rows` query rows for each KV head.
 Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t capacity, int32_t most_rows);
 

@@ -48,20 +48,20 @@ LoadedKernel VendorDriver::load(const Kernel &kernel) {
     library_.check(library_.module_function(&loaded.function, module_of(kernel), kernel.name), "find ",
                    kernel.name);
     configure(loaded.function, kernel);
-    library_.check(library_.occupancy(&loaded.resident_blocks, loaded.function, code.threads,
+    library_.check(library_.occupancy(&loaded.resident_ctas, loaded.function, code.threads,
                                       counted_shared_bytes(size_t(code.shared_bytes))),
                    "compute the occupancy of ", kernel.name);
     return loaded;
 }
 
-void VendorDriver::launch(const Kernel &kernel, const LoadedKernel &loaded, int blocks, const void *arguments,
+void VendorDriver::launch(const Kernel &kernel, const LoadedKernel &loaded, int ctas, const void *arguments,
                           size_t /*argument_bytes*/, void *stream, bool early_start) {
     const Current current(*this);
     check_owner(stream);
     void *parameter = const_cast<void *>(arguments);
-    library_.check(enqueue({kernel, code_of(kernel), loaded.function, stream, unsigned(blocks), &parameter,
-                            early_start}),
-                   "launch ", kernel.name);
+    library_.check(
+        enqueue({kernel, code_of(kernel), loaded.function, stream, unsigned(ctas), &parameter, early_start}),
+        "launch ", kernel.name);
 }
 
 void *VendorDriver::allocate(size_t bytes) {

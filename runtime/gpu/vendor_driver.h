@@ -13,7 +13,7 @@ public:
     const GpuProperties &properties() const final { return properties_; }
     KernelTable kernel_table() const final { return built_in_kernels(); }
     LoadedKernel load(const Kernel &kernel) final;
-    void launch(const Kernel &kernel, const LoadedKernel &loaded, int blocks, const void *arguments,
+    void launch(const Kernel &kernel, const LoadedKernel &loaded, int ctas, const void *arguments,
                 size_t argument_bytes, void *stream, bool early_start) final;
     void *allocate(size_t bytes) final;
     void release(void *memory) noexcept final;
@@ -54,7 +54,7 @@ protected:
         const Kernel &kernel;
         const GpuKernelCode &code;
         vendor::Handle function, stream;
-        unsigned blocks;
+        unsigned ctas;
         void **parameters;
         bool early_start;
     };
@@ -70,7 +70,7 @@ private:
     // The index of the device that a stream was made on.
     virtual int owner_of(vendor::Handle stream) const = 0;
     virtual void configure(vendor::Handle /*function*/, const Kernel & /*kernel*/) const {}
-    // What to tell the vendor's occupancy calculation of a block's shared memory.
+    // What to tell the vendor's occupancy calculation of a CTA's shared memory.
     virtual size_t counted_shared_bytes(size_t bytes) const { return bytes; }
     virtual vendor::Result enqueue(const Launch &launch) const = 0;
 

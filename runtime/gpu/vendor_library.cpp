@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "runtime/kernel_table.h"
+#include "runtime/abi/kernel_table.h"
 
 namespace halation::internal {
 namespace {

@@ -6,7 +6,7 @@
 #include <ostream>
 
 #include "halation/halation.h"
-#include "runtime/call.h"
+#include "runtime/abi/call.h"
 #include "runtime/error.h"
 
 namespace halation::internal {

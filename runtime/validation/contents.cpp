@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "runtime/abi/work_item.h"
 #include "runtime/validation/validation.h"
-#include "runtime/work_item.h"
 
 namespace halation::internal {
 namespace {

@@ -7,7 +7,7 @@ macro(_halation_wmma name dims options)
   _halation_gpu_tile(${name} gfx1100 "${dims}" amdgpu_matrix_cores "${options}" ${ARGN})
 endmacro()
 
-# Decode waits on memory. A block is one wave with no barrier, and as many share a processor as its LDS holds.
+# Decode waits on memory. A CTA is one wave with no barrier, and as many run on a processor as its LDS holds.
 _halation_mfma(decode 64 "${every}" keys=32 resident=8)
 _halation_mfma(decode 128 "${every}" keys=32 resident=4)
 _halation_mfma(decode 256 "${every}" keys=16 resident=4)

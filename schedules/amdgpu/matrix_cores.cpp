@@ -17,8 +17,9 @@ void choose(ScheduleContext &context) {
     Parameters &given = context.parameters;
     gpu::choose_tiling(context, given.integer("rows", 16), given.integer("keys", 32),
                        given.integer("row_warps", 1) * given.integer("column_warps", 1), 1);
-    // Its matrix cores take subnormals as zero, so the largest weight goes to the top of f16's range.
-    if (context.target == "gfx90a" && context.spec.type == Halide::Float(16)) {
+    // Where subnormals count as zero, the largest weight goes to the top of f16's range.
+    if (tile::Architecture::named(context.target).has(tile::kFlushedOperands) &&
+        context.spec.type == Halide::Float(16)) {
         context.tiling.peak_slack = std::min(context.tiling.peak_slack, 2.F);
         context.tiling.share_gain = std::exp2(15 - context.tiling.peak_slack);
     }
@@ -42,13 +43,10 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     const algorithm::Spec &spec = context.spec;
     const int row_warps = given.integer("row_warps", 1), column_warps = given.integer("column_warps", 1);
     const int key_warps = given.integer("key_warps", column_warps), keys = context.tiling.key_block;
-    const bool is_wmma = context.target == "gfx1100";
-    const auto instruction = [&](int depth) {
-        if (is_wmma) return "wmma_16x16x16";
-        return context.target == "gfx950" && depth % 32 == 0 ? "mfma_16x16x32" : "mfma_16x16x16";
-    };
-    tile::Matmul scores{instruction(spec.key_dim), 0, key_warps, row_warps};
-    tile::Matmul mix{instruction(keys), 0, column_warps, row_warps};
+    const tile::Architecture &architecture = tile::Architecture::named(context.target);
+    const bool is_wmma = architecture.instruction_for(keys).lanes_hold_all_k();
+    tile::Matmul scores{architecture.instruction_for(spec.key_dim).name, 0, key_warps, row_warps};
+    tile::Matmul mix{architecture.instruction_for(keys).name, 0, column_warps, row_warps};
     scores.repeats = column_warps / std::max(key_warps, 1);
 
     // A lane reads 16 bytes of a key at a time, and 8 of a value, so that 16 lanes span the banks once.
@@ -62,7 +60,7 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         mix.interleave_m = std::gcd(is_wmma ? 2 : 8 / bytes, spec.value_dim / column_warps / 16);
     }
     // Each wave needs the weights of every key.
-    if (key_warps > 1) p.softmax.share.store_in(MemoryType::GPUShared);
+    if (key_warps > 1) p.softmax.rounded_weight.store_in(MemoryType::GPUShared);
     mix.k_in_halves = is_wmma && key_warps == 1;
     if (context.tiling.rows > 32) context.tiles.fuse_offset(p.softmax.weight);
     context.tiles.tile_matmul(p.score, scores);

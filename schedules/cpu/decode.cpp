@@ -65,10 +65,10 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
 
     schedule_scores(p, context, accumulators);
     logit.compute_root().vectorize(j, lanes);
-    if (context.spec.fp8) {
+    if (p.operands.key_scale.defined()) {
         for (Func scale : {p.operands.key_scale, p.operands.value_scale})
             scale.compute_root().vectorize(j, lanes);
-        s.share.compute_root().vectorize(j, lanes);
+        s.rounded_weight.compute_root().vectorize(j, lanes);
     }
     s.weight.compute_root().vectorize(j, lanes).unroll(j);
     for (Func f : {s.block_peak, s.block_sum})

@@ -35,7 +35,7 @@ void apply_append(AppendKv &append, ScheduleContext &context) {
     for (Func f : {append.key, append.value})
         f.compute_root().bound_storage(d, most).bound_storage(i, 1).vectorize(d, kLanes,
                                                                               TailStrategy::RoundUp);
-    if (context.spec.fp8) {
+    if (append.key_scale.defined()) {
         for (Func f : {append.key_reach, append.value_reach}) {
             shorten(f, channels);
             f.compute_root().update().atomic().vectorize(append.rd, kLanes);

@@ -85,7 +85,7 @@ void weigh_in_pairs(OnlineSoftmax &s, const ScheduleContext &context, int lanes)
     sums.update().split(i, vector, i, lanes).reorder(i, inner, vector, group, b).vectorize(i).unroll(inner);
     s.block_sum.compute_root().vectorize(i, lanes).update().reorder(i, outer).vectorize(i, lanes).unroll(i);
 
-    Func paired = store_in_pairs(s.share, s.block_mix, pair);
+    Func paired = store_in_pairs(s.rounded_weight, s.block_mix, pair);
     paired.compute_root().reorder_storage(pair, i, j, b).bound(pair, 0, 2).bound_storage(j, keys / 2);
     paired.split(j, group, j, kKeyGroup / 2, TailStrategy::RoundUp).split(i, vector, i, lanes);
     paired.reorder(pair, i, j, vector, group, b).vectorize(i).unroll(pair).unroll(j);
@@ -102,7 +102,7 @@ void schedule_softmax(AttentionPipeline &p, const ScheduleContext &context, cons
     const Var vector("vector");
     OnlineSoftmax &s = p.softmax;
     store_by_key(p.logits.logit(), keys).split(i, vector, i, lanes).reorder(i, j, vector).vectorize(i);
-    if (context.spec.fp8)
+    if (p.operands.key_scale.defined())
         for (Func scale : {p.operands.key_scale, p.operands.value_scale})
             scale.compute_root().bound_storage(j, keys);
 
@@ -116,7 +116,8 @@ void schedule_softmax(AttentionPipeline &p, const ScheduleContext &context, cons
         reduce_over_keys(s.block_sum, s.rj, lanes, chains);
         store_by_key(s.weight, keys).split(i, vector, i, lanes).reorder(i, j, vector).vectorize(i);
         s.weight.unroll(j, 4, TailStrategy::RoundUp);
-        if (context.spec.fp8) store_by_key(s.share, keys).reorder(i, j).vectorize(i, lanes).unroll(i);
+        if (p.operands.value_scale.defined())
+            store_by_key(s.rounded_weight, keys).reorder(i, j).vectorize(i, lanes).unroll(i);
     }
     if (plain.defined()) {
         peaks.specialize(plain);

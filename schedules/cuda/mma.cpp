@@ -1,7 +1,7 @@
 // Attention on mma.sync, for sm_80 and later. The warps that compute also copy, some blocks ahead.
 //
-// Decode waits on memory, so several small blocks share a processor. Their warps split the keys and
-// channels, which lets a block that has fallen behind catch up. In a tall tile they split the rows.
+// Decode waits on memory, so several small CTAs run on a processor. Their warps split the keys and
+// channels, which lets a CTA that has fallen behind catch up. In a tall tile they split the rows.
 #include "schedules/gpu/attention_stages.h"
 
 namespace halation {
@@ -34,14 +34,14 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     const bool transposed = context.tiling.rows == 8 * row_warps;
     // Each warp needs the weights of every key, but has computed only some, or holds them the other way
     // round.
-    if (column_warps > 1 || transposed) p.softmax.share.store_in(Halide::MemoryType::GPUShared);
+    if (column_warps > 1 || transposed) p.softmax.rounded_weight.store_in(Halide::MemoryType::GPUShared);
     if (given.integer("fuse_offset", narrow ? 0 : 1) != 0) context.tiles.fuse_offset(p.softmax.weight);
     if (given.integer("speculate", 0) != 0) gpu::speculate_on_peak(p, context);
 
     tile::Matmul scores = {"mma_16x8x16", 1, row_warps, column_warps}, mix = scores;
     scores.chains = given.integer("chains", 1);
 
-    if (context.spec.fp8) {
+    if (context.spec.cache_type().bytes() == 1) {
         // ldmatrix delivers bytes in pairs along whichever dimension is contiguous.
         scores.interleave_k = 2;
         if (context.spec.general && context.spec.rope_dim == 0)

@@ -1,5 +1,5 @@
-// Attention on Hopper's wgmma. A producer warpgroup fills rings of keys and values by bulk copies, and
-// runs on into the next work item. Each computing warpgroup owns 64 rows.
+// Attention on Hopper's wgmma, warp-specialized. A producer warpgroup fills rings of keys and values by TMA,
+// and runs on into the next work item. Each computing warpgroup owns 64 rows.
 #include <numeric>
 
 #include "schedules/gpu/attention_stages.h"
@@ -13,7 +13,7 @@ void choose(ScheduleContext &context) {
     gpu::choose_tiling(context, rows, given.integer("keys", 128),
                        rows / 16 * given.integer("column_groups", 1), 1);
     // A speculated step that fails must move the peak, or the steps after it would fail too.
-    if (context.spec.type == Halide::Float(16) && !context.spec.fp8)
+    if (context.spec.cache_type() == Halide::Float(16))
         context.tiling.peak_slack = std::min(context.tiling.peak_slack, 1.F);
 }
 
@@ -22,14 +22,14 @@ void choose(ScheduleContext &context) {
 void score_on_first_warps(AttentionPipeline &p, tile::Directives &tiles, int warps) {
     algorithm::OnlineSoftmax &s = p.softmax;
     for (const Halide::Func &step : p.logits.steps) tiles.only_on_warps(step, warps);
-    for (const Halide::Func &stage :
-         {p.score, s.block_peak, s.peak, s.decay, s.weight, s.share, s.block_sum, s.last_peak, s.total})
+    for (const Halide::Func &stage : {p.score, s.block_peak, s.peak, s.decay, s.weight, s.rounded_weight,
+                                      s.block_sum, s.last_peak, s.total})
         tiles.only_on_warps(stage, warps);
     for (Halide::Func for_all : {s.decay, p.normalized.value().factor})
         for_all.store_in(Halide::MemoryType::GPUShared);
 }
 
-// wgmma cannot convert what it reads, so the warps first widen a block of FP8 together.
+// wgmma cannot convert what it reads, so the warps first widen a quantized block together.
 void widen_into_shared(AttentionPipeline &p, ScheduleContext &context) {
     const auto widen = [&](Halide::Func converted, int channels) {
         constexpr int kPiece = 8, kWarp = 32;
@@ -53,11 +53,13 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     // With no room to load them ahead, all the computing warps fetch queries faster than one producer warp.
     if (const int stages = given.integer("query_stages", 2); stages > 0)
         for (Halide::Func copy : copies.queries) copy.ring_buffer(stages).async();
-    if (context.spec.fp8) widen_into_shared(p, context);
+    if (context.spec.cache_type() != context.tiling.operand) widen_into_shared(p, context);
     for (Halide::Func copy : copies.cache) {
         copy.ring_buffer(given.integer("stages", 2)).async();
-        const bool is_scale = copy.dimensions() == 2;
-        if (const int box = given.integer("box", 16); box > 0 && !is_scale)
+        // A box is whole rows of consecutive keys.
+        const bool has_boxes =
+            copy.dimensions() > 2 && p.keys.consecutive && !context.spec.k_format.is_packed();
+        if (const int box = given.integer("box", 16); box > 0 && has_boxes)
             tiles.copy_with(copy, tile::CopyEngine::bulk, box);
     }
     tiles.producer_registers = given.integer("producer_registers", 56);
@@ -66,16 +68,17 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     const int column_groups = given.integer("column_groups", 1);
     const int row_warps = context.tiling.rows / 16;
     const bool one_scorer = column_groups > 1 && given.integer("one_scorer", 0) != 0;
-    if (column_groups > 1) p.softmax.share.store_in(Halide::MemoryType::GPUShared);
+    if (column_groups > 1) p.softmax.rounded_weight.store_in(Halide::MemoryType::GPUShared);
     if (one_scorer) score_on_first_warps(p, tiles, row_warps);
     tiles.tile_matmul(p.score, {"wgmma", 1, row_warps, one_scorer ? 1 : column_groups});
     tiles.tile_matmul(p.softmax.block_mix, {"wgmma", 1, row_warps, column_groups});
 
-    // One block's softmax runs while the block before it is mixed in, and while the other group multiplies.
+    // One block's softmax runs while the block before it is mixed in, and by ping-pong while the other group
+    // multiplies.
     if (given.integer("overlap", 1) != 0) tiles.delay(p.softmax.mix);
     tiles.take_turns = given.integer("turns", 1) != 0;
     if (given.integer("fuse_offset", 1) != 0) tiles.fuse_offset(p.softmax.weight);
-    // A second scan depends on the peak where f16 meets FP8.
+    // A second scan depends on the peak where f16 meets scales.
     if (given.integer("speculate", p.softmax.unit.defined() ? 0 : 1) != 0) gpu::speculate_on_peak(p, context);
 }
 

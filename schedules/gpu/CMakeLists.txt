@@ -1,7 +1,7 @@
 # What the generator programs of both GPU families share. Object libraries, because schedules register
 # themselves. A program is halation_generators, these three, and a family's schedules.
 cmake_path(SET root NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../..")
-file(GLOB backend CONFIGURE_DEPENDS "${root}/generators/backend/*.cpp")
+file(GLOB_RECURSE backend CONFIGURE_DEPENDS "${root}/generators/backend/*.cpp")
 add_library(halation_tile_backend OBJECT EXCLUDE_FROM_ALL ${backend})
 add_library(halation_gpu_main OBJECT EXCLUDE_FROM_ALL "${root}/generators/gpu/main.cpp")
 add_library(halation_gpu_schedules OBJECT EXCLUDE_FROM_ALL attention_stages.cpp merge_and_append.cpp)

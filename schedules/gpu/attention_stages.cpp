@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "generators/backend/error.h"
-#include "runtime/call.h"
-#include "runtime/kernel_table.h"
+#include "runtime/abi/call.h"
+#include "runtime/abi/kernel_table.h"
 
 namespace halation::gpu {
 using namespace algorithm;
@@ -17,7 +17,8 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.tiling = {rows, keys, context.spec.type, tile::exp2,
                       static_cast<float>(parameters.integer("slack", 8))};
     context.tiling.largest_short_cap = 128;  // then a logit is off by less than 1e-4
-    if (context.target == "sm_90a") context.tiling.from_e4m3 = tile::from_e4m3;
+    if (tile::Architecture::named(context.target).has(tile::kE4m3Conversion))
+        context.tiling.from_e4m3 = tile::from_e4m3;
     context.tiles.warps = warps;
     context.tiles.resident_blocks = parameters.integer("resident", resident);
 
@@ -41,8 +42,8 @@ void place_softmax(OnlineSoftmax &s, Normalized &normalized, ScheduleContext &co
     s.mix.compute_root().update().reorder(d, i, s.rb);
     for (Func fold : {s.total, s.last_peak, s.last_unit})
         if (fold.defined()) fold.compute_root().update().reorder(i, s.rb).compute_with(s.mix.update(), s.rb);
-    for (Func stage :
-         {s.block_peak, s.peak, s.decay, s.weight, s.block_unit, s.unit, s.share, s.block_sum, s.block_mix})
+    for (Func stage : {s.block_peak, s.peak, s.decay, s.weight, s.block_unit, s.unit, s.rounded_weight,
+                       s.block_sum, s.block_mix})
         if (stage.defined()) stage.compute_at(s.mix, s.rb);
     for (const Func &scan : {s.peak, s.unit})
         if (scan.defined()) context.tiles.carry(scan);
@@ -58,13 +59,19 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     for (Func &step : p.logits.steps) step.compute_at(softmax.mix, softmax.rb);
     p.logits.first_visible.compute_root();
     p.logits.last_visible.compute_root();
-    context.tiles.usually_true(p.logits.logit());
+    if (p.keys.consecutive) context.tiles.usually_true(p.logits.logit());
+    // A user may round a quotient down to choose a bucket, and must get the same one as on a CPU.
+    for (const Func &stage : p.logits.of_variant) context.tiles.divide_exactly(stage);
     if (context.tiling.peak_slack > 0) context.tiles.usually_unscaled(softmax.mix);
 
     Copies copies{{x.queries.stored}, {x.keys.stored}};
     if (context.spec.rope_dim > 0) copies.queries.push_back(x.rope_queries.stored);
     copies.cache.push_back(context.spec.rope_dim > 0 ? x.rope_keys.stored : x.values.stored);
-    if (context.spec.fp8) copies.cache.insert(copies.cache.end(), {x.key_scale, x.value_scale});
+    // A copy moves whole pieces, and a packed row may end inside one.
+    for (Func &copy : copies.cache)
+        if (context.spec.k_format.is_packed()) copy.align_extent(d, internal::kRunBytes);
+    for (const Func &scale : {x.key_scale, x.value_scale})
+        if (scale.defined()) copies.cache.push_back(scale);
     for (Func &copy : copies.queries) copy.compute_root().store_in(MemoryType::GPUShared);
     for (Func &copy : copies.cache) copy.compute_at(softmax.mix, softmax.rb).store_in(MemoryType::GPUShared);
     // In the blocked layout it is a channel's keys that lie together: one by one in V, and by 16 bytes in K.

@@ -1,11 +1,11 @@
-// What the attention schedules of all GPUs share: which stages become tiles, and where.
+// What the attention schedules of all GPUs have in common: which stages become tiles, and where.
 #pragma once
 #include "generators/schedule.h"
 
 namespace halation::gpu {
 
 // Sets the tiling for matrix instructions, and how split tiles are merged. Reads these parameters:
-//   resident                              blocks on one processor
+//   resident                              CTAs on one processor
 //   item_cost, split_cost, least_share    in keys; see WorkCosts
 //   merge_pieces                          how many pieces the deep merge takes at a time
 //   suited_keys                           see Kernel

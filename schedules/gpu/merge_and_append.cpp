@@ -1,6 +1,5 @@
 // The operations that only move data, for every GPU. One warp computes a work item.
 #include "generators/backend/error.h"
-#include "generators/backend/layout.h"
 #include "schedules/gpu/attention_stages.h"
 
 namespace halation::gpu {

@@ -1,4 +1,4 @@
-#include "generators/algorithm/fp8.h"
+#include "generators/algorithm/formats/fp8.h"
 
 #include <gtest/gtest.h>
 
@@ -19,11 +19,11 @@ struct Format {
 class Fp8 : public testing::TestWithParam<Format> {
 protected:
     Fp8() {
-        format.fraction_bits.set(GetParam().fraction_bits);
-        format.bias.set(GetParam().bias);
-        format.nan_mask.set(GetParam().nan_mask);
-        format.nan_code.set(GetParam().nan_code);
-        format.largest.set(static_cast<float>(reference::largest_finite(GetParam().type)));
+        kind.fraction_bits.set(GetParam().fraction_bits);
+        kind.bias.set(GetParam().bias);
+        kind.nan_mask.set(GetParam().nan_mask);
+        kind.nan_code.set(GetParam().nan_code);
+        kind.largest.set(static_cast<float>(reference::largest_finite(GetParam().type)));
     }
 
     static double value_of(int code) {
@@ -34,22 +34,28 @@ protected:
     Halide::Buffer<uint8_t> encode(std::vector<float> values) const {
         const Halide::Buffer<float> input(values.data(), static_cast<int>(values.size()));
         Func encoded;
-        encoded(d) = encode_fp8(input(d), format);
+        encoded(d) = format.encode([&](const Expr &channel) { return input(channel); }, d);
         return encoded.realize({input.width()});
     }
 
-    Fp8Format format;
+    Fp8Kind kind;
+    CacheFormat format = fp8_format(kind, false);
 };
 
 TEST_P(Fp8, DecodesEachFiniteByteExactlyAndTheOthersAsNan) {
-    for (const Type &type : {Halide::Float(32), Halide::Float(16), Halide::BFloat(16)}) {
+    const Row each_byte = [](const Expr &index) { return Halide::cast<uint8_t>(index); };
+    for (const Widening &how : std::vector<Widening>{{Halide::Float(32)},
+                                                     {Halide::Float(16)},
+                                                     {Halide::BFloat(16)},
+                                                     {Halide::Float(32), true},
+                                                     {Halide::BFloat(16), true}}) {
         Func decoded;
-        decoded(d) = f32(decode_fp8(Halide::cast<uint8_t>(d), format, type));
+        decoded(d) = f32(format.decode(each_byte, d, how)) * (how.may_fall_short ? format.shortfall : 1.F);
         const Halide::Buffer<float> values = decoded.vectorize(d, 8).realize({256});
         for (int code = 0; code < 256; code++) {
             const bool right =
                 std::isfinite(value_of(code)) ? values(code) == value_of(code) : std::isnan(values(code));
-            ASSERT_TRUE(right) << "byte " << code << " as " << type << " is " << values(code);
+            ASSERT_TRUE(right) << "byte " << code << " as " << how.to << " is " << values(code);
         }
     }
 }

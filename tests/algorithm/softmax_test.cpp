@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "generators/algorithm/logits.h"
+#include "generators/algorithm/normalize.h"
 #include "generators/cpu/directives.h"
 
 namespace halation::algorithm {

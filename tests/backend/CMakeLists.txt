@@ -1,23 +1,25 @@
-# The tile back end alone: none of these pipelines is attention, and no GPU compiler is needed.
-add_library(halation_backend_examples OBJECT examples.cpp)
-add_executable(halation_print_examples print_examples.cpp)
-add_executable(halation_backend_tests examples_test.cpp passes_test.cpp)
-foreach(target halation_backend_examples halation_print_examples halation_backend_tests)
-  halation_use_halide(${target})
-  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
-endforeach()
-target_link_libraries(halation_print_examples PRIVATE halation_backend_examples halation_tile_backend)
-
-foreach(architecture sm_80 sm_90a gfx90a gfx942 gfx950 gfx1100)
-  set(source "${CMAKE_CURRENT_BINARY_DIR}/examples_${architecture}.cpp")
-  add_custom_command(OUTPUT "${source}" COMMAND halation_print_examples ${architecture} "${source}"
-    DEPENDS halation_print_examples VERBATIM)
-  add_library(halation_examples_${architecture} STATIC "${source}")
-  halation_compile_as_simulated(halation_examples_${architecture} ${architecture})
-  target_link_libraries(halation_backend_tests PRIVATE halation_examples_${architecture})
-endforeach()
-
+# The tile back end alone: none of these pipelines is attention.
 find_package(GTest REQUIRED)
-target_link_libraries(halation_backend_tests PRIVATE halation_backend_examples halation_tile_backend
-  halation_simulated_machine GTest::gmock_main)
-add_test(NAME backend COMMAND halation_backend_tests)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(halation_backend_tests ${sources})
+halation_use_halide(halation_backend_tests)
+# The tests compile kernels as they run, and those find the simulator's instructions in this program.
+set_target_properties(halation_backend_tests PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(halation_backend_tests PRIVATE halation_tile_backend
+  "$<LINK_LIBRARY:WHOLE_ARCHIVE,halation_simulated_machine>" GTest::gmock_main ${CMAKE_DL_LIBS})
+set_source_files_properties(harness/batch.cpp PROPERTIES COMPILE_DEFINITIONS
+  "HALATION_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";HALATION_HOST_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
+
+set(compilers "")
+if(HALATION_TARGETS MATCHES "sm_")
+  list(APPEND compilers "HALATION_NVCC=\"${HALATION_NVCC}\"")
+endif()
+if(gfx942 IN_LIST HALATION_TARGETS)
+  _halation_amdgpu_command(command gfx942)
+  list(JOIN command "' '" command)
+  list(APPEND compilers "HALATION_GFX942_COMMAND=\"'${command}'\"")
+endif()
+set_source_files_properties(pipelines_test.cpp PROPERTIES COMPILE_DEFINITIONS "${compilers}")
+
+add_test(NAME backend COMMAND halation_backend_tests --gtest_filter=-RandomPipelines.*)
+add_test(NAME backend_random COMMAND halation_backend_tests --gtest_filter=RandomPipelines.*)

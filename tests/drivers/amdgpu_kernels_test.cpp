@@ -5,8 +5,8 @@
 #include <cstring>
 #include <iostream>
 
+#include "runtime/abi/gpu_launch.h"
 #include "runtime/gpu/driver.h"
-#include "runtime/gpu/launch.h"
 #include "tests/drivers/code_object.h"
 #include "tests/drivers/fake_machine.h"
 #include "tests/simulator/chip.h"
@@ -58,7 +58,7 @@ protected:
     const CodeObject::Kernel &compiled = object.kernels.at(kernel.name);
 
     // A processor has four SIMDs, whose registers are dealt in steps.
-    int resident_blocks() const {
+    int resident_ctas() const {
         const bool is_rdna = chip.family == simulator::Family::rdna3;
         const int step = is_rdna ? 24 : 8, steps = (compiled.vector_registers + step - 1) / step;
         const int waves = 4 * std::min(is_rdna ? 16 : 8, 64 / steps);
@@ -106,8 +106,8 @@ TEST_P(AmdgpuKernel, FitsItsChipWithoutSpilling) {
     EXPECT_EQ(compiled.spilled_vectors, 0);
     EXPECT_EQ(compiled.scratch_bytes, 0);
     EXPECT_EQ(compiled.static_shared_bytes, 0) << "kernels address LDS from 0";
-    EXPECT_LE(code.shared_bytes, chip.shared_bytes_per_block);
-    EXPECT_GE(resident_blocks(), code.resident_blocks);
+    EXPECT_LE(code.shared_bytes, chip.shared_bytes_per_cta);
+    EXPECT_GE(resident_ctas(), code.resident_ctas);
 
     const uint32_t opcode = matrix_opcode(kernel.target, kernel.type == HALATION_BF16);
     const auto matrix_instructions = std::count_if(compiled.code.begin(), compiled.code.end(),
@@ -115,8 +115,8 @@ TEST_P(AmdgpuKernel, FitsItsChipWithoutSpilling) {
     EXPECT_EQ(matrix_instructions > 0, kernel.kind == KernelKind::attention);
     std::cout << kernel.name << ": " << code.threads << " threads, " << compiled.vector_registers
               << " VGPRs, " << compiled.scalar_registers << " SGPRs (" << compiled.spilled_scalars
-              << " more in VGPR lanes), " << code.shared_bytes << " bytes of LDS, " << resident_blocks()
-              << " resident blocks, " << matrix_instructions << " matrix instructions\n";
+              << " more in VGPR lanes), " << code.shared_bytes << " bytes of LDS, " << resident_ctas()
+              << " resident CTAs, " << matrix_instructions << " matrix instructions\n";
 }
 
 TEST_P(AmdgpuKernel, IsLaunchedAsItsMetadataSays) {

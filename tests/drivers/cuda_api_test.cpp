@@ -4,7 +4,7 @@
 #include <cuda.h>
 #include <gtest/gtest.h>
 
-#include "runtime/gpu/kernel_code.h"
+#include "runtime/abi/gpu_code.h"
 #include "tests/drivers/same_abi.h"
 
 namespace halation::internal::cuda {
@@ -32,7 +32,7 @@ TEST(CudaApi, ConstantsAreTheHeaders) {
         {kL2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE},
         {kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
         {kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
-        {kSharedBytesPerBlock, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+        {kSharedBytesPerCta, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
         {kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
         {kPreferredCarveOut, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT},
         {kCarveOutAllShared, CU_SHAREDMEM_CARVEOUT_MAX_SHARED},
@@ -55,7 +55,7 @@ TEST(CudaApi, StructsHaveTheHeadersLayouts) {
     EXPECT_EQ(offsetof(LaunchAttribute, value),
               offsetof(CUlaunchAttribute, value.programmaticStreamSerializationAllowed));
     EXPECT_EQ(sizeof(LaunchConfig), sizeof(CUlaunchConfig));
-    EXPECT_EQ(offsetof(LaunchConfig, block), offsetof(CUlaunchConfig, blockDimX));
+    EXPECT_EQ(offsetof(LaunchConfig, cta), offsetof(CUlaunchConfig, blockDimX));
     EXPECT_EQ(offsetof(LaunchConfig, shared_bytes), offsetof(CUlaunchConfig, sharedMemBytes));
     EXPECT_EQ(offsetof(LaunchConfig, stream), offsetof(CUlaunchConfig, hStream));
     EXPECT_EQ(offsetof(LaunchConfig, attributes), offsetof(CUlaunchConfig, attrs));

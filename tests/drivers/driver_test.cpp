@@ -50,13 +50,13 @@ TEST_P(Driver, DescribesTheCard) {
     const GpuProperties &properties = driver->properties();
     EXPECT_EQ(properties.name, "Fake card");
     EXPECT_EQ(properties.processors, FakeMachine::kProcessors);
-    EXPECT_EQ(properties.shared_bytes_per_block, FakeMachine::kSharedBytes);
+    EXPECT_EQ(properties.shared_bytes_per_cta, FakeMachine::kSharedBytes);
     EXPECT_EQ(properties.l2_bytes, FakeMachine::kL2Bytes);
     expect_failure(HALATION_NO_DEVICE, "device 2: this machine has 2", [] { open_fake(GetParam(), 2); });
 }
 
 TEST_P(Driver, LoadsASharedImageOnce) {
-    EXPECT_EQ(driver->load(kernel).resident_blocks, FakeMachine::kOccupancy);
+    EXPECT_EQ(driver->load(kernel).resident_ctas, FakeMachine::kOccupancy);
     driver->load(kernel_named("second"));
     EXPECT_EQ(machine.modules.size(), 1U);
     EXPECT_EQ(machine.functions.back().name, "second");
@@ -66,7 +66,7 @@ TEST_P(Driver, LaunchesOnTheCallersStream) {
     launch(*driver, kernel, &stream);
     ASSERT_EQ(machine.launches.size(), 1U);
     const FakeLaunch &made = machine.launches[0];
-    EXPECT_THAT((std::vector{made.blocks, made.threads, made.shared_bytes}), ElementsAre(7, 256, 100 << 10));
+    EXPECT_THAT((std::vector{made.ctas, made.threads, made.shared_bytes}), ElementsAre(7, 256, 100 << 10));
     EXPECT_EQ(made.stream, &stream);
     EXPECT_EQ(made.parameter, &kArguments);
     EXPECT_FALSE(made.overlaps);

@@ -67,8 +67,8 @@ Result module_function(Handle *function, Handle module, const char *name) {
     return give(function,
                 &machine.functions.emplace_back(FakeFunction{static_cast<FakeModule *>(module), name}));
 }
-Result occupancy(int *blocks, Handle /*function*/, int /*threads*/, size_t /*shared_bytes*/) {
-    return give(blocks, FakeMachine::kOccupancy);
+Result occupancy(int *ctas, Handle /*function*/, int /*threads*/, size_t /*shared_bytes*/) {
+    return give(ctas, FakeMachine::kOccupancy);
 }
 Result capture_status(Handle stream, int *status) {
     return give(status, !is_special(stream) && static_cast<FakeStream *>(stream)->capturing ? 1 : 0);
@@ -118,7 +118,7 @@ Result device_attribute(int *value, int which, int device) {
             return give(value, std::stoi(machine.architecture_of(device)) % 10);
         case cuda::kProcessorCount:
             return give(value, FakeMachine::kProcessors);
-        case cuda::kSharedBytesPerBlock:
+        case cuda::kSharedBytesPerCta:
             return give(value, FakeMachine::kSharedBytes);
         case cuda::kL2Bytes:
             return give(value, FakeMachine::kL2Bytes);
@@ -154,11 +154,11 @@ Result set_function_attribute(Handle handle, int which, int value) {
 Result launch(const cuda::LaunchConfig *config, Handle handle, void **parameters, void **extra) {
     const auto *function = static_cast<FakeFunction *>(handle);
     if (int(config->shared_bytes) > function->shared_bytes_allowed || extra != nullptr ||
-        config->grid[1] * config->grid[2] * config->block[1] * config->block[2] != 1)
+        config->grid[1] * config->grid[2] * config->cta[1] * config->cta[2] != 1)
         return kInvalidValue;
     const bool overlaps = config->attribute_count == 1 && config->attributes->value[0] == 1 &&
                           config->attributes->id == cuda::kProgrammaticStreamSerialization;
-    return record({function, config->grid[0], config->block[0], config->shared_bytes, config->stream,
+    return record({function, config->grid[0], config->cta[0], config->shared_bytes, config->stream,
                    *parameters, overlaps});
 }
 Result encode_map(void * /*map*/, int type, uint32_t rank, void *data, const uint64_t *extents,
@@ -184,7 +184,7 @@ Result device_properties(hip::DeviceProperties *properties, int device) {
     std::string("Fake card").copy(properties->name, sizeof properties->name);
     machine.architecture_of(device).copy(properties->architecture, sizeof properties->architecture);
     properties->processors = FakeMachine::kProcessors;
-    properties->shared_bytes_per_block = FakeMachine::kSharedBytes;
+    properties->shared_bytes_per_cta = FakeMachine::kSharedBytes;
     properties->l2_bytes = FakeMachine::kL2Bytes;
     return kSuccess;
 }
@@ -194,12 +194,12 @@ Result set_device(int device) {
     return give(&machine.current.back(), device);
 }
 int stream_device(Handle stream) { return device_of(stream); }
-Result launch(Handle function, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
+Result launch(Handle function, unsigned ctas, unsigned ctas_y, unsigned ctas_z, unsigned threads,
               unsigned threads_y, unsigned threads_z, unsigned shared_bytes, Handle stream, void **parameters,
               void **extra) {
-    if (blocks_y * blocks_z * threads_y * threads_z != 1 || extra != nullptr) return kInvalidValue;
+    if (ctas_y * ctas_z * threads_y * threads_z != 1 || extra != nullptr) return kInvalidValue;
     return record(
-        {static_cast<FakeFunction *>(function), blocks, threads, shared_bytes, stream, *parameters, false});
+        {static_cast<FakeFunction *>(function), ctas, threads, shared_bytes, stream, *parameters, false});
 }
 
 }  // namespace amd

@@ -25,7 +25,7 @@ struct FakeFunction {
 
 struct FakeLaunch {
     const FakeFunction *function;
-    unsigned blocks, threads, shared_bytes;
+    unsigned ctas, threads, shared_bytes;
     const void *stream, *parameter;
     bool overlaps;
 };

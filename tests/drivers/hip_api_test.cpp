@@ -37,7 +37,7 @@ TEST(HipApi, PropertiesHaveTheHeadersLayout) {
     using Theirs = hipDeviceProp_tR0600;
     EXPECT_EQ(sizeof(DeviceProperties), sizeof(Theirs));
     EXPECT_EQ(offsetof(DeviceProperties, name), offsetof(Theirs, name));
-    EXPECT_EQ(offsetof(DeviceProperties, shared_bytes_per_block), offsetof(Theirs, sharedMemPerBlock));
+    EXPECT_EQ(offsetof(DeviceProperties, shared_bytes_per_cta), offsetof(Theirs, sharedMemPerBlock));
     EXPECT_EQ(offsetof(DeviceProperties, processors), offsetof(Theirs, multiProcessorCount));
     EXPECT_EQ(offsetof(DeviceProperties, l2_bytes), offsetof(Theirs, l2CacheSize));
     EXPECT_EQ(offsetof(DeviceProperties, architecture), offsetof(Theirs, gcnArchName));

@@ -62,7 +62,7 @@ protected:
         return recipe;
     }
 
-    // More tiles than a card has blocks, so that each block goes round its loop and its rings.
+    // More tiles than a card has CTAs, so that each CTA goes round its loop and its rings.
     Recipe crowded() const {
         const int64_t tokens = (kernel->rows + 2) / 3;
         Numbers keys;

@@ -142,18 +142,18 @@ TEST_P(Card, ReadsLengthsThatThePreviousCallWrote) {
 class Simulated : public DeviceTest {
 protected:
     void TearDown() override {
-        simulator::settings().blocks_in_turn = false;
+        simulator::settings().ctas_in_turn = false;
         simulator::settings().before_wait = nullptr;
     }
 };
 
 // As when another stream holds most of the card.
 TEST_P(Simulated, FinishesWhenBlocksRunOneAtATime) {
-    simulator::settings().blocks_in_turn = true;
+    simulator::settings().ctas_in_turn = true;
     EXPECT_TRUE(computes(paged({900, 300}).queries({1, 20}).grouped(2, 1)));
 }
 
-// A block may plan before the launch ahead of it has ended, and must then notice what that one changed.
+// A CTA may plan before the launch ahead of it has ended, and must then notice what that one changed.
 TEST_P(Simulated, PlansAgainIfLengthsChangeBeforeItsWait) {
     for (const Recipe &recipe : {paged({600, 40}), paged({600, 40}).dims(128), mla({600, 40})}) {
         Call call(target, recipe);

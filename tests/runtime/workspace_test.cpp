@@ -7,7 +7,7 @@ namespace {
 using R = Recipe;
 using namespace support;
 
-// The first is split, and the second has more tiles than the device has blocks.
+// The first is split, and the second has more tiles than the device has CTAs.
 std::vector<Recipe> needing_workspace(const Target &target, int64_t keys) {
     const Numbers many(int64_t{target.info().processors} * 40, 3);
     return {paged({keys, 50}).queries({1, 20}).grouped(2, 1),

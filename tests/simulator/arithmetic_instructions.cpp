@@ -21,6 +21,11 @@ float common::float_maximum(float a, float b) {
 
 float common::float_abs(float x) { return std::fabs(x); }
 float common::round_even(float x) { return std::nearbyint(x); }
+double common::round_even(double x) { return std::nearbyint(x); }
+float common::square_root(float x) { return std::sqrt(x); }
+double common::square_root(double x) { return std::sqrt(x); }
+float common::multiply_unfused(float a, float b) { return a * b; }
+double common::multiply_unfused(double a, double b) { return a * b; }
 float common::divide_exactly(float a, float b) { return a / b; }
 float common::fast_exp2(float x) { return x < -126.F ? 0.F : std::exp2(x); }
 float common::fast_log2(float x) { return std::log2(flushed(x)); }

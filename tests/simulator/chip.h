@@ -11,14 +11,14 @@ struct Chip {
     const char *architecture;
     Family family;
     int warp_size;
-    int shared_bytes_per_block, shared_bytes_per_processor;
+    int shared_bytes_per_cta, shared_bytes_per_processor;
     uint32_t shared_base;  // NVIDIA's driver keeps the first kilobyte
 
     constexpr bool is_nvidia() const { return family == Family::ampere || family == Family::hopper; }
 };
 
 constexpr int kProcessors = 3;
-constexpr int kMostResidentBlocks = 2;  // on one processor
+constexpr int kMostResidentCtas = 2;  // on one processor
 
 constexpr std::array<Chip, 6> kChips = {{
     {"sm_80", Family::ampere, 32, 163 << 10, 164 << 10, 1024},

@@ -44,7 +44,7 @@ public:
           properties_{text("simulated ", chip.architecture),
                       {chip.architecture},
                       kProcessors,
-                      chip.shared_bytes_per_block,
+                      chip.shared_bytes_per_cta,
                       int64_t{4} << 20} {}
 
     const GpuProperties &properties() const override { return properties_; }
@@ -57,23 +57,23 @@ public:
         if (code.threads <= 0 || code.threads > 1024 || code.threads % chip_.warp_size != 0)
             fault("kernel ", kernel.name, " has ", code.threads,
                   " threads, which are not 1,024 or fewer in whole warps");
-        if (code.shared_bytes > chip_.shared_bytes_per_block)
+        if (code.shared_bytes > chip_.shared_bytes_per_cta)
             fault("kernel ", kernel.name, " needs ", code.shared_bytes, " bytes of shared memory, but ",
-                  chip_.architecture, " has ", chip_.shared_bytes_per_block);
+                  chip_.architecture, " has ", chip_.shared_bytes_per_cta);
         const int fitting =
             chip_.shared_bytes_per_processor / std::max(code.shared_bytes + int(chip_.shared_base), 1);
         return {const_cast<GpuKernelCode *>(&code),
-                std::clamp(std::min(code.resident_blocks, fitting), 1, kMostResidentBlocks)};
+                std::clamp(std::min(code.resident_ctas, fitting), 1, kMostResidentCtas)};
     }
 
-    void launch(const Kernel &kernel, const LoadedKernel &loaded, int blocks, const void *arguments,
+    void launch(const Kernel &kernel, const LoadedKernel &loaded, int ctas, const void *arguments,
                 size_t argument_bytes, void *stream, bool early_start) override {
-        if (blocks < 1 || argument_bytes > sizeof(Parameter))
-            fault("kernel ", kernel.name, " cannot be launched with ", blocks, " blocks and ", argument_bytes,
+        if (ctas < 1 || argument_bytes > sizeof(Parameter))
+            fault("kernel ", kernel.name, " cannot be launched with ", ctas, " CTAs and ", argument_bytes,
                   " bytes of arguments");
         Parameter parameter;
         std::memcpy(&parameter, arguments, argument_bytes);
-        const auto run_now = [this, name = kernel.name, loaded, blocks, parameter, argument_bytes,
+        const auto run_now = [this, name = kernel.name, loaded, ctas, parameter, argument_bytes,
                               early_start] {
             const Lock lock(machine_mutex);
             Launch launch{chip_,
@@ -82,8 +82,8 @@ public:
                           *static_cast<const GpuKernelCode *>(loaded.function),
                           &parameter,
                           argument_bytes,
-                          blocks,
-                          settings().blocks_in_turn ? 1 : kProcessors * loaded.resident_blocks,
+                          ctas,
+                          settings().ctas_in_turn ? 1 : kProcessors * loaded.resident_ctas,
                           early_start && chip_.family == Family::hopper,
                           settings().count_bank_conflicts,
                           counts};

@@ -30,23 +30,23 @@ bool WrittenBytes::any_in(const void *pointer, size_t bytes) const {
 }
 
 GlobalMemory::~GlobalMemory() {
-    for (const auto &[address, allocation] : allocations_) std::free(allocation.block);
+    for (const auto &[address, allocation] : allocations_) std::free(allocation.storage);
 }
 
 void *GlobalMemory::allocate(size_t bytes) {
-    void *block = bytes < SIZE_MAX / 2 ? std::malloc(bytes + kAlignment + kGap) : nullptr;
-    if (block == nullptr)
+    void *storage = bytes < SIZE_MAX / 2 ? std::malloc(bytes + kAlignment + kGap) : nullptr;
+    if (storage == nullptr)
         internal::fail(HALATION_OUT_OF_MEMORY, "the simulator could not allocate ", bytes, " bytes");
-    char *memory = static_cast<char *>(block) + kAlignment - uintptr_t(block) % kAlignment;
+    char *memory = static_cast<char *>(storage) + kAlignment - uintptr_t(storage) % kAlignment;
     if (bytes <= kLargestFilled) std::memset(memory, 0xFF, bytes);
-    allocations_[uintptr_t(memory)] = {block, bytes};
+    allocations_[uintptr_t(memory)] = {storage, bytes};
     return memory;
 }
 
 void GlobalMemory::release(void *memory) {
     const auto found = allocations_.find(uintptr_t(memory));
     if (found == allocations_.end()) return;
-    std::free(found->second.block);
+    std::free(found->second.storage);
     allocations_.erase(found);
     recent_.fill({});
 }

@@ -42,7 +42,7 @@ private:
         uintptr_t begin = 0, end = 0;
     };
     struct Allocation {
-        void *block;
+        void *storage;
         size_t bytes;
     };
     Range find(uintptr_t address, size_t bytes, size_t alignment, const char *access) const;

@@ -9,7 +9,7 @@
 #define TILE_UNROLL
 #define TILE_UNROLL_BY(n)
 // NOLINTBEGIN(bugprone-macro-parentheses): Arguments is a type
-#define TILE_KERNEL(name, Arguments, threads, resident_blocks)                         \
+#define TILE_KERNEL(name, Arguments, threads, resident_ctas)                           \
     static void name##_body(const Arguments &arguments);                               \
     extern "C" void name##_simulated(const void *arguments) {                          \
         ::halation::simulator::instructions::check_launch(threads, sizeof(Arguments)); \

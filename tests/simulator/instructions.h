@@ -12,14 +12,14 @@ enum class Element { bf16, f16 };
 namespace common {
 
 int thread_index();
-int block_index();
-int block_count();
+int cta_index();
+int cta_count();
 uint32_t shuffle(uint32_t x, int lane);
 uint32_t shuffle_xor(uint32_t x, int mask);
 uint64_t lanes_where(bool condition);
 uint32_t uniform(uint32_t x);
 void sync_warp();
-void sync_block();
+void sync_cta();
 
 uint32_t shared_base();
 void commit_copies();
@@ -38,6 +38,11 @@ float float_minimum(float a, float b);
 float float_maximum(float a, float b);
 float float_abs(float x);
 float round_even(float x);
+double round_even(double x);
+float square_root(float x);
+double square_root(double x);
+float multiply_unfused(float a, float b);
+double multiply_unfused(double a, double b);
 float divide_exactly(float a, float b);
 float fast_exp2(float x);
 float fast_log2(float x);

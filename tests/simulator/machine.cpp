@@ -8,19 +8,19 @@ uint64_t all_lanes(int count) { return ~uint64_t{0} >> (64 - count); }
 // Warps take turns, each until all its lanes wait. So a warp's lanes stay close, as on a card.
 class Scheduler {
 public:
-    explicit Scheduler(Launch &launch) : launch_(launch), resident_(size_t(launch.blocks_at_once)) {}
+    explicit Scheduler(Launch &launch) : launch_(launch), resident_(size_t(launch.ctas_at_once)) {}
 
-    // Lanes hand over to each other, and come back here only when a block ends or something is wrong.
+    // Lanes hand over to each other, and come back here only when a CTA ends or something is wrong.
     void run() {
         int started = 0;
         while (failure_.empty()) {
             warps_.clear();
             for (size_t slot = 0; slot < resident_.size(); slot++) {
-                std::optional<Block> &block = resident_[slot];
-                if (block && block->running_threads == 0) block.reset();
-                if (!block && started < launch_.blocks) start(slot, started++);
-                if (block)
-                    for (Warp &warp : block->warps) warps_.push_back(&warp);
+                std::optional<Cta> &cta = resident_[slot];
+                if (cta && cta->running_threads == 0) cta.reset();
+                if (!cta && started < launch_.ctas) start(slot, started++);
+                if (cta)
+                    for (Warp &warp : cta->warps) warps_.push_back(&warp);
             }
             if (warps_.empty()) return;
             running_lane = next_lane_of_any_warp();
@@ -47,35 +47,35 @@ public:
 
 private:
     void start(size_t slot, int index) {
-        Block &block = resident_[slot].emplace(launch_, index);
-        for (Lane &lane : block.lanes)
-            lane.fiber.prepare(slot * block.lanes.size() + size_t(lane.thread), [] { active->run_lane(); });
+        Cta &cta = resident_[slot].emplace(launch_, index);
+        for (Lane &lane : cta.lanes)
+            lane.fiber.prepare(slot * cta.lanes.size() + size_t(lane.thread), [] { active->run_lane(); });
     }
 
     void run_lane() {
         Lane &lane = *running_lane;
-        Block &block = *lane.block;
+        Cta &cta = *lane.cta;
         try {
             launch_.code.simulate(launch_.arguments);
             finish(lane);
         } catch (const std::exception &error) {
-            failure_ = internal::text("block ", block.index, ", thread ", lane.thread, ": ", error.what());
+            failure_ = internal::text("CTA ", cta.index, ", thread ", lane.thread, ": ", error.what());
         }
-        if (!failure_.empty() || block.running_threads == 0) lane.fiber.switch_to(host_);
+        if (!failure_.empty() || cta.running_threads == 0) lane.fiber.switch_to(host_);
         hand_over();
     }
 
     static void finish(Lane &lane) {
-        Block &block = *lane.block;
+        Cta &cta = *lane.cta;
         if (!lane.accumulators.empty()) fault("missing wait: ends while a wgmma is in flight");
         lane.finished = true;
-        block.running_threads--;
-        release_block_barrier_if_full(block);
-        if (block.running_threads > 0) return;
-        for (const auto &[address, barrier] : block.memory_barriers)
+        cta.running_threads--;
+        release_cta_barrier_if_full(cta);
+        if (cta.running_threads > 0) return;
+        for (const auto &[address, barrier] : cta.memory_barriers)
             if (!barrier.bulk_copies.empty())
-                fault("missing wait: the block ends with a bulk copy in flight on mbarrier ", address);
-        for (Warp &warp : block.warps)
+                fault("missing wait: the CTA ends with a bulk copy in flight on mbarrier ", address);
+        for (Warp &warp : cta.warps)
             if (warp.banks) warp.banks->settle();
     }
 
@@ -102,12 +102,12 @@ private:
     }
 
     std::string describe_deadlock() const {
-        const Block &block = *warps_.front()->lanes->block;
-        std::string message = internal::text("block ", block.index, ": deadlock");
+        const Cta &cta = *warps_.front()->lanes->cta;
+        std::string message = internal::text("CTA ", cta.index, ": deadlock");
         size_t first = 0;
-        for (size_t next = 1; next <= block.lanes.size(); next++) {
-            const std::string state = state_of(block.lanes[first]);
-            if (next < block.lanes.size() && state_of(block.lanes[next]) == state) continue;
+        for (size_t next = 1; next <= cta.lanes.size(); next++) {
+            const std::string state = state_of(cta.lanes[first]);
+            if (next < cta.lanes.size() && state_of(cta.lanes[next]) == state) continue;
             message +=
                 internal::text(first == 0 ? ": " : "; ", "threads ", first, " to ", next - 1, " ", state);
             first = next;
@@ -118,7 +118,7 @@ private:
     [[noreturn]] void report(const std::string &cause) const { fault("kernel ", launch_.name, ", ", cause); }
 
     Launch &launch_;
-    std::vector<std::optional<Block>> resident_;
+    std::vector<std::optional<Cta>> resident_;
     std::vector<Warp *> warps_;
     size_t turn_ = SIZE_MAX;
     Fiber host_;
@@ -129,7 +129,7 @@ Scheduler *Scheduler::active = nullptr;
 
 }  // namespace
 
-Block::Block(Launch &launch, int index)
+Cta::Cta(Launch &launch, int index)
     : launch(launch),
       index(index),
       running_threads(launch.code.threads),
@@ -141,7 +141,7 @@ Block::Block(Launch &launch, int index)
     const SharedClock start = std::make_shared<Clock>(kFirstThreadAgent + lanes.size());
     for (uint32_t thread = 0; thread < lanes.size(); thread++) {
         Lane &lane = lanes[thread];
-        lane.block = this;
+        lane.cta = this;
         lane.warp = &warps[thread / warp_size];
         lane.thread = int(thread);
         lane.index = int(thread % warp_size);

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/gpu/kernel_code.h"
+#include "runtime/abi/gpu_code.h"
 #include "tests/simulator/bank_conflicts.h"
 #include "tests/simulator/chip.h"
 #include "tests/simulator/fault.h"
@@ -16,7 +16,7 @@
 
 namespace halation::simulator {
 
-struct Block;
+struct Cta;
 struct Lane;
 struct Warp;
 
@@ -27,7 +27,7 @@ struct Launch {
     const internal::GpuKernelCode &code;
     const void *arguments;
     size_t argument_bytes;
-    int blocks, blocks_at_once;
+    int ctas, ctas_at_once;
     bool early_start, count_bank_conflicts;
     Counts &counts;
     int64_t global_writes = 0;
@@ -55,8 +55,8 @@ struct PendingAccumulator {
 struct Lane {
     Fiber fiber;
     Warp *warp = nullptr;
-    Block *block = nullptr;
-    int thread = 0, index = 0;  // in its block, and in its warp
+    Cta *cta = nullptr;
+    int thread = 0, index = 0;  // in its CTA, and in its warp
     void *operands = nullptr;   // of the team's instruction
     const char *waits_at = nullptr;
     int64_t waits_on = -1;  // which barrier
@@ -77,7 +77,7 @@ struct Warp : Team {
     std::optional<BankCounter> banks;
 };
 
-// Barrier 0 is sync_block's.
+// Barrier 0 is sync_cta's.
 struct NamedBarrier {
     int expected = 0, arrived = 0;
     uint32_t arrived_warps = 0;
@@ -97,8 +97,8 @@ struct MemoryBarrier {
     std::vector<Lane *> waiters;
 };
 
-struct Block {
-    Block(Launch &launch, int index);
+struct Cta {
+    Cta(Launch &launch, int index);
 
     Launch &launch;
     int index;
@@ -112,7 +112,7 @@ struct Block {
     Acquirer acquirer;
 };
 
-// Runs all of a launch's blocks. Throws a Failure that names the kernel if one of them faults.
+// Runs all of a launch's CTAs. Throws a Failure that names the kernel if one of them faults.
 void run(Launch &launch);
 
 // ---- For the instructions ----
@@ -132,8 +132,8 @@ Operands &operands_of(const Team &team, int lane) {
     return *static_cast<Operands *>(team.lanes[lane].operands);
 }
 
-// Threads that have ended no longer hold up sync_block.
-void release_block_barrier_if_full(Block &block);
+// Threads that have ended no longer hold up sync_cta.
+void release_cta_barrier_if_full(Cta &cta);
 // Faults unless the running lane may touch these bytes.
 void check_global(const void *address, size_t bytes, size_t alignment, const char *access);
 // Faults if the value was read from an accumulator before the wgmma_wait that retires it.

@@ -48,7 +48,7 @@ using Matrix = std::array<std::array<float, Columns>, Rows>;
 
 template <class Layout, Element Type>
 void multiply(Team &warp) {
-    Launch &launch = warp.lanes->block->launch;
+    Launch &launch = warp.lanes->cta->launch;
     // The matrix cores of gfx90a take subnormal inputs as zero.
     const float least = launch.chip.family != Family::cdna2 ? 0.F
                         : Type == Element::f16              ? 0x1p-14F
@@ -110,7 +110,7 @@ void load_four_matrices(Team &team) {
         Viewpoint &view = warp.lanes[lane].view;
         const uint32_t address = operands_of<MatrixLoad>(warp, lane).address;
         view.matrix_loads.time++;
-        std::memcpy(&rows[lane], warp.lanes->block->shared.read(address, 16, view, view.matrix_loads), 16);
+        std::memcpy(&rows[lane], warp.lanes->cta->shared.read(address, 16, view, view.matrix_loads), 16);
         if (warp.banks) warp.banks->note(&warp, lane, address, 16, false);
     }
     for (int lane = 0; lane < 32; lane++) {

@@ -9,7 +9,7 @@ namespace halation::simulator::instructions {
 namespace {
 
 MemoryBarrier &barrier_at(uint32_t address) {
-    auto &barriers = running_lane->block->memory_barriers;
+    auto &barriers = running_lane->cta->memory_barriers;
     const auto found = barriers.find(address);
     if (found == barriers.end())
         fault("uses mbarrier ", address, ", which nothing initialized (or a barrier is missing)");
@@ -20,7 +20,7 @@ MemoryBarrier &barrier_at(uint32_t address) {
 
 void land(MemoryBarrier &barrier, std::vector<PendingCopy> &copies, uint32_t first_agent) {
     const Stamp stamp{first_agent + barrier.number, barrier.phase + 1};
-    for (const PendingCopy &copy : copies) running_lane->block->shared.land(copy, stamp);
+    for (const PendingCopy &copy : copies) running_lane->cta->shared.land(copy, stamp);
     copies.clear();
     barrier.arrivals.add(stamp, first_agent == kFirstBulkAgent);
 }
@@ -36,7 +36,7 @@ void complete_phase_if_due(MemoryBarrier &barrier, uint32_t address) {
     barrier.phase++;
     barrier.missing = barrier.expected;
     for (Lane *lane : barrier.waiters) {
-        lane->block->acquirer.acquire(lane->view, barrier.last_phase);
+        lane->cta->acquirer.acquire(lane->view, barrier.last_phase);
         if (lane != running_lane) wake(*lane);
     }
     barrier.waiters.clear();
@@ -46,10 +46,10 @@ void complete_phase_if_due(MemoryBarrier &barrier, uint32_t address) {
 
 void hopper::barrier_init(uint32_t barrier, int arrivals) {
     Lane &lane = *running_lane;
-    auto &barriers = lane.block->memory_barriers;
+    auto &barriers = lane.cta->memory_barriers;
     if (arrivals < 1 || arrivals >= 1 << 20) fault("no mbarrier can expect ", arrivals, " arrivals");
     if (barriers.size() == kMostBarriers) fault("the simulator has room for ", kMostBarriers, " mbarriers");
-    lane.block->shared.reserve_for_barrier(barrier, lane.view);
+    lane.cta->shared.reserve_for_barrier(barrier, lane.view);
     MemoryBarrier &made = barriers[barrier];
     made.number = uint32_t(barriers.size() - 1);
     made.initialized = lane.view.now;
@@ -81,13 +81,13 @@ void hopper::barrier_wait(uint32_t barrier, uint32_t parity) {
     Lane &lane = *running_lane;
     MemoryBarrier &found = barrier_at(barrier);
     if (parity > 1) fault("waits at mbarrier ", barrier, " for parity ", parity);
-    if (found.phase % 2 != parity) return lane.block->acquirer.acquire(lane.view, found.last_phase);
+    if (found.phase % 2 != parity) return lane.cta->acquirer.acquire(lane.view, found.last_phase);
     found.waiters.push_back(&lane);
     complete_phase_if_due(found, barrier);
     if (found.phase % 2 == parity) wait_at("mbarrier", barrier);
 }
 
-void hopper::fence_async_proxy() { running_lane->block->acquirer.fence_proxy(running_lane->view); }
+void hopper::fence_async_proxy() { running_lane->cta->acquirer.fence_proxy(running_lane->view); }
 
 void hopper::copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
                       int c4) {
@@ -98,7 +98,7 @@ void hopper::copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, in
     for (size_t n = earlier; n < found.bulk_copies.size(); n++) {
         const PendingCopy &piece = found.bulk_copies[n];
         if (piece.present_bytes > 0) check_global(piece.from, piece.present_bytes, 16, "copies");
-        lane.block->shared.start_copy(piece, lane.view);
+        lane.cta->shared.start_copy(piece, lane.view);
         found.missing_bytes -= piece.bytes;
     }
     complete_phase_if_due(found, barrier);

@@ -24,7 +24,7 @@ void for_each_access(const void *place, uint32_t address, uint32_t bytes, uint32
     }
 }
 
-// Other blocks get a turn at each atomic, so that their order varies.
+// Other CTAs get a turn at each atomic, so that their order varies.
 uint64_t &atomic_word(uint64_t *word) {
     yield();
     check_global(word, sizeof *word, sizeof *word, "updates");
@@ -32,11 +32,11 @@ uint64_t &atomic_word(uint64_t *word) {
 }
 
 void note_write(const void *address, size_t bytes) {
-    if (Launch &launch = running_lane->block->launch; launch.early_start) launch.written.add(address, bytes);
+    if (Launch &launch = running_lane->cta->launch; launch.early_start) launch.written.add(address, bytes);
 }
 
 void update(uint64_t &word, uint64_t value) {
-    if (word != value) running_lane->block->launch.global_writes++;
+    if (word != value) running_lane->cta->launch.global_writes++;
     note_write(&word, sizeof word);
     word = value;
 }
@@ -44,7 +44,7 @@ void update(uint64_t &word, uint64_t value) {
 }  // namespace
 
 void check_global(const void *address, size_t bytes, size_t alignment, const char *access) {
-    Launch &launch = running_lane->block->launch;
+    Launch &launch = running_lane->cta->launch;
     if (!running_lane->may_touch_global &&
         (launch.overlapped == nullptr || launch.overlapped->any_in(address, bytes)))
         fault("missing wait: ", access, " global memory before wait_for_earlier_launches");
@@ -53,22 +53,22 @@ void check_global(const void *address, size_t bytes, size_t alignment, const cha
 
 namespace instructions {
 
-uint32_t common::shared_base() { return running_lane->block->launch.chip.shared_base; }
+uint32_t common::shared_base() { return running_lane->cta->launch.chip.shared_base; }
 
 void read_shared(void *to, uint32_t address, uint32_t bytes, uint32_t alignment) {
-    for_each_access(
-        __builtin_return_address(0), address, bytes, alignment, false,
-        [&](Lane &lane, uint32_t offset, uint32_t piece) {
-            std::memcpy(static_cast<char *>(to) + offset,
-                        lane.block->shared.read(address + offset, piece, lane.view, lane.view.now), piece);
-        });
+    for_each_access(__builtin_return_address(0), address, bytes, alignment, false,
+                    [&](Lane &lane, uint32_t offset, uint32_t piece) {
+                        std::memcpy(static_cast<char *>(to) + offset,
+                                    lane.cta->shared.read(address + offset, piece, lane.view, lane.view.now),
+                                    piece);
+                    });
 }
 
 void write_shared(uint32_t address, const void *from, uint32_t bytes, uint32_t alignment) {
     for_each_access(__builtin_return_address(0), address, bytes, alignment, true,
                     [&](Lane &lane, uint32_t offset, uint32_t piece) {
-                        lane.block->shared.write(address + offset, static_cast<const char *>(from) + offset,
-                                                 piece, lane.view);
+                        lane.cta->shared.write(address + offset, static_cast<const char *>(from) + offset,
+                                               piece, lane.view);
                     });
 }
 
@@ -78,12 +78,12 @@ void read_global(void *to, const void *address, uint32_t bytes, uint32_t alignme
 }
 
 void read_global_early(void *to, const void *address, uint32_t bytes, uint32_t alignment) {
-    running_lane->block->launch.memory.check(address, bytes, alignment, "peeks at");
+    running_lane->cta->launch.memory.check(address, bytes, alignment, "peeks at");
     std::memcpy(to, address, bytes);
 }
 
 void common::prefetch_global(const void *address) {
-    running_lane->block->launch.memory.check(address, 1, 1, "prefetches");
+    running_lane->cta->launch.memory.check(address, 1, 1, "prefetches");
 }
 
 void write_global(void *address, const void *from, uint32_t bytes, uint32_t alignment) {
@@ -95,18 +95,18 @@ void write_global(void *address, const void *from, uint32_t bytes, uint32_t alig
         check_not_poison(first);
     }
     std::memcpy(address, from, bytes);
-    running_lane->block->launch.global_writes++;
+    running_lane->cta->launch.global_writes++;
 }
 
 void start_copy(uint32_t to, const void *from, uint32_t bytes, bool present) {
     if (present) check_global(from, bytes, bytes, "copies");
     const PendingCopy copy{from, to, uint16_t(bytes), uint16_t(present ? bytes : 0)};
     for_each_access(__builtin_return_address(0), to, bytes, bytes, true, [&](Lane &lane, uint32_t, uint32_t) {
-        lane.block->shared.start_copy(copy, lane.view);
-        if (lane.block->launch.chip.is_nvidia())
+        lane.cta->shared.start_copy(copy, lane.view);
+        if (lane.cta->launch.chip.is_nvidia())
             lane.copies.push_back(copy);
         else
-            lane.block->shared.land(copy, lane.view.now);
+            lane.cta->shared.land(copy, lane.view.now);
     });
 }
 
@@ -122,7 +122,7 @@ void finish_copies(int pending_groups) {
     const auto copies_end =
         lane.copies.begin() + ptrdiff_t(std::accumulate(lane.copy_groups.begin(), groups_end, size_t{0}));
     for (auto copy = lane.copies.begin(); copy != copies_end; ++copy)
-        lane.block->shared.land(*copy, lane.view.now);
+        lane.cta->shared.land(*copy, lane.view.now);
     lane.copies.erase(lane.copies.begin(), copies_end);
     lane.copy_groups.erase(lane.copy_groups.begin(), groups_end);
 }
@@ -151,7 +151,7 @@ void common::fence_device() {}
 
 void common::pause_polling() {
     Lane &lane = *running_lane;
-    const int64_t writes = lane.block->launch.global_writes;
+    const int64_t writes = lane.cta->launch.global_writes;
     lane.fruitless_polls = writes == lane.writes_at_last_poll ? lane.fruitless_polls + 1 : 0;
     lane.writes_at_last_poll = writes;
     if (lane.fruitless_polls > kMostFruitlessPolls)
@@ -166,7 +166,7 @@ void common::wait_for_earlier_launches() {
 }
 
 void common::allow_next_launch() {
-    if (!running_lane->may_touch_global) running_lane->block->launch.passes_on_early_start = true;
+    if (!running_lane->may_touch_global) running_lane->cta->launch.passes_on_early_start = true;
 }
 
 }  // namespace instructions

@@ -38,7 +38,7 @@ void SharedMemory::for_each_history(uint32_t address, uint32_t bytes, const char
     const uint32_t offset = address - base_;
     if (uint64_t{offset} + bytes > bytes_.size())
         fault("out of bounds: ", access, " ", bytes, " bytes at shared address ", address,
-              ", but the block has ", base_, " to ", base_ + bytes_.size());
+              ", but the CTA has ", base_, " to ", base_ + bytes_.size());
     if ((offset & (bytes - 1)) != 0)
         fault("misaligned: ", access, " ", bytes, " bytes at shared address ", address);
     uint8_t &width = widths_[offset / 16];

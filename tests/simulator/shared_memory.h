@@ -1,4 +1,4 @@
-// A block's shared memory, with the last write and the latest reads of each byte.
+// A CTA's shared memory, with the last write and the latest reads of each byte.
 #pragma once
 #include <array>
 #include <cstdint>

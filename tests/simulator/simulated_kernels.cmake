@@ -31,8 +31,8 @@ function(halation_simulate_kernels library architecture folder)
   endforeach()
   file(CONFIGURE OUTPUT "${here}/entries.cpp" @ONLY CONTENT [[
 // Generated from the kernel list.
-#include "runtime/gpu/kernel_code.h"
-#include "runtime/kernel_table.h"
+#include "runtime/abi/gpu_code.h"
+#include "runtime/abi/kernel_table.h"
 
 #define HALATION_KERNEL_IMAGE(kernel) nullptr, 0, kernel##_simulated
 @entries@]])

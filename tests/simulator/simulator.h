@@ -32,8 +32,8 @@ private:
 
 // These apply to later launches on all simulated cards.
 struct Settings {
-    // Each block ends before the next starts, as when another program holds most of the card.
-    bool blocks_in_turn = false;
+    // Each CTA ends before the next starts, as when another program holds most of the card.
+    bool ctas_in_turn = false;
     bool count_bank_conflicts = false;
     // Stands for the last stores of an earlier launch. It runs once, at the next wait_for_earlier_launches.
     std::function<void()> before_wait = nullptr;

@@ -48,11 +48,11 @@ void release(NamedBarrier &barrier) {
 // The lanes of a warp come together first, so that none arrives twice before another has arrived once.
 void arrive_at_named(int id, int threads, bool waits) {
     Lane &lane = *running_lane;
-    Block &block = *lane.block;
+    Cta &cta = *lane.cta;
     if (id < 1 || id > 15 || threads <= 0 || threads % lane.warp->size != 0)
         fault("there is no named barrier ", id, " for ", threads, " threads");
     join(*lane.warp, "a named barrier", nullptr, [](Team &) {});
-    NamedBarrier &barrier = block.named_barriers[size_t(id)];
+    NamedBarrier &barrier = cta.named_barriers[size_t(id)];
     if (barrier.arrived > 0 && barrier.expected != threads)
         fault("named barrier ", id, " is used for ", barrier.expected, " and for ", threads,
               " threads at once");
@@ -70,15 +70,15 @@ void arrive_at_named(int id, int threads, bool waits) {
 
 }  // namespace
 
-void release_block_barrier_if_full(Block &block) {
-    NamedBarrier &barrier = block.named_barriers[0];
-    if (barrier.arrived > 0 && barrier.arrived == block.running_threads) release(barrier);
+void release_cta_barrier_if_full(Cta &cta) {
+    NamedBarrier &barrier = cta.named_barriers[0];
+    if (barrier.arrived > 0 && barrier.arrived == cta.running_threads) release(barrier);
 }
 
 namespace instructions {
 
 void check_launch(int threads, uint32_t argument_bytes) {
-    const Launch &launch = running_lane->block->launch;
+    const Launch &launch = running_lane->cta->launch;
     if (threads != launch.code.threads || argument_bytes != launch.argument_bytes)
         fault("it takes ", threads, " threads and ", argument_bytes, " bytes of arguments, but was given ",
               launch.code.threads, " and ", launch.argument_bytes);
@@ -94,8 +94,8 @@ void check_uniform(const void *value, uint32_t bytes) {
 }
 
 int common::thread_index() { return running_lane->thread; }
-int common::block_index() { return running_lane->block->index; }
-int common::block_count() { return running_lane->block->launch.blocks; }
+int common::cta_index() { return running_lane->cta->index; }
+int common::cta_count() { return running_lane->cta->launch.ctas; }
 
 uint32_t common::shuffle(uint32_t x, int lane) {
     Shuffle operands{x, lane, 0};
@@ -115,15 +115,15 @@ uint64_t common::lanes_where(bool condition) {
 
 void common::sync_warp() { join(*running_lane->warp, "sync_warp", nullptr, order_lanes); }
 
-void common::sync_block() {
+void common::sync_cta() {
     Lane &lane = *running_lane;
-    NamedBarrier &barrier = lane.block->named_barriers[0];
+    NamedBarrier &barrier = lane.cta->named_barriers[0];
     barrier.arrivals.add(lane.view);
     barrier.waiters.push_back(&lane);
-    if (++barrier.arrived == lane.block->running_threads)
+    if (++barrier.arrived == lane.cta->running_threads)
         release(barrier);
     else
-        wait_at("sync_block");
+        wait_at("sync_cta");
 }
 
 void nvidia::sync_named(int id, int threads) { arrive_at_named(id, threads, true); }

@@ -54,7 +54,7 @@ public:
             read_a(warp);
             for (int row = 0; row < 16; row++) accumulate_row(warp, row);
         }
-        group_.lanes->block->launch.counts.matrix_instructions++;
+        group_.lanes->cta->launch.counts.matrix_instructions++;
     }
 
 private:
@@ -70,7 +70,7 @@ private:
 
     std::array<float, 8> read_piece(uint32_t address) const {
         std::array<uint16_t, 8> halves;
-        std::memcpy(&halves, group_.lanes->block->shared.read_for_wgmma(address, readers_, stamp_), 16);
+        std::memcpy(&halves, group_.lanes->cta->shared.read_for_wgmma(address, readers_, stamp_), 16);
         std::array<float, 8> piece;
         for (size_t n = 0; n < 8; n++) piece[n] = half_to_float(first_.element, halves[n]);
         return piece;
@@ -167,11 +167,11 @@ namespace instructions {
 void start_wgmma(Wgmma &wgmma) {
     Lane &lane = *running_lane;
     const auto group = size_t(lane.thread / 128);
-    if (group >= lane.block->warpgroups.size()) fault("starts a wgmma outside a whole warpgroup");
+    if (group >= lane.cta->warpgroups.size()) fault("starts a wgmma outside a whole warpgroup");
     if (wgmma.columns % 8 != 0 || wgmma.columns > kMostColumns)
         fault("no wgmma has ", wgmma.columns, " columns");
     take_accumulator(lane, wgmma);
-    join(lane.block->warpgroups[group], "a wgmma", &wgmma, [](Team &team) { Multiplication(team).run(); });
+    join(lane.cta->warpgroups[group], "a wgmma", &wgmma, [](Team &team) { Multiplication(team).run(); });
 }
 
 void hopper::wgmma_fence() { running_lane->wgmma_fenced = true; }

@@ -6,8 +6,13 @@ if(NOT x86_64_decode4_bf16_d512 IN_LIST built)
 endif()
 find_package(GTest REQUIRED)
 
-halation_add_kernels(halation_imitation SOURCES imitation.cpp KERNEL imitation LIKE "^x86_64_.*_bf16_" VARIANT imitation)
-add_executable(halation_own_kernels_tests own_kernels_test.cpp "${CMAKE_CURRENT_BINARY_DIR}/simulated_kernels.cpp")
+set(definitions arithmetic.cpp imitation.cpp ../../docs/examples/format/nibbles.cpp)
+halation_add_kernels(halation_imitation SOURCES ${definitions}
+  KERNEL imitation LIKE "^x86_64_.*_bf16_" VARIANT imitation
+  KERNEL arithmetic LIKE "^x86_64_(decode4|prefill8)_bf16_d512$" VARIANT arithmetic
+  KERNEL nibbles LIKE "^x86_64_.*_fp8_bf16_d512$" FORMAT nibbles)
+add_executable(halation_own_kernels_tests format_test.cpp own_kernels_test.cpp
+  "${CMAKE_CURRENT_BINARY_DIR}/simulated_kernels.cpp")
 target_link_libraries(halation_own_kernels_tests PRIVATE halation_imitation halation_test_cases GTest::gtest_main)
 add_test(NAME own_kernels COMMAND halation_own_kernels_tests)
 
@@ -16,8 +21,13 @@ set(groups "")
 set(devices [["cpu"]])
 foreach(target sm_90a gfx942)
   if(${target}_decode_bf16_d128 IN_LIST built)
-    list(APPEND groups KERNEL imitation LIKE "^${target}_(decode|prefill)_bf16_d128$" VARIANT imitation)
-    set(kernels_${target} ${target}_imitation_decode_bf16_d128 ${target}_imitation_prefill_bf16_d128)
+    list(APPEND groups
+      KERNEL imitation LIKE "^${target}_(decode|prefill)_bf16_d128$" VARIANT imitation
+      KERNEL arithmetic LIKE "^${target}_prefill_bf16_d128$" VARIANT arithmetic
+      KERNEL nibbles LIKE "^${target}_((decode|prefill)_fp8_bf16_d128|append_fp8_bf16_d512)$" FORMAT nibbles)
+    set(kernels_${target} imitation_decode_bf16_d128 imitation_prefill_bf16_d128 arithmetic_prefill_bf16_d128
+      nibbles_decode_fp8_bf16_d128 nibbles_prefill_fp8_bf16_d128 nibbles_append_fp8_bf16_d512)
+    list(TRANSFORM kernels_${target} PREPEND ${target}_)
     string(APPEND devices ",\"sim:${target}\"")
   endif()
 endforeach()
@@ -29,7 +39,7 @@ endif()
 target_compile_definitions(halation_own_kernels_tests PRIVATE "HALATION_VARIANT_DEVICES=${devices}")
 
 if(groups)
-  halation_add_kernels(halation_own SOURCES imitation.cpp ../../docs/examples/schedule/gpu_schedule.cpp ${groups})
+  halation_add_kernels(halation_own SOURCES ${definitions} ../../docs/examples/schedule/gpu_schedule.cpp ${groups})
   set_target_properties(halation_own PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 foreach(target sm_80 sm_90a gfx942)

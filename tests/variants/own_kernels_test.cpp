@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <cmath>
 
 #include "tests/reference/elements.h"
 #include "tests/reference/numbers.h"
@@ -66,6 +67,45 @@ TEST_P(Variants, AreRefusedWithOtherTensorsOrAnotherName) {
     call.args.variant_tensor_count = 2;
     call.args.variant = "imitaton";
     EXPECT_EQ(call.refusal_fault(call.start(), "imitaton"), "");
+}
+
+// What arithmetic.cpp adds to a logit.
+double bucket_bias(int64_t width, int64_t distance, int64_t key) {
+    const int64_t bucket = distance / width;
+    const auto angle = static_cast<float>(key);
+    return std::tanh(bucket % 5 - 2) + std::pow(1.5, bucket % 3) +
+           (width < 5 ? std::sin(angle) : std::cos(angle / 5));
+}
+
+TEST_P(Variants, MayUseAnyOfHalidesArithmetic) {
+    constexpr int64_t kTokens = 70, kKeys = 200;
+    const std::vector<double> widths{3, 7, 41, 4};
+    Buffers tensors;
+    const halation_tensor bits = tensors.make(HALATION_BOOL, {kTokens, kKeys / 8});
+    const halation_tensor per_head = tensors.floats(widths, HALATION_BF16);
+    Case made(paged({kKeys}).queries({kTokens}).dims(128).with(&Recipe::mask, HALATION_F32));
+    for (int64_t token = 0; token < kTokens; token++)
+        for (int64_t key = 0; key < kKeys; key++) {
+            const auto byte = static_cast<uint8_t>(mix({token, key / 8}));
+            *reference::address(bits, {token, key / 8}) = byte;
+            const int64_t distance = std::max<int64_t>(kKeys - kTokens + token - key, 0);
+            for (int64_t head = 0; head < 4; head++)
+                reference::store(reference::address(made.args.mask, {0, head, token, key}), HALATION_F32,
+                                 (byte >> key % 8 & 1) != 0
+                                     ? bucket_bias(static_cast<int64_t>(widths[head]), distance, key)
+                                     : -INFINITY);
+        }
+
+    const Target target = Target::open(GetParam());
+    const Mirror mirror(target, tensors);
+    const std::array placed{mirror.place(bits), mirror.place(per_head)};
+    Call call(target, std::move(made));
+    call.args.mask = {};
+    call.args.variant = "arithmetic";
+    call.args.variant_tensors = placed.data();
+    call.args.variant_tensor_count = placed.size();
+    const support::DeviceMemory workspace = support::attach_workspace(target, call.args, call.context);
+    EXPECT_EQ(call.start_and_judge(), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(, Variants, testing::Values(HALATION_VARIANT_DEVICES));

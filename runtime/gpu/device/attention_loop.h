@@ -12,10 +12,10 @@ TILE_DEVICE void begin_launch(const AttentionLaunch &call) {
     allow_next_launch();
 }
 
-// What follows this launch counts on everything before it having ended, too. One block sees to that, and the
+// What follows this launch counts on everything before it having ended, too. One CTA sees to that, and the
 // others make room for those that have yet to start.
 TILE_DEVICE void end_launch(const AttentionLaunch &call) {
-    if (call.overlaps_previous != 0 && block_index() == block_count() - 1) wait_for_earlier_launches();
+    if (call.overlaps_previous != 0 && cta_index() == cta_count() - 1) wait_for_earlier_launches();
 }
 
 // Computes the jobs that `next` gives, and merges those that were split.
@@ -42,13 +42,13 @@ TILE_DEVICE void run_attention(const AttentionLaunch &call) {
         clear_spare_rows<Program::kWarps>(call);
     }
     Planner<Shape::kRows, Shape::kKeyBlock, Guess<Program>> planner(call, requests);
-    const auto share = [](uint32_t ticket) {
+    const auto broadcast = [](uint32_t ticket) {
         if (Program::kWarps == 1) return ticket;
         const uint32_t place = shared_base() + Program::kSharedBytes;
         if (thread_index() == 0) store_shared(place, ticket);
-        sync_block();
+        sync_cta();
         ticket = load_shared<uint32_t>(place);
-        sync_block();
+        sync_cta();
         return uniform(ticket);
     };
     bool planned = false;
@@ -57,7 +57,7 @@ TILE_DEVICE void run_attention(const AttentionLaunch &call) {
         for (;;) {
             if (kStartsEarly && !planned) planner.start();
             planned = true;
-            const Job job = planner.next(Program::kWarps == 1 || warp_index() == 0, share);
+            const Job job = planner.next(Program::kWarps == 1 || warp_index() == 0, broadcast);
             if (!requests.is_open()) return job;
             if (job.pieces != 0) Program::warm_up(call, job);
             begin_launch(call);

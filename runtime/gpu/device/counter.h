@@ -1,8 +1,15 @@
-// A counter in the workspace, which may hold anything when a launch starts.
+// A counter in the workspace, which may hold anything when a launch starts. That spares every call a memset.
 //
-// The word holds the count times an odd number that the host drew at random, so whatever else wrote the
-// word, it reads as an impossible count (but for a chance of 2^-32), and whoever meets it first starts it
-// from 0. The last user leaves 0 behind. That spares every call a memset.
+// The word holds the count times f, an odd number that the host drew at random. Whatever else wrote the word,
+// it then reads as an impossible count (but for a chance of 2^-32), and whoever meets that starts it again.
+// The last user leaves 0 behind, so later launches take the short way. Here warps A and B find garbage, g:
+//
+//   step                          word after  outcome
+//   A adds f, and reads g         g + f       impossible
+//   B adds f, and reads g + f     g + 2f      impossible
+//   B swaps g + 2f for f          f           B is first: its count is 0
+//   A tries to swap g + f for f   f           it fails, but what it saw is now a possible count
+//   A adds f again, and reads f   2f          its count is 1
 #pragma once
 #include "runtime/gpu/device/job.h"
 

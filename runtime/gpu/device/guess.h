@@ -1,6 +1,6 @@
-// Lets a block plan its first job while the launch before it still runs. That launch may yet change the
-// lengths, so the plan is made from a copy of them, which is checked once it has ended. Lengths and table
-// entries are clamped, so a wrong guess can only prefetch the wrong keys.
+// Lets a CTA plan its first job while the launch before it still runs, by programmatic dependent launch.
+// That launch may yet change the lengths, so the plan is made from a copy of them, which is checked once it
+// has ended. Lengths and table entries are clamped, so a wrong guess can only prefetch the wrong keys.
 #pragma once
 #include "runtime/gpu/device/job.h"
 
@@ -39,7 +39,7 @@ public:
             TILE_UNROLL
             for (int n = 0; n < kWords; n++) right &= load_shared<uint32_t>(address(index, n)) == now.at[n];
         });
-        Program::kWarps > 1 ? sync_block() : sync_warp();
+        Program::kWarps > 1 ? sync_cta() : sync_warp();
         open_ = false;
         return all_lanes(right);
     }

@@ -1,7 +1,7 @@
 // A work item as it travels between warps.
 #pragma once
-#include "generators/backend/device/primitives.h"
-#include "runtime/gpu/launch.h"
+#include "runtime/abi/gpu_launch.h"
+#include "runtime/gpu/device/primitives.h"
 
 namespace halation::tile {
 

@@ -1,10 +1,22 @@
-// Finds a block's work from the lengths in device memory. Every block plans for itself, so a call needs
-// no launch for planning and a captured graph follows changed lengths. All lanes of a warp call it.
+// The tile scheduler: finds a CTA's work from the lengths in device memory. Every CTA plans for itself, so a
+// call needs no launch for planning and a captured graph follows changed lengths. All lanes of a warp call
+// it.
 //
 // It deals work in one of two ways, whichever it expects to finish first:
-//   tickets  Blocks take whole tiles from a queue: the longest first, within each section of a few heads.
-//   shares   All tiles' keys are laid end to end, and each gang of blocks takes an equal stretch.
-//            Only a block's first and last tiles can then be split.
+//   Tickets   A dynamic queue. CTAs take whole tiles: the longest first, within each section of a few heads.
+//   Stream-K  All tiles' key blocks are laid end to end, and each gang of CTAs takes an equal share. A tile
+//             that crosses the end of a share is split into pieces (split-K), which splits.h merges.
+//
+// Take 4 CTAs, gangs of 1, and tiles A, B and C of 9, 2 and 2 key blocks, each of which costs 1 (.) to start.
+// By tickets A's CTA would end at 10. By stream-K they all end at 4, and then merge:
+//
+//   position  0  1  2  3 | 4  5  6  7 | 8  9  10 11 | 12 13 14 15
+//   work      .  A  A  A | A  A  A  A | A  A  .  B  | B  .  C  C
+//   CTA       0          | 1          | 2           | 3
+//   slot      1          | 2          | 4        5  | 6     none
+//
+// Only a share's first and last tiles can be split, so two slots for each CTA hold every piece's state: the
+// odd one for a piece that starts its tile, and the even one for a piece that continues one.
 #pragma once
 #include "runtime/gpu/device/counter.h"
 #include "runtime/gpu/device/job.h"
@@ -27,19 +39,19 @@ public:
     TILE_DEVICE void start() {
         share_ = start_ = index_ = even_length_ = 0;
         started_ = false;
-        position_ = block_index();
+        position_ = cta_index();
         if (call_.may_split != 0 || call_.lengths.q_indptr)
             survey();
         else
             end_ = int64_t{tiles_of(call_.lengths.max_q_len)} * call_.kv_heads * call_.lengths.batch;
     }
 
-    // `share(ticket)` gives the ticket that the one warp which `takes_tickets` took to all that plan.
-    template <class Share>
-    TILE_DEVICE Job next(bool takes_tickets, Share share) {
+    // `broadcast(ticket)` gives the ticket that the one warp which `takes_tickets` took to all that plan.
+    template <class Broadcast>
+    TILE_DEVICE Job next(bool takes_tickets, Broadcast broadcast) {
         if (share_ == 0 && started_) {
-            if (end_ <= block_count()) return {};
-            position_ = block_count() + int64_t{share(takes_tickets ? take_ticket() : 0)};
+            if (end_ <= cta_count()) return {};
+            position_ = cta_count() + int64_t{broadcast(takes_tickets ? take_ticket() : 0)};
         }
         started_ = true;
         Piece piece;
@@ -57,13 +69,13 @@ public:
         job.key_end = piece.request.kv_len;
         job.first_key += piece.begin * KeyBlock;
         job.blocks = maximum(minimum(piece.end, job.blocks) - piece.begin, 0);
-        if (piece.count > 1) job.partial = 2 * block_index() + (piece.number == 0 ? 1 : 0);
+        if (piece.count > 1) job.partial = 2 * cta_index() + (piece.number == 0 ? 1 : 0);
         return job;
     }
 
 private:
     static constexpr float kLateStart = 1.125F;
-    // A section's tiles for each block. In a wider one, all blocks would run short tiles at the same time,
+    // A section's tiles for each CTA. In a wider one, all CTAs would run short tiles at the same time,
     // and wait on memory. The last needs more of those, to even out the end.
     static constexpr int32_t kSectionRounds = 2, kLastSectionRounds = 3;
 
@@ -169,16 +181,16 @@ private:
         const int32_t all_tiles = scan(tiles);
 
         // Tickets end with a ragged last round; shares end together, but must then merge.
-        const float per_block = reciprocal(float(block_count())), item = float(call_.costs.item);
+        const float per_cta = reciprocal(float(cta_count())), item = float(call_.costs.item);
         const int32_t idle_at_end =
-            block_count() - 1 - int32_t(uint32_t(all_tiles + block_count() - 1) % uint32_t(block_count()));
-        const float tail = alike ? float(idle_at_end) * per_block * (float(shortest) + item)
-                                 : 0.5F * (float(longest) + item);
+            cta_count() - 1 - int32_t(uint32_t(all_tiles + cta_count() - 1) % uint32_t(cta_count()));
+        const float tail =
+            alike ? float(idle_at_end) * per_cta * (float(shortest) + item) : 0.5F * (float(longest) + item);
         const float by_tickets =
-            maximum(float(longest) + item, all_tiles > block_count() ? work * per_block + tail : 0.F);
+            maximum(float(longest) + item, all_tiles > cta_count() ? work * per_cta + tail : 0.F);
         int64_t share =
             maximum<int64_t>(quotient(all_cost + call_.gangs - 1, call_.gangs), call_.costs.least_share);
-        // Blocks that wait for another launch's tiles start at different times, which only tickets even out.
+        // CTAs that wait for another launch's tiles start at different times, which only tickets even out.
         const float by_shares = float(share) * (follows_others ? kLateStart : 1.F) + float(call_.costs.split);
         if (all_lanes(call_.may_split != 0 && by_shares < by_tickets)) {
             // Shares that line up with tiles leave some gangs idle, but spare the others a second piece.
@@ -194,7 +206,7 @@ private:
             }
             share_ = share;
             lane_start_ = cost;
-            position_ = call_.gang.divide(block_index()) * share;
+            position_ = call_.gang.divide(cta_index()) * share;
             end_ = minimum(all_cost, position_ + share);
         } else {
             end_ = all_tiles;
@@ -222,7 +234,7 @@ private:
     TILE_DEVICE uint32_t take_ticket() const {
         const Counter tickets(call_, 0);
         const uint32_t taken = tickets.add_first([&](uint32_t count) { return count < end_; });
-        // A block takes one ticket after each tile, so there are as many takings as tiles.
+        // A CTA takes one ticket after each tile, so there are as many takings as tiles.
         if (taken + 1 == end_) tickets.clear();
         return taken;
     }
@@ -237,7 +249,7 @@ private:
             const int32_t in_cache = internal::clamped(
                 divide_natural(call_.section_keys, maximum(first.request.kv_len, 1)), 1, int32_t(units));
             const auto units_in = [&](int32_t rounds) {
-                const int32_t most_tiles = rounds * block_count();
+                const int32_t most_tiles = rounds * cta_count();
                 return uint32_t(internal::clamped(divide_natural(most_tiles, first.tiles), 1, in_cache));
             };
             uint32_t width = units_in(kLastSectionRounds), first_unit = units - width;
@@ -267,10 +279,10 @@ private:
         const int64_t first_block = start_ + int64_t{column + 1} * length - load.span;
         const int32_t begin = int32_t(maximum<int64_t>(position_ - first_block, 0));
         position_ = minimum(end_, first_block + load.span);
-        const int32_t gang = call_.gang.divide(block_index()),
+        const int32_t gang = call_.gang.divide(cta_index()),
                       first_gang = int32_t(quotient(first_block, share_));
         const int32_t last_gang = int32_t(quotient(first_block + load.span - 1, share_));
-        const int32_t unit = (column - gang) * call_.gang + block_index(), tile = call_.heads.divide(unit);
+        const int32_t unit = (column - gang) * call_.gang + cta_index(), tile = call_.heads.divide(unit);
         return {load.request,
                 index_,
                 unit - tile * call_.kv_heads,

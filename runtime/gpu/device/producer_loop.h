@@ -1,4 +1,4 @@
-// The persistent loop of an attention kernel with a producer warpgroup, whose first warp plans.
+// The persistent loop of a warp-specialized attention kernel. The first warp of its producer warpgroup plans.
 #pragma once
 #include "runtime/gpu/device/attention_loop.h"
 
@@ -85,7 +85,7 @@ TILE_DEVICE void plan_jobs(const AttentionLaunch &call, Mailbox &mailbox) {
 
 template <class Program>
 TILE_DEVICE void produce_jobs(const AttentionLaunch &call, Mailbox &mailbox) {
-    // A ticket taken any earlier would go to a block that may not be the next to fall idle.
+    // A ticket taken any earlier would go to a CTA that may not be the next to fall idle.
     constexpr int kStepsToPlanIn = 3;
     typename Program::Rings rings{};
     begin_launch(call);
@@ -109,7 +109,7 @@ TILE_DEVICE void run_attention_with_producer(const AttentionLaunch &call) {
     if (thread_index() == 0)
         mailbox.prepare(Program::kWarps + Program::kProducerWarps - 1, Program::kProducerWarps - 1);
     Program::prepare(call);
-    sync_block();
+    sync_cta();
     if (warp_index() < Program::kWarps) {
         Program::begin_consumer();
         begin_launch(call);

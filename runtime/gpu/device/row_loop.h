@@ -1,7 +1,7 @@
 // The loops of the kernels whose work item is one warp on one head of one token.
 #pragma once
-#include "generators/backend/device/primitives.h"
-#include "runtime/gpu/launch.h"
+#include "runtime/abi/gpu_launch.h"
+#include "runtime/gpu/device/primitives.h"
 
 namespace halation::tile {
 
@@ -13,8 +13,8 @@ template <class Run>
 TILE_DEVICE void for_each_row(int32_t tokens, int32_t heads, Run run) {
     wait_for_earlier_launches();
     allow_next_launch();
-    for (int32_t row = block_index() * internal::kIndependentWarps + warp_index(); row < tokens * heads;
-         row += block_count() * internal::kIndependentWarps) {
+    for (int32_t row = cta_index() * internal::kIndependentWarps + warp_index(); row < tokens * heads;
+         row += cta_count() * internal::kIndependentWarps) {
         const int32_t token = divide_natural(row, heads);
         run(RowItem{token, row - token * heads, 0, 0});
     }

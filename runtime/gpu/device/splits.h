@@ -1,6 +1,6 @@
-// Merges split tiles inside the launch that computed them. The warps that hold a tile's pieces divide
-// its merge among themselves. A warp waits only so long for the others, which may not even be resident
-// yet; if one gives up, the last to arrive merges the whole tile. So no order of blocks can deadlock.
+// The reduction of split-K, inside the launch that computed the pieces. The warps that hold a tile's pieces
+// divide its merge among themselves. A warp waits only so long for the others, which may not even be resident
+// yet; if one gives up, the last to arrive merges the whole tile. So no order of CTAs can deadlock.
 #pragma once
 #include "runtime/gpu/device/counter.h"
 #include "runtime/gpu/device/job.h"
@@ -72,14 +72,14 @@ private:
     static constexpr int kPolls = 400;  // some hundreds of microseconds
 
     struct Party {
-        int32_t first_block;
+        int32_t first_cta;
         Counter counter;
         uint32_t warps, rank, parts, mergers;
         bool deep;
 
         TILE_DEVICE Party(const AttentionLaunch &call, const Job &job)
-            : first_block(block_index() - job.piece * call.gang),
-              counter(call, 1 + first_block),
+            : first_cta(cta_index() - job.piece * call.gang),
+              counter(call, 1 + first_cta),
               warps(job.pieces * Warps),
               rank((Warps > 1 ? warp_index() : 0) * job.pieces + job.piece) {
             const uint32_t rows = minimum(job.q_len * call.group - job.first_row, int(Shape::kRows));
@@ -115,8 +115,8 @@ private:
         sync_warp();
         if (complete && departs) departure = party.counter.start_adding(kDeparture);
 
-        MergeItem item{job, job.pieces, 2 * party.first_block + 1, 2 * call_.gang, 0, 0};
-        item.partial = 2 * party.first_block;
+        MergeItem item{job, job.pieces, 2 * party.first_cta + 1, 2 * call_.gang, 0, 0};
+        item.partial = 2 * party.first_cta;
         TILE_UNROLL_BY(1)
         for (uint32_t part = merges_all ? 0 : party.rank; part < party.parts;
              part += merges_all ? 1 : party.warps) {

@@ -16,7 +16,7 @@ public:
     using Body = std::function<void()>;
     struct Shape {
         int threads;
-        int blocks = 1;
+        int ctas = 1;
         bool early_start = false;
     };
     static constexpr int kSharedBytes = 32 << 10;
@@ -40,7 +40,7 @@ public:
         kernel.name = "under_test";
         kernel.code = &code;
         try {
-            driver_->launch(kernel, driver_->load(kernel), shape.blocks, &argument, sizeof(void *), nullptr,
+            driver_->launch(kernel, driver_->load(kernel), shape.ctas, &argument, sizeof(void *), nullptr,
                             shape.early_start);
         } catch (const internal::Failure &failure) {
             EXPECT_EQ(failure.status(), HALATION_DEVICE_ERROR);

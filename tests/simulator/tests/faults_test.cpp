@@ -1,7 +1,7 @@
 // Each fault that the simulator must catch, beside the same kernel done right.
 #define TILE_SIMULATED "sm_80"
 #define TILE_SIMULATED_sm_80
-#include "generators/backend/device/primitives.h"
+#include "runtime/gpu/device/primitives.h"
 #include "tests/simulator/simulator.h"
 #include "tests/simulator/tests/card.h"
 
@@ -73,7 +73,7 @@ TEST_F(SimulatorFaults, MissingBarrierBeforeARead) {
             if (thread_index() == reader) store_global(data, load_shared<uint32_t>(word(0)));
         });
     };
-    EXPECT_EQ(pass_to(40, sync_block), "");
+    EXPECT_EQ(pass_to(40, sync_cta), "");
     EXPECT_EQ(data[0], 5U);
     EXPECT_EQ(pass_to(9, sync_warp), "");
     EXPECT_THAT(pass_to(40, sync_warp), AllOf(HasSubstr("missing barrier"), HasSubstr("write by thread 0")));
@@ -84,7 +84,7 @@ TEST_F(SimulatorFaults, MissingBarrierBeforeAnOverwrite) {
     const auto reuse = [&](void (*barrier)()) {
         return card.run({128}, [&] {
             store_shared(word(4 * thread_index()), Piece{});
-            sync_block();
+            sync_cta();
             uint32_t registers[4];
             load_matrices<false>(registers, word(4 * lane_index()));
             barrier();
@@ -92,7 +92,7 @@ TEST_F(SimulatorFaults, MissingBarrierBeforeAnOverwrite) {
             if (thread_index() == 127) store_shared(word(0), 1);
         });
     };
-    EXPECT_EQ(reuse(sync_block), "");
+    EXPECT_EQ(reuse(sync_cta), "");
     EXPECT_THAT(reuse(sync_warp), AllOf(HasSubstr("missing barrier"), HasSubstr("read by an ldmatrix")));
 }
 
@@ -133,9 +133,9 @@ TEST_F(SimulatorFaults, NamedBarriersOrderOnlyThoseThatWait) {
 }
 
 TEST_F(SimulatorFaults, DeadlockAtBarriers) {
-    const auto mismatched = [] { thread_index() < 32 ? sync_named(2, 64) : sync_block(); };
+    const auto mismatched = [] { thread_index() < 32 ? sync_named(2, 64) : sync_cta(); };
     EXPECT_THAT(card.run({64}, mismatched),
-                HasSubstr("deadlock: threads 0 to 31 at named barrier 2; threads 32 to 63 at sync_block"));
+                HasSubstr("deadlock: threads 0 to 31 at named barrier 2; threads 32 to 63 at sync_cta"));
     const auto half_a_warp = [] {
         if (thread_index() < 16) shuffle(0, 0);
     };
@@ -148,40 +148,39 @@ TEST_F(SimulatorFaults, LanesAtDifferentInstructions) {
                 HasSubstr("divergence"));
 }
 
-TEST_F(SimulatorFaults, PollingForABlockThatIsNotResident) {
-    const auto meet = [&](int blocks) {
+TEST_F(SimulatorFaults, PollingForACtaThatIsNotResident) {
+    const auto meet = [&](int ctas) {
         auto *arrived = card.allocate<uint64_t>(1);
-        return card.run({32, blocks}, [&] {
+        return card.run({32, ctas}, [&] {
             if (thread_index() > 0) return;
             atomic_add(arrived, 1);
-            while (atomic_load(arrived) < uint64_t(block_count())) pause_polling();
+            while (atomic_load(arrived) < uint64_t(cta_count())) pause_polling();
         });
     };
     const Settings before = settings();
-    settings().blocks_in_turn = false;
+    settings().ctas_in_turn = false;
     EXPECT_EQ(meet(3), "");
     EXPECT_THAT(meet(4), HasSubstr("deadlock"));
-    settings().blocks_in_turn = true;
+    settings().ctas_in_turn = true;
     EXPECT_THAT(meet(2), HasSubstr("deadlock"));
     settings() = before;
 }
 
-TEST_F(SimulatorFaults, EveryBlockOfALargeGridRuns) {
-    EXPECT_EQ(
-        card.run({64, 20}, [&] { store_global<uint32_t>(data + block_index(), uint32_t(block_index())); }),
-        "");
-    for (uint32_t block = 0; block < 20; block++) EXPECT_EQ(data[block], block);
+TEST_F(SimulatorFaults, EveryCtaOfALargeGridRuns) {
+    EXPECT_EQ(card.run({64, 20}, [&] { store_global<uint32_t>(data + cta_index(), uint32_t(cta_index())); }),
+              "");
+    for (uint32_t cta = 0; cta < 20; cta++) EXPECT_EQ(data[cta], cta);
 }
 
 using Counter = uint64_t *;
-TILE_KERNEL(count_blocks, Counter, 32, 1) {
+TILE_KERNEL(count_ctas, Counter, 32, 1) {
     if (thread_index() == 0) atomic_add(arguments, 1);
 }
 
 TEST_F(SimulatorFaults, ACapturedLaunchRunsAtEachReplay) {
-    const internal::GpuKernelCode code{nullptr, 0, count_blocks_simulated, 32, 0, 1, 0, {}};
+    const internal::GpuKernelCode code{nullptr, 0, count_ctas_simulated, 32, 0, 1, 0, {}};
     internal::Kernel kernel{};
-    kernel.name = "count_blocks";
+    kernel.name = "count_ctas";
     kernel.code = &code;
     auto *count = card.allocate<uint64_t>(1);
     Graph graph;

@@ -1,7 +1,7 @@
 // A small matrix product through bulk copies, an mbarrier and wgmma, and each way to get it wrong.
 #define TILE_SIMULATED "sm_90a"
 #define TILE_SIMULATED_sm_90a
-#include "generators/backend/device/primitives.h"
+#include "runtime/gpu/device/primitives.h"
 #include "tests/simulator/tests/card.h"
 
 namespace halation::simulator {
@@ -48,7 +48,7 @@ protected:
             store_shared(a + swizzled<kSide, 128>(uint32_t(n / kSide), uint32_t(n % kSide * 2)),
                          bf16_bits(a_at(n / kSide, n % kSide)));
         if (mistake != Mistake::no_proxy_fence) fence_async_proxy();
-        sync_block();
+        sync_cta();
         if (thread_index() == 0) {
             barrier_arrive_expecting(barrier, kTileBytes + (mistake == Mistake::too_many_bytes ? 16 : 0) -
                                                   (mistake == Mistake::too_few_bytes ? 16 : 0));
@@ -64,7 +64,7 @@ protected:
                 advanced(matrix_descriptor(b, kTileBytes), k * (TransposedB ? 128 : 2)), k > 0);
         wgmma_commit();
         if (mistake == Mistake::early_overwrite) {
-            sync_block();
+            sync_cta();
             store_shared(a, 0);
         }
         if (mistake != Mistake::early_use) wgmma_wait<0>();
@@ -129,7 +129,7 @@ TEST_F(SimulatedHopper, MemoryBarriersOrderARing) {
         return card.run({64}, [&] {
             const uint32_t slot = shared_base(), full = slot + 16, empty = full + 8;
             if (thread_index() == 0) barrier_init(full, 1), barrier_init(empty, 32);
-            sync_block();
+            sync_cta();
             int sum = 0;
             for (uint32_t step = 0; step < 10; step++) {
                 if (thread_index() == 0) {

@@ -1,0 +1,46 @@
+// How a copy from an input to a shared tile is made.
+//
+// An address must be the sum of a part that depends on one axis, the line, and a part that depends on the
+// other. Each lane works out one line's address and the lanes then trade these, so that a costly address (a
+// table look-up, a division) is computed once. The bytes move in pieces of 16.
+#pragma once
+#include "generators/backend/ir/tile.h"
+
+namespace halation::tile {
+
+// An index that is loaded from memory, one step before the copy needs it.
+struct IndexLoad {
+    Expr load;
+    std::string variable;   // that stands for it in the address
+    std::string registers;  // copies that load the same indices keep them in the same ones
+};
+
+struct CopyPlan {
+    Halide::Parameter buffer;
+    std::vector<Expr> at;
+    std::vector<IndexLoad> index_loads;
+    Expr where;  // elsewhere the tile gets 0
+
+    int warps = 1;  // that divide the rows among them
+    int rows = 0;   // that one warp copies
+    int line_axis = 0;
+    bool lines_are_rows = true;
+    int lines = 0;  // whose addresses one warp works out
+    int piece = 1;  // elements in one access
+    int lanes_in_row = 1;
+    bool checked = false;   // only a test at run time can tell that pieces are whole and aligned
+    bool streamed = false;  // see Directives::stream
+    // If not 0, the copy is in boxes this tall, and its lines are only the first and last row of each.
+    int box_rows = 0;
+
+    // What a bulk copy does when its rows turn out not to form boxes.
+    CopyPlan by_rows() const {
+        CopyPlan plan = *this;
+        plan.box_rows = 0;
+        plan.lines = rows;
+        for (IndexLoad &index : plan.index_loads) index.registers += "_by_rows";
+        return plan;
+    }
+};
+
+}  // namespace halation::tile

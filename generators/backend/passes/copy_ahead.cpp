@@ -1,0 +1,102 @@
+// A multistage pipeline: the computing warps start each copy as many iterations ahead as its ring allows.
+#include "generators/backend/passes/pipelining.h"
+
+namespace halation::tile {
+namespace {
+
+// A ring's last stage is empty until the loop starts, so it can hold a tile that is done with by then.
+void lend_last_stages(const Copies &copies, Program &program) {
+    Names no_guests, hosts;
+    for (const Ops *ops : {&program.body, &program.after})
+        for (const Op &op : *ops) no_guests.merge(op.reads());
+    // An asynchronous instruction needs an alignment that a host may lack.
+    for (const Op &op : program.before)
+        if (is_asynchronous(op)) no_guests.merge(op.reads());
+    for (const Transfer &copy : copies.of_item)
+        for (const Transfer &ring : copies.of_step) {
+            Tile &guest = program.tiles.at(copy.tile);
+            const Tile &host = program.tiles.at(ring.tile);
+            if (no_guests.count(guest.name) == 0 && guest.host.empty() && host.depth > 1 &&
+                host.panel_width() > 0 && guest.stage_bytes() <= host.stage_bytes() &&
+                hosts.insert(host.name).second)
+                guest.host = host.name;
+        }
+}
+
+// The same copies, for before the wait for earlier launches. Each `set` has its own registers for indices, so
+// that all the look-ups are in flight together.
+std::vector<Transfer> peeking(const std::vector<Transfer> &copies, int set) {
+    std::vector<Transfer> early;
+    for (Op &op : each<Copy>(copies)) {
+        for (Expr *e : op.expressions())
+            *e = rewritten(*e, [](const Expr &node) {
+                const auto *call = node.as<Call>();
+                const bool is_load = call != nullptr && call->call_type == Call::Image;
+                return is_load ? Call::make(node.type(), kPeek, {node}, Call::PureExtern) : node;
+            });
+        early.push_back(*op.as<Transfer>());
+        for (IndexLoad &index : early.back().plan.index_loads) index.registers += text("_", set);
+    }
+    return early;
+}
+
+Ops warm_up(const Copies &copies, int depth, const Expr &steps) {
+    const std::vector<Transfer> of_item = peeking(copies.of_item, 0);
+    Ops look_ups = each<LookUp>(of_item), warms = each<Warm>(of_item);
+    for (int step = 0; step < depth; step++) {
+        const std::vector<Transfer> of_step = peeking(copies.of_step, step);
+        append(look_ups, for_step(each<LookUp>(of_step), min(step, steps - 1)));
+        warms.emplace_back(branch_on(step < steps, for_step(each<Warm>(of_step), min(step, steps - 1))));
+    }
+    append(look_ups, warms);
+    return steps.defined() ? Ops{branch_on(0 < steps, look_ups)} : look_ups;
+}
+
+// The copies of one step, if there is such a step.
+template <class Phase>
+Op fetch(const Copies &copies, const Expr &step, const Program &program) {
+    Ops ops = for_step(each<Phase>(copies.of_step), step);
+    append(ops, look_up_for(copies.of_step, step + 1, program));
+    return branch_on(step < program.steps, ops);
+}
+
+}  // namespace
+
+void copy_ahead(const Copies &copies, Program &program) {
+    const Tile *ring = copies.of_step.empty() ? nullptr : &program.tiles.at(copies.of_step[0].tile);
+    const int ahead = ring != nullptr ? ring->depth - 1 : 0;
+    // A length that is in memory could be stale before the wait.
+    if (program.architecture->has(kEarlyStart) && !loads(program.steps))
+        program.warm_up = warm_up(copies, ring != nullptr ? ring->depth : 0, program.steps);
+    lend_last_stages(copies, program);
+
+    Ops &out = program.consumer;
+    if (ring != nullptr)
+        out.emplace_back(branch_on(0 < program.steps, look_up_for(copies.of_step, 0, program)));
+    append(out, look_up_and_copy(copies.of_item));
+    if (!copies.of_item.empty()) out.emplace_back(CommitCopies{});
+
+    const Expr step = step_variable();
+    Ops body;
+    if (ring != nullptr && ring->directives.engine == CopyEngine::registers) {
+        out.push_back(fetch<LoadAhead>(copies, 0, program));
+        body = {Barrier{}};
+        append(body, for_step(each<StoreLoaded>(copies.of_step), step));
+        append(body, {Barrier{}, fetch<LoadAhead>(copies, step + 1, program)});
+    } else if (ring != nullptr) {
+        if (ahead > 0)
+            out.emplace_back(Loop{{{fetch<Copy>(copies, step, program), CommitCopies{}}}, 0, ahead});
+        const Op next = fetch<Copy>(copies, step + ahead, program);
+        // Copying before the wait keeps one more step in flight, for one more barrier. A lone warp's is free.
+        if (ahead == 0 || program.directives.warps == 1)
+            body = {Barrier{}, next, CommitCopies{}, WaitCopies{ahead}, Barrier{}};
+        else
+            body = {WaitCopies{ahead - 1}, Barrier{}, next, CommitCopies{}};
+    }
+    if (!copies.of_item.empty()) append(out, {WaitCopies{ahead}, Barrier{}});
+    append(out, program.before);
+    append(body, for_step(program.body, step));
+    if (program.steps.defined()) out.emplace_back(Loop{{body}, 0, program.steps});
+}
+
+}  // namespace halation::tile

@@ -1,0 +1,178 @@
+// A shared tile that only holds an input's elements is filled by a copy; ir/copy_plan.h says how. One that no
+// copy can fill stays a map, of plain loads and stores, unless its schedule asks for what only a copy has.
+#include <numeric>
+
+#include "generators/backend/passes/passes.h"
+
+namespace halation::tile {
+using namespace Halide::Internal;
+
+namespace {
+
+// Replaces the loads inside an address with variables, which a LookUp fills beforehand.
+class HoistIndexLoads : public IRMutator {
+public:
+    explicit HoistIndexLoads(CopyPlan &plan, Expr guard) : plan_(plan), guard_(std::move(guard)) {}
+
+private:
+    CopyPlan &plan_;
+    Expr guard_;
+
+    using IRMutator::visit;
+    Expr visit(const Call *op) override {
+        if (op->is_intrinsic(Call::if_then_else)) {
+            std::vector<Expr> args{mutate(op->args[0])};
+            for (size_t n = 1; n < op->args.size(); n++) {
+                const ScopedValue<Expr> within(guard_,
+                                               simplified(guard_ && (n == 1 ? op->args[0] : !op->args[0])));
+                args.push_back(mutate(op->args[n]));
+            }
+            return Call::make(op->type, Call::if_then_else, args, op->call_type);
+        }
+        if (op->call_type != Call::Image || op->type != Halide::Int(32)) return IRMutator::visit(op);
+        plan_.index_loads.push_back(
+            {lazy_choice(guard_, op, 0), text("looked_up", plan_.index_loads.size()), ""});
+        return variable(plan_.index_loads.back().variable);
+    }
+};
+
+class Planner {
+public:
+    Planner(const Map &map, const Program &program)
+        : map_(map), program_(program), tile_(program.tiles.at(map.tile)), engine_(tile_.directives.engine) {}
+
+    CopyPlan plan;
+
+    // Returns why no copy can fill the tile, or nothing if `plan` can.
+    std::string try_planning() {
+        const std::optional<GuardedLoad> source = as_guarded_load(map_.value);
+        if (!source || !tile_reads(map_.value).empty() || map_.axes.empty() || map_.axes.size() > 2)
+            return "it is not one or two dimensions of an input's elements, unchanged or 0";
+        plan.buffer = source->load->param;
+        plan.where = source->where;
+        plan.warps = tile_.from_producer ? 1 : program_.directives.warps;
+        indices_ = source->load->args;
+        const int rows = map_.axes.size() == 1 ? tile_.extents[0] : tile_.rows();
+        if (rows % plan.warps != 0)
+            return text("its ", rows, " rows do not divide among ", plan.warps, " warps");
+        plan.lines = plan.rows = rows / plan.warps;
+        if (map_.axes.size() == 1) return plan_list();
+        const std::string obstacle = plan_rectangle();
+        return obstacle.empty() && engine_ == CopyEngine::bulk ? plan_boxes() : obstacle;
+    }
+
+private:
+    const Map &map_;
+    const Program &program_;
+    const Tile &tile_;
+    const CopyEngine engine_;
+    std::vector<Expr> indices_;
+
+    int lanes() const { return program_.architecture->warp_size; }
+    const Axis &line_axis() const { return map_.axes[plan.line_axis]; }
+
+    void hoist_index_loads(const Expr &guard) {
+        HoistIndexLoads hoist(plan, guard);
+        for (const Expr &index : indices_) plan.at.push_back(hoist.mutate(index));
+    }
+
+    std::string plan_list() {
+        hoist_index_loads(plan.where);
+        const bool fits = tile_.type.bytes() == 4 && engine_ != CopyEngine::bulk;
+        return fits ? "" : "a copy of one dimension moves 4-byte elements, and not in bulk";
+    }
+
+    std::string plan_rectangle() {
+        const Axis &inner = map_.axes[tile_.inner];
+        plan.lines_are_rows = std::none_of(indices_.begin(), indices_.end(), [&](const Expr &index) {
+            return loads(index) && uses(index, inner);
+        });
+        plan.line_axis = plan.lines_are_rows ? 1 - tile_.inner : tile_.inner;
+        const Axis &across = map_.axes[1 - plan.line_axis];
+        for (const Expr &index : indices_)
+            if (uses(index, across) && (uses(index, line_axis()) || loads(index)))
+                return text("its index ", in_users_words(index, map_.axes), " depends on both ", across.label,
+                            " and ", loads(index) ? "a load" : line_axis().label);
+        hoist_index_loads(
+            conjuncts(plan.where, [&](const Expr &condition) { return !uses(condition, across); }));
+        if (tile_.panel_width() == 0)
+            return text("its rows of ", tile_.row_bytes(), " bytes are not a multiple of 16");
+        if (!plan.lines_are_rows) plan.lines = inner.extent;
+        plan.piece = 16 / tile_.type.bytes();
+        // 8 lanes read one 128-byte line of the cache; more if the warp has too few rows to be busy.
+        plan.lanes_in_row =
+            std::gcd(tile_.row_bytes() / 16,
+                     std::max(tile_.directives.widest_panel / 16, lanes() / std::gcd(plan.rows, lanes())));
+        plan.streamed = tile_.directives.streamed && program_.architecture->has(kCachePolicies);
+        plan.checked = !moves_in_pieces(plan.buffer, indices_, plan.where, inner);
+        return plan.checked ? obstacle_to_checking(across) : "";
+    }
+
+    // The check across the lines is made once, before the loop.
+    std::string obstacle_to_checking(const Axis &across) const {
+        const std::string unaligned = "its rows may be unaligned, and then ";
+        if (plan.lines > lanes() || engine_ != CopyEngine::asynchronous)
+            return text(unaligned, "it needs the asynchronous engine and at most ", lanes(),
+                        " lines for each warp");
+        if (uses(plan.where, line_axis()) || expr_uses_var(plan.where, "step"))
+            return text(unaligned, "its condition may depend only on ", across.label);
+        for (const Expr &index : indices_)
+            if (uses(index, across) && expr_uses_var(index, "step"))
+                return text(unaligned, "it may not move along ", across.label, " from step to step");
+        return "";
+    }
+
+    std::string plan_boxes() {
+        const int box = plan.box_rows = tile_.directives.box_rows;
+        if (!program_.architecture->has(kBulkCopies))
+            return program_.architecture->name + " has no bulk copies";
+        if (plan.at.size() != 5 || !plan.lines_are_rows || tile_.panel_width() != 128 || box < 8 ||
+            box % 8 != 0 || plan.rows % box != 0 || plan.rows / box > lanes() / 2 ||
+            uses(plan.where, line_axis()))
+            return text("a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and its ",
+                        plan.rows, " rows cut into at most ", lanes() / 2, " boxes of a multiple of 8");
+        plan.lines = 2 * plan.rows / box;
+        return "";
+    }
+};
+
+// Copies that load the same indices keep them in the same registers. With registers for each, the move from
+// the one to the other would wait for the load.
+void name_index_registers(CopyPlan &plan, std::map<std::string, size_t> &numbers) {
+    for (IndexLoad &index : plan.index_loads) {
+        const std::string what = text(with_lets(index.load), " ", plan.line_axis, " ", plan.lines, " ",
+                                      plan.box_rows, " ", plan.lines_are_rows, " ", plan.warps);
+        index.registers = text("indices", numbers.emplace(what, numbers.size()).first->second);
+    }
+}
+
+}  // namespace
+
+void plan_copies(Program &program) {
+    std::multiset<std::string> writers;
+    for (const Ops *section : program.sections())
+        for (const Op &op : *section) writers.insert(op.tile());
+    std::map<std::string, size_t> numbers;
+    for (Ops *section : program.sections())
+        for (Op &op : *section) {
+            const auto *map = op.as<Map>();
+            if (map == nullptr || !program.tiles.at(map->tile).shared) continue;
+            const Tile &tile = program.tiles.at(map->tile);
+            Planner planner(*map, program);
+            const std::string obstacle = section == &program.after      ? "it comes after the loop"
+                                         : writers.count(tile.name) > 1 ? "it has an update"
+                                         : tile.per_step != (section == &program.body)
+                                             ? "it is stored outside its loop"
+                                             : planner.try_planning();
+            if (obstacle.empty()) {
+                name_index_registers(planner.plan, numbers);
+                op = Copy{{*map, planner.plan}};
+            } else if (tile.depth > 1 || tile.from_producer ||
+                       tile.directives.engine != CopyEngine::asynchronous) {
+                refuse(tile.func, "no copy can fill it, since ", obstacle,
+                       "; change that, or drop its ring_buffer, async and copy_with");
+            }
+        }
+}
+
+}  // namespace halation::tile

@@ -1,0 +1,93 @@
+// A matrix instruction reads an operand straight from a tile if the factor is that tile's own element, at
+// most converted. Any other factor, such as a nibble times a block's scale, is first computed into a tile of
+// its own: in registers, or in shared memory for an instruction that takes it only from there.
+#include "generators/backend/passes/passes.h"
+#include "generators/backend/passes/read_stage.h"
+
+namespace halation::tile {
+using namespace Halide::Internal;
+
+namespace {
+
+class Stager {
+public:
+    Stager(const Contract &contract, Operand &operand, Program &program)
+        : contract_(contract),
+          operand_(operand),
+          program_(program),
+          outer_(contract.axes[operand.is_b ? 1 - contract.how.m_dimension : contract.how.m_dimension]),
+          k_(contract.axes[2]) {}
+
+    // Fills in the operand if it can be read where it lies.
+    bool read_in_place() {
+        const std::vector<const Call *> reads = tile_reads(operand_.value);
+        if (reads.empty() || reads[0]->args.size() != 2) return false;
+        const Expr element = reads[0];
+        const Tile &tile = program_.tiles.at(tile_name(reads[0]));
+        const int k_dimension = as_axis(reads[0]->args[0], {k_}) != nullptr ? 0 : 1;
+        for (const auto &[dimension, axis] : {std::pair{k_dimension, &k_}, {1 - k_dimension, &outer_}})
+            if (as_axis(reads[0]->args[dimension], {*axis}) == nullptr ||
+                tile.extents[dimension] != axis->extent)
+                return false;
+        const bool converts = as_tile_read(operand_.value) == nullptr;
+        if (!is_conversion_of(operand_.value, element, contract_.axes) ||
+            !can_read(tile, k_dimension, converts))
+            return false;
+        operand_.tile = tile.name;
+        operand_.k_dimension = k_dimension;
+        return true;
+    }
+
+    // Returns the map that fills the new tile.
+    Map stage(bool in_loop) {
+        const Axes axes{{"x0", k_.extent, k_.label}, {"x1", outer_.extent, outer_.label}};
+        Tile &tile = program_.add_tile(program_.tiles.at(contract_.tile), "_operand", axes);
+        tile.func = contract_.func;
+        tile.type = operand_.value.type();
+        tile.per_step = in_loop;
+        tile.shared = contract_.instruction->asynchronous && operand_.is_b;
+        if (tile.shared && tile.panel_width() != 128)
+            refuse(tile.func, contract_.instruction->name, " reads rows of a multiple of 128 bytes, but ",
+                   k_.label, " has ", k_.extent, " elements; pad it with zeros");
+        const Expr value =
+            with_axes_renamed(operand_.value, {{k_.name, variable("x0")}, {outer_.name, variable("x1")}});
+        operand_.tile = tile.name;
+        operand_.value = read_tile(tile, {variable(k_.name), variable(outer_.name)});
+        return {{{axes}, tile.name}, value};
+    }
+
+private:
+    const Contract &contract_;
+    Operand &operand_;
+    Program &program_;
+    const Axis &outer_, &k_;
+
+    bool can_read(const Tile &tile, int k_dimension, bool converts) const {
+        const bool asynchronous = contract_.instruction->asynchronous;
+        if (!tile.shared) return !converts && k_dimension == 0 && !(asynchronous && operand_.is_b);
+        if (!asynchronous) return tile.panel_width() > 0 && (tile.type.bits() == 8 || tile.type.bits() == 16);
+        // It can transpose only its second operand, 64 columns at a time.
+        const bool can_transpose =
+            operand_.is_b && outer_.extent / std::max(contract_.how.warps_n, 1) % 64 == 0;
+        return !converts && tile.panel_width() == 128 && (k_dimension == tile.inner || can_transpose);
+    }
+};
+
+}  // namespace
+
+void stage_operands(Program &program) {
+    for (Ops *section : program.sections()) {
+        Ops staged;
+        for (Op &op : *section) {
+            if (auto *contract = op.as<Contract>())
+                for (Operand *operand : {&contract->a, &contract->b})
+                    if (Stager stager(*contract, *operand, program); !stager.read_in_place())
+                        staged.emplace_back(stager.stage(section == &program.body));
+            staged.push_back(op);
+        }
+        *section = staged;
+    }
+    program.stage = Stage::operands_staged;
+}
+
+}  // namespace halation::tile

@@ -1,0 +1,134 @@
+// Maps, to registers and to shared memory.
+#include "generators/backend/print/operand_reader.h"
+
+namespace halation::tile {
+namespace {
+
+// Opens the loops over a thread's runs of consecutive elements, each of which starts at register `start`.
+Scope each_run(Writer &out, const Scope &scope, const Map &map, int length) {
+    Scope row = each_register(out, scope, map.axes, 1, map.axes.size());
+    along_row(out, "start", map.axes[0], length);
+    return row;
+}
+
+// Nothing unless the map is a whole shared tile, which can then be read as an operand is.
+std::optional<Operand> as_shared_operand(const Scope &scope, const Map &map) {
+    const Call *read = as_tile_read(map.value);
+    if (read == nullptr || read->args.size() != 2 || map.axes[0].in_slices) return std::nullopt;
+    const Tile &source = scope.tile(tile_name(read));
+    const Axis &k = map.axes[0], &outer = map.axes[1];
+    const int k_dimension = uses(read->args[0], k) ? 0 : 1;
+    if (!source.shared || source.panel_width() == 0 || as_axis(read->args[k_dimension], {k}) == nullptr ||
+        as_axis(read->args[1 - k_dimension], {outer}) == nullptr)
+        return std::nullopt;
+    return Operand{map.value, source.name, k_dimension, outer.layout, k.layout};
+}
+
+void print_packed(Writer &out, const Scope &scope, const Map &map) {
+    const std::string array = array_name(map.tile);
+    if (const std::optional<Operand> operand = as_shared_operand(scope, map)) {
+        const int outer = operand->outer.registers(), words = operand->k.registers() / 2;
+        out.open();
+        OperandReader(out, scope, *operand).read("whole", outer, words, "0", "0");
+        out.unrolled("o", outer);
+        out.unrolled("w", words);
+        return out.line(array, "[o][w] = whole[o][w];");
+    }
+    const Scope row = each_run(out, scope, map, 2);
+    // An asynchronous instruction may still be reading the register that this overwrites.
+    const bool is_move =
+        as_tile_read(map.value) != nullptr && scope.program().architecture->multiplies_asynchronously();
+    out.line(array, "[r1][start / 2] = ", is_move ? "moved(" : "(",
+             print_pair(row, map.value, map.axes[0], "start", "start + 1"), ");");
+}
+
+void print_vector_load(Writer &out, const Scope &scope, const Map &map, const GuardedLoad &source,
+                       int width) {
+    const Axis &axis = map.axes[0];
+    const bool packed = scope.tile(map.tile).packed;
+    const std::string type = type_name(map.value.type());
+    const std::string vector =
+        text("Vector<", packed ? "uint32_t" : type, ", ", packed ? width / 2 : width, ">");
+    const auto loaded = [&](int reg) {
+        const int n = axis.layout.offset(reg);
+        return text("loaded", n / width * width, ".at[", n % width / (packed ? 2 : 1), "]");
+    };
+    const auto half = [&](int reg) {
+        return text("half_of<", type, ">(", loaded(reg), ", ", axis.layout.offset(reg) % 2, ")");
+    };
+    const auto pair = [&](int reg) {
+        return loaded(reg) == loaded(reg + 1) ? loaded(reg)
+                                              : text("join(", half(reg), ", ", half(reg + 1), ")");
+    };
+    const Scope row = each_run(out, scope, map, axis.layout.run());
+    for (int first = 0; first < axis.layout.run(); first += width) {
+        const Scope here = row.at_register(axis, text("start + ", register_at(axis.layout, first)));
+        out.line("const auto loaded", first, " = ", here.print(source.where), " ? load_global<", vector, ">(",
+                 here.address_of(source.load), ") : ", vector, "{};");
+    }
+    for (int reg = 0; reg < axis.layout.run(); reg += packed ? 2 : 1)
+        if (packed)
+            out.line(array_name(map.tile), "[r1][(start + ", reg, ") / 2] = ", pair(reg), ";");
+        else
+            out.line(row.at_register(axis, text("start + ", reg)).element(map.tile, map.axes), " = ",
+                     loaded(reg), ";");
+}
+
+// The shared tile of bytes, if the map only widens each of its elements to 16 bits where it stands.
+const Tile *widened_source(const Scope &scope, const Map &map) {
+    const Names sources = tiles_in(map.value);
+    if (sources.size() != 1 || map.axes.size() != 2 || map.value.type().bits() != 16) return nullptr;
+    const Tile &source = scope.tile(*sources.begin());
+    const AxisLayout &along_row = map.axes[0].layout;
+    return source.shared && source.type.bits() == 8 && source.extents.size() == 2 && source.inner == 0 &&
+                   source.panel_width() > 0 && along_row.run() == 8 && along_row.offset(1) == 1 &&
+                   is_conversion_of(map.value, own_element(source, map.axes), map.axes)
+               ? &source
+               : nullptr;
+}
+
+void print_widening(Writer &out, const Scope &scope, const Map &map, const Tile &source) {
+    const Scope here = each_run(out, scope, map, 8).at_register(map.axes[0], "start");
+    out.line("const auto bytes = load_shared<Vector<uint32_t, 2>>(", here.shared_element(source, map.axes),
+             ");");
+    out.line("Vector<uint32_t, 4> words;");
+    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
+             print_converted(scope, map.value, "bytes.at[w / 2]", "w % 2 * 2", "w % 2 * 2 + 1"), ";");
+    out.line("store_shared(", here.shared_element(scope.tile(map.tile), map.axes), ", words);");
+}
+
+void print_shared(Writer &out, const Scope &scope, const Map &map) {
+    const Tile &tile = scope.tile(map.tile);
+    out.open("if (", is_first_holder(scope.program(), map.axes), ")");
+    if (tile.inner != 0 || tile.panel_width() == 0 || map.axes[0].layout.run() == 1) {
+        const Scope here = each_register(out, scope, map.axes);
+        return out.line("store_shared(", here.shared_element(tile, map.axes), ", ", here.print(map.value),
+                        ");");
+    }
+    if (const Tile *source = widened_source(scope, map)) return print_widening(out, scope, map, *source);
+    const Axis &axis = map.axes[0];
+    const int run = axis.layout.run(), width = std::min(run, 16 / tile.type.bytes());
+    const Scope row = each_run(out, scope, map, run);
+    for (int first = 0; first < run; first += width) {
+        const Scope here = row.at_register(axis, text("start + ", register_at(axis.layout, first)));
+        out.line("store_shared(", here.shared_element(tile, map.axes), ", ",
+                 vector_of(row, map.value, axis, first, width), ");");
+    }
+}
+
+}  // namespace
+
+void print(Writer &out, const Scope &scope, const Map &map) {
+    const Tile &tile = scope.tile(map.tile);
+    if (tile.shared) return print_shared(out, scope, map);
+    if (const std::optional<GuardedLoad> source = as_guarded_load(map.value))
+        if (const int width = access_width(map.axes, source->load->param, source->load->args, source->where);
+            width > 1)
+            return print_vector_load(out, scope, map, *source, width);
+    if (tile.packed) return print_packed(out, scope, map);
+    if (print_bounded_choice(out, scope, map)) return;
+    const Scope here = each_register(out, scope, map.axes);
+    out.line(here.element(map.tile, map.axes), " = ", here.print(map.value), ";");
+}
+
+}  // namespace halation::tile

@@ -1,0 +1,34 @@
+// Moves a shared tile into the packed registers that matrix instructions take.
+#pragma once
+#include "generators/backend/print/printer.h"
+
+namespace halation::tile {
+
+// A piece is `outer` registers along m or n, by `words` pairs along k.
+class OperandReader {
+public:
+    OperandReader(Writer &out, const Scope &scope, const Operand &operand);
+
+    // The smallest piece that it can read. Any multiple that divides the tile will do.
+    int least_outer() const { return least_outer_; }
+    int least_words() const { return least_words_; }
+    // Declares `uint32_t name[outer][words]` and fills it from the given first register and first word.
+    void read(const std::string &name, int outer, int words, const std::string &first_outer,
+              const std::string &first_word);
+
+private:
+    Writer &out_;
+    const Scope &scope_;
+    const Operand &operand_;
+    const Tile &tile_;
+    bool k_is_inner_;
+    // For ldmatrix: what one matrix covers, and how its four are arranged. 0 matrices: it does not apply.
+    int matrix_outer_ = 1, matrix_words_ = 1, matrices_outer_ = 0, matrices_words_ = 0;
+    int least_outer_ = 1, least_words_ = 1;
+
+    void plan_matrices();
+    void read_matrices(const std::string &name, int outer, int words);
+    void read_vectors(const std::string &name, int outer, int words);
+};
+
+}  // namespace halation::tile

@@ -1,0 +1,89 @@
+// 16-bit values, two at a time.
+#include "generators/backend/ir/registers.h"
+#include "generators/backend/print/printer.h"
+
+namespace halation::tile {
+namespace ir = Halide::Internal;
+
+namespace {
+
+// True of a 16-bit integer whose high byte is known to be 0.
+bool is_byte(const Expr &e) {
+    if (e.type() != Halide::UInt(16)) return false;
+    if (const Call *mask = Call::as_intrinsic(e, {Call::bitwise_and}))
+        return is_byte(mask->args[0]) || is_byte(mask->args[1]);
+    const auto *widened = e.as<ir::Cast>();
+    return widened != nullptr && widened->value.type() == Halide::UInt(8);
+}
+
+bool is_read_of_byte(const Expr &e) { return as_tile_read(e) != nullptr && e.type().bits() == 8; }
+
+}  // namespace
+
+std::string print_pair(const Scope &scope, const Expr &e, const Axis &axis, const std::string &low,
+                       const std::string &high) {
+    if (const Call *read = as_tile_read(e); read != nullptr && axis.layout.offset(1) == 1)
+        if (const Tile &tile = scope.tile(tile_name(read));
+            tile.packed && lies_alike(tile, 0, read->args[0], {axis}) && !uses(read->args[1], axis))
+            return text(array_name(tile.name), "[", scope.register_of(read, 1), "][(", low, ") / 2]");
+    const auto *rounded = e.as<ir::Cast>();
+    const bool rounds =
+        rounded != nullptr && is_short_float(e.type()) && rounded->value.type() == Halide::Float(32);
+    // A choice that is the same all along the axis is made once for the pair.
+    if (const auto *choice = rounds ? rounded->value.as<ir::Select>() : nullptr;
+        choice != nullptr && ir::is_const_zero(choice->true_value) && !uses(choice->condition, axis))
+        return text("(", print_pair(scope, ir::Cast::make(e.type(), choice->false_value), axis, low, high),
+                    " & (", scope.print(choice->condition), " ? 0U : ~0U))");
+    const Expr each = rounds ? rounded->value : e;
+    return text(rounds ? text("round_pair(", type_name(e.type()), "{}, ") : "join(",
+                scope.at_register(axis, low).print(each), ", ", scope.at_register(axis, high).print(each),
+                ")");
+}
+
+std::string print_converted(const Scope &scope, const Expr &e, const std::string &word,
+                            const std::string &low, const std::string &high) {
+    const std::vector<const Call *> reads = tile_reads(e);
+    if (reads.empty()) return text("join(", scope.print(e), ", ", scope.print(e), ")");
+    const auto both = [&](const Expr &part) { return print_converted(scope, part, word, low, high); };
+    if (as_tile_read(e) != nullptr) return word;
+    if (const auto *same_bits = e.as<ir::Reinterpret>()) return both(same_bits->value);
+    if (const auto *product = e.as<ir::Mul>(); product != nullptr && e.type().is_float())
+        return text("multiply_pairs(", type_name(e.type()), "{}, ", both(product->a), ", ", both(product->b),
+                    ")");
+    if (const Call *mask = Call::as_intrinsic(e, {Call::bitwise_and}))
+        return text("(", both(mask->args[0]), " & ", both(mask->args[1]), ")");
+    if (const auto *call = e.as<Call>();
+        call != nullptr && call->name == "from_e4m3" && is_read_of_byte(call->args[0]))
+        return text("from_e4m3(", type_name(e.type()), "{}, ", word, ", ", low, ", ", high, ")");
+    if (const auto *choice = e.as<ir::Select>())
+        if (const auto *same = choice->condition.as<ir::EQ>();
+            same != nullptr && is_byte(same->a) && is_byte(same->b))
+            return text("blend(equal_halves(", both(same->a), ", ", both(same->b), "), ",
+                        both(choice->true_value), ", ", both(choice->false_value), ")");
+    if (const Call *shift = Call::as_intrinsic(e, {Call::shift_left});
+        shift != nullptr && tile_reads(shift->args[1]).empty())
+        return text("(shift_by_multiplying(", both(shift->args[0]), ", ", scope.print(shift->args[1]),
+                    ") & (0xFFFFU << ", scope.print(shift->args[1]), " << 16 | 0xFFFFU))");
+    if (const auto *widened = e.as<ir::Cast>(); widened != nullptr && !e.type().is_float()) {
+        const auto *byte = widened->value.as<ir::Cast>();
+        if (widened->value.type().bits() == 16 && !widened->value.type().is_float())
+            return both(widened->value);
+        if (byte != nullptr && byte->type == Halide::Int(8) && is_read_of_byte(byte->value))
+            return text("extend_bytes(", word, ", ", low, ", ", high, ")");
+    }
+
+    // No instruction does this to a pair, so do it to each element.
+    const Type stored = reads[0]->type;
+    const Expr of_element = rewritten(e, [&](const Expr &node) {
+        return as_tile_read(node) != nullptr ? ir::Variable::make(stored, "element") : node;
+    });
+    const auto converted = [&](int half, const std::string &byte) {
+        const std::string element = stored.bits() == 16
+                                        ? text("half_of<", type_name(stored), ">(", word, ", ", half, ")")
+                                        : text(type_name(stored), "(", word, " >> 8 * (", byte, "))");
+        return scope.with("element", element).print(of_element);
+    };
+    return text("join(", converted(0, low), ", ", converted(1, high), ")");
+}
+
+}  // namespace halation::tile

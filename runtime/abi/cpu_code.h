@@ -1,0 +1,82 @@
+// A compiled CPU kernel: small pipelines that stage operands, and one that folds a block of keys into the
+// state of a tile of rows. generators/cpu/parts.h says what each computes.
+#pragma once
+#include <initializer_list>
+
+#include "runtime/abi/work_item.h"
+
+namespace halation::internal {
+
+// Staged rows are padded with zeros to a multiple of this many channels.
+constexpr int32_t kChannelChunk = 32;
+constexpr int32_t kLineBytes = 64;
+// One run of `finish` writes up to this many rows.
+constexpr int32_t kFinishRows = 16;
+constexpr int32_t kMostBlockKeys = 512;
+// A list of lines to prefetch is read in steps, so it has this many spare entries.
+constexpr int32_t kMostPrefetches = 16;
+// The peak of a state that holds no key.
+constexpr float kEmptyPeak = -3.4028234e38F / 2;
+
+// The launcher's buffers. Their layouts are fixed by the pipelines, so a view needs no strides.
+struct Memory {
+    void *data;
+};
+
+// Everything that a pipeline may read or write, by the name that it has in Halide.
+struct AttentionFrame : AttentionCall, WorkItem {
+    int32_t key_chunks, value_chunks;
+    // Row j of the block starts key_offsets[j] elements past key_rows.
+    Memory key_rows, key_offsets, value_rows, value_offsets;
+    // The same for the rows that will be wanted next, but with an offset for each chunk of a row of values.
+    Memory next_key_rows, next_key_offsets, next_value_rows, next_value_offsets;
+    // For a kernel that packs, the addresses of some cache lines of the next block.
+    void *next_lines;
+    int32_t next_line_count;
+    Memory key_pages, key_slots;
+    Memory tile_queries, block_keys, block_values;
+    Memory state_peak, state_total, state_mix;
+    // For pipelines that copy: `from` has `height` rows of `width` elements.
+    Memory from, from_rows, from_offsets, to;
+    int32_t width, height, channels;
+    // For joining the pieces of a split.
+    View<3> partial_mix;
+    View<2> partial_peak, partial_total;
+    int32_t pieces, first_slot, slot_step, state_row, channel_block;
+};
+
+// An FP8 cache may come without scales.
+inline void default_scales(Cache &cache) {
+    static float one = 1;
+    for (View<3> *scales : {&cache.k_scale, &cache.v_scale})
+        if (scales->data == nullptr) *scales = {&one, {}, {1, 1, 1}};
+}
+
+struct MergeFrame : MergeCall {
+    int32_t token, head, channel_block, writes_lse;
+};
+
+struct AppendFrame : AppendCall {
+    int32_t token, head;
+};
+
+struct CpuAttentionCode {
+    using Part = void (*)(const AttentionFrame &);
+    Part locate, gather_keys, gather_values, gather_value_runs, load_queries;
+    // Null if `fold` reads the cache where it lies. Else it also has its rows along the vector lanes, so
+    // its queries and state go through `transpose`.
+    Part pack_keys, pack_values, transpose;
+    Part fold, join, finish;
+    int32_t query_bytes, packed_bytes;  // of one staged element
+};
+
+struct CpuMergeCode {
+    void (*merge)(const MergeFrame &);
+    int32_t channels;
+};
+
+struct CpuAppendCode {
+    void (*append)(const AppendFrame &);
+};
+
+}  // namespace halation::internal

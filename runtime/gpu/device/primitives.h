@@ -1,0 +1,120 @@
+// What emitted kernels are made of. Each target implements the same single instructions; the helpers
+// here are built from those and serve every target.
+#pragma once
+#include <stdint.h>
+
+namespace halation::tile {
+
+struct bf16 {
+    uint16_t bits;
+};
+struct f16 {
+    uint16_t bits;
+};
+
+// Elements that move in one access.
+template <class T, int Count>
+struct alignas(sizeof(T) * Count) Vector {
+    T at[Count];
+};
+
+}  // namespace halation::tile
+
+#if defined(__CUDACC__)
+#include "runtime/gpu/device/primitives/cuda.h"
+#elif defined(__HIP__)
+#include "runtime/gpu/device/primitives/hip.h"
+#else
+#include TILE_HOST_PRIMITIVES  // a simulator's
+#endif
+#include "runtime/gpu/device/primitives/arithmetic.h"
+#include "runtime/gpu/device/primitives/elementary_functions.h"
+
+namespace halation::tile {
+
+TILE_DEVICE int lane_index() { return int(uint32_t(thread_index()) % kWarpSize); }
+TILE_DEVICE bool all_lanes(bool condition) { return lanes_where(!condition) == 0; }
+
+// Any value of 4 or 8 bytes, from the given lane.
+template <class T>
+TILE_DEVICE T from_lane(T value, int lane) {
+    if constexpr (sizeof(T) == 4) {
+        return bit_cast<T>(shuffle(bit_cast<uint32_t>(value), lane));
+    } else {
+        const auto bits = bit_cast<uint64_t>(value);
+        const uint64_t low = shuffle(uint32_t(bits), lane);
+        return bit_cast<T>(uint64_t{shuffle(uint32_t(bits >> 32), lane)} << 32 | low);
+    }
+}
+template <class T>
+TILE_DEVICE T from_partner(T value, int lane_mask) {
+    return bit_cast<T>(shuffle_xor(bit_cast<uint32_t>(value), lane_mask));
+}
+TILE_DEVICE int warp_index() { return int(uniform(uint32_t(thread_index()) / kWarpSize)); }
+
+// Two 16-bit values in one register, the first in the low half.
+template <class T>
+TILE_DEVICE uint32_t join(T low, T high) {
+    return uint32_t{bit_cast<uint16_t>(low)} | uint32_t{bit_cast<uint16_t>(high)} << 16;
+}
+template <class T>
+TILE_DEVICE T half_of(uint32_t pair, int which) {
+    return bit_cast<T>(uint16_t(pair >> (16 * which)));
+}
+TILE_DEVICE uint32_t blend(uint32_t mask, uint32_t where_set, uint32_t elsewhere) {
+    return (where_set & mask) | (elsewhere & ~mask);
+}
+template <class T>
+TILE_DEVICE T round_to(float x) {
+    return half_of<T>(round_pair(T{}, x, 0.F), 0);
+}
+
+// One of the constants. Unrolling makes `index` a constant too.
+template <int... Values>
+TILE_DEVICE int nth_of(int index) {
+    constexpr int kValues[] = {Values...};
+    return kValues[index];
+}
+
+// A bit for each register whose coordinate is below `end`, where runs of Run coordinates start Stride apart.
+template <uint32_t Run, uint32_t Stride>
+TILE_DEVICE uint32_t bits_before(int32_t end) {
+    const uint32_t span = maximum(end, 0), count = span / Stride * Run + minimum(span % Stride, Run);
+    return count >= 32 ? ~0U : (1U << count) - 1;
+}
+
+// Among each 4 neighbouring lanes, word w of lane l changes places with word l of lane w.
+TILE_DEVICE void transpose_quad(Vector<uint32_t, 4> &words) {
+    TILE_UNROLL
+    for (int bit = 1; bit < 4; bit *= 2) {
+        const bool upper = (lane_index() & bit) != 0;
+        TILE_UNROLL
+        for (int pair = 0; pair < 2; pair++) {
+            uint32_t &low = words.at[pair * (3 - bit)], &high = words.at[pair * (3 - bit) + bit];
+            const uint32_t received = shuffle_xor(upper ? low : high, bit);
+            low = upper ? received : low;
+            high = upper ? high : received;
+        }
+    }
+}
+
+// Where a byte of a shared tile lies. The tile is cut into panels of Width bytes by Rows rows, and
+// the 16-byte pieces of a row are permuted so that a column of them touches every bank. At a Width of
+// 128 this is the swizzle that the bulk copy engine and wgmma use.
+template <uint32_t Rows, uint32_t Width>
+TILE_DEVICE uint32_t swizzled(uint32_t row, uint32_t byte) {
+    const uint32_t turn = row / (128 / Width) % (Width / 16);
+    // Where a pass over the banks takes two rows, rows that are 4 apart must fall in different halves.
+    if (kBankBytes == 256 && Width == 128 && Rows % 2 == 0) row ^= row / 4 % 2;
+    return byte / Width * (Rows * Width) + row * Width + (byte % Width ^ turn * 16);
+}
+
+// A wgmma operand in that swizzle. Groups of 8 rows are 1,024 bytes apart.
+TILE_DEVICE uint64_t matrix_descriptor(uint32_t address, uint32_t panel_bytes) {
+    return uint64_t{1024 >> 4 | 1U << 30} << 32 | ((address & 0x3FFFF) >> 4 | panel_bytes >> 4 << 16);
+}
+TILE_DEVICE uint64_t advanced(uint64_t descriptor, uint32_t bytes) {
+    return (descriptor & 0xFFFFFFFF00000000) | (uint32_t(descriptor) + (bytes >> 4));
+}
+
+}  // namespace halation::tile
