@@ -130,11 +130,14 @@ std::string in_users_words(const Expr &e, const Axes &axes) {
     return std::regex_replace(text(with_lets(with_values(e, labels))), kOurMarks, "");
 }
 
+Expr both(const Expr &a, const Expr &b) { return is_const_one(a) ? b : is_const_one(b) ? a : a && b; }
+
 Expr conjuncts(const Expr &condition, const std::function<bool(const Expr &)> &wanted) {
-    const auto *both = condition.as<And>();
-    if (both == nullptr) return wanted(condition) ? condition : const_true();
-    const Expr a = conjuncts(both->a, wanted), b = conjuncts(both->b, wanted);
-    return is_const_one(a) ? b : is_const_one(b) ? a : a && b;
+    const auto *parts = condition.as<And>();
+    if (parts == nullptr) return wanted(condition) ? condition : const_true();
+    // `wanted` sees them from left to right.
+    const Expr first = conjuncts(parts->a, wanted);
+    return both(first, conjuncts(parts->b, wanted));
 }
 
 std::optional<Choice> as_choice(const Expr &e) {

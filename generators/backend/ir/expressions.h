@@ -59,6 +59,8 @@ std::string in_users_words(const Expr &e, const Axes &axes);
 
 // ---- Patterns ----
 
+// a && b, without a side that is always true.
+Expr both(const Expr &a, const Expr &b);
 // Of a condition that is several joined by &&, those that `wanted` accepts.
 Expr conjuncts(const Expr &condition, const std::function<bool(const Expr &)> &wanted);
 

@@ -81,6 +81,14 @@ bool is_asynchronous(const Op &op) {
     return op.is<Contract>() && op.as<Contract>()->instruction->asynchronous;
 }
 
+void append(Ops &to, const Ops &more) { to.insert(to.end(), more.begin(), more.end()); }
+
+bool any_op(const Ops &ops, const std::function<bool(const Op &)> &wanted) {
+    bool found = false;
+    for_each_op(ops, [&](const Op &op) { found = found || wanted(op); });
+    return found;
+}
+
 void for_each_op(const Ops &ops, const std::function<void(const Op &)> &visit) {
     change_each_op(const_cast<Ops &>(ops), visit);
 }

@@ -249,6 +249,7 @@ struct Op {
     // The tiles that it and the operations inside it touch.
     Names reads() const;
     Names writes() const;
+    bool touches(const std::string &name) const { return reads().count(name) + writes().count(name) != 0; }
 
 private:
     template <class Kind>
@@ -266,7 +267,10 @@ Branch branch_on(const Expr &condition, Ops body, Ops otherwise = {}, Axes axes 
 // True of a contraction that runs on behind the warps that started it.
 bool is_asynchronous(const Op &op);
 
-// Visits the operations inside others too.
+void append(Ops &to, const Ops &more);
+
+// These visit the operations inside others too.
+bool any_op(const Ops &ops, const std::function<bool(const Op &)> &wanted);
 void for_each_op(const Ops &ops, const std::function<void(const Op &)> &visit);
 void change_each_op(Ops &ops, const std::function<void(Op &)> &change);
 

@@ -83,8 +83,8 @@ void join_branches(Ops &ops, const Program &program) {
         const auto *second = ops[n].as<Branch>();
         if (!is_whole(ops[n - 1]) || !is_whole(ops[n]) || !graph_equal(first->condition, second->condition))
             continue;
-        first->body.insert(first->body.end(), second->body.begin(), second->body.end());
-        first->otherwise.insert(first->otherwise.end(), second->otherwise.begin(), second->otherwise.end());
+        append(first->body, second->body);
+        append(first->otherwise, second->otherwise);
         ops.erase(ops.begin() + static_cast<ptrdiff_t>(n));
     }
 }

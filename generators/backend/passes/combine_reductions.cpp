@@ -8,7 +8,7 @@ namespace {
 std::vector<const Op *> touching(const Ops &ops, const std::string &tile) {
     std::vector<const Op *> found;
     for (const Op &op : ops)
-        if (op.reads().count(tile) + op.writes().count(tile) != 0) found.push_back(&op);
+        if (op.touches(tile)) found.push_back(&op);
     return found;
 }
 
@@ -73,7 +73,7 @@ void combine_reductions(Program &program) {
             const Map *fold = section == &program.body ? linear_fold_of(*reduce, program) : nullptr;
             const Ops joins = combine(*reduce, fold != nullptr ? fold->tile : reduce->tile, program);
             Ops &into = fold != nullptr ? after_loop : combined;
-            into.insert(into.end(), joins.begin(), joins.end());
+            append(into, joins);
         }
         *section = combined;
     }

@@ -104,8 +104,8 @@ void hand_over_last(Program &program) {
         map.value = own_element(own, map.axes);
         stores.push_back(op);
     }
-    body.insert(body.end(), stores.begin(), stores.end());
-    body.insert(body.end(), of_others.begin(), of_others.end());
+    append(body, stores);
+    append(body, of_others);
 }
 
 // In the other warps, what the first ones fold in registers is stale, and so is all that is made from it.
@@ -164,9 +164,7 @@ void assign_roles(Program &program) {
 
 void branch_on_roles(Program &program) {
     for (Op &op : program.consumer) {
-        bool divided = false;
-        for_each_op({op}, [&](const Op &inner) { divided = divided || inner.role != Role::all; });
-        if (divided)
+        if (any_op({op}, [](const Op &inner) { return inner.role != Role::all; }))
             op = branch_on(warp_variable() < first_warps(program), run_by(Role::first, {op}),
                            run_by(Role::others, {op}));
     }

@@ -28,9 +28,7 @@ bool fuse_one(Program &program, size_t index) {
     if (!at->is<Contract>()) return false;
     Contract product = *at->as<Contract>();
     const Tile &product_tile = program.tiles.at(product.tile);
-    const auto touches = [&](const Op &op) {
-        return &op != &*at && op.reads().count(product.tile) + op.writes().count(product.tile) != 0;
-    };
+    const auto touches = [&](const Op &op) { return &op != &*at && op.touches(product.tile); };
     if (!product.overwrite || !product_tile.per_step || std::count_if(ops.begin(), ops.end(), touches) != 1)
         return false;
     const auto user = std::find_if(ops.begin(), ops.end(), touches);

@@ -5,13 +5,6 @@ namespace {
 
 bool is_barrier(const Op &op) { return op.is<Barrier>(); }
 
-// True of the operation, or of one inside it.
-bool has(const Op &op, bool (*wanted)(const Op &)) {
-    bool found = false;
-    for_each_op({op}, [&](const Op &inner) { found = found || wanted(inner); });
-    return found;
-}
-
 // Nothing is in flight at either end of a list of operations.
 class Waiter {
 public:
@@ -20,7 +13,8 @@ public:
     Ops rewrite(const Ops &ops) {
         for (Op op : ops) {
             if (op.is<Release>() && postpone(op)) continue;
-            if (auto *nest = op.as<Nest>(); nest != nullptr && (op.is<Loop>() || has(op, is_asynchronous))) {
+            if (auto *nest = op.as<Nest>();
+                nest != nullptr && (op.is<Loop>() || any_op({op}, is_asynchronous))) {
                 finish(in_flight_.size());
                 *nest = {Waiter(program_).rewrite(nest->body), Waiter(program_).rewrite(nest->otherwise)};
             }
@@ -65,7 +59,7 @@ private:
         const Names reads = op.reads(), writes = op.writes();
         for (size_t n = in_flight_.size(); n > 0; n--) {
             const Contract &running = in_flight_[n - 1].contract;
-            if (has(op, is_barrier) && (is_unguarded(running.a) || is_unguarded(running.b))) return n;
+            if (any_op({op}, is_barrier) && (is_unguarded(running.a) || is_unguarded(running.b))) return n;
             // The hardware keeps a chain of sums into one accumulator in order.
             if (is_asynchronous(op) && op.tile() == running.tile) continue;
             if (reads.count(running.tile) != 0 ||
@@ -81,11 +75,11 @@ private:
         Ops releases;
         for (size_t n = 0; n < count; n++) {
             wait.finished.push_back(in_flight_[n].contract);
-            releases.insert(releases.end(), in_flight_[n].releases.begin(), in_flight_[n].releases.end());
+            append(releases, in_flight_[n].releases);
         }
         in_flight_.erase(in_flight_.begin(), in_flight_.begin() + static_cast<ptrdiff_t>(count));
         out_.emplace_back(wait);
-        out_.insert(out_.end(), releases.begin(), releases.end());
+        append(out_, releases);
     }
 };
 

@@ -119,8 +119,6 @@ void delay_folds(Program &program) {
 
 }  // namespace
 
-void append(Ops &to, const Ops &more) { to.insert(to.end(), more.begin(), more.end()); }
-
 Ops take(Ops &ops, const std::function<bool(const Op &)> &wanted) {
     const auto first = std::stable_partition(ops.begin(), ops.end(), std::not_fn(wanted));
     Ops taken(first, ops.end());

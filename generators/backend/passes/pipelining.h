@@ -15,7 +15,6 @@ void copy_ahead(const Copies &copies, Program &program);
 // Warp specialization: a producer warpgroup copies, and the computing warps await and release each tile.
 void copy_in_producer(const Copies &copies, Program &program);
 
-void append(Ops &to, const Ops &more);
 // Removes the operations for which `wanted` holds, and returns them.
 Ops take(Ops &ops, const std::function<bool(const Op &)> &wanted);
 Ops for_step(Ops ops, const Expr &step);

@@ -5,8 +5,6 @@ using namespace Halide::Internal;
 
 namespace {
 
-Expr both(const Expr &a, const Expr &b) { return is_const_one(a) ? b : is_const_one(b) ? a : a && b; }
-
 // Gives each loop that has no name yet the next axis.
 void add_other_loops(const Axes &loops, Axes &axes, std::map<std::string, Expr> &renamed) {
     for (const Axis &loop : loops) {

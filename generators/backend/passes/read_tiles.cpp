@@ -42,7 +42,7 @@ Expr in_order(const std::vector<Expr> &parts) {
         bool is_new = false;
         for (const Expr &load : outermost_loads(part)) is_new |= made.insert(load).second;
         const Expr guarded = is_new ? lazy_choice(so_far, part, const_false()) : part;
-        so_far = is_const_one(so_far) ? guarded : so_far && guarded;
+        so_far = both(so_far, guarded);
     }
     return so_far;
 }
@@ -263,7 +263,7 @@ private:
         const Expr condition = expand(op->condition);
         const ScopedValue<Expr> within(where_, where_);
         if (!can_prove(and_condition_over_domain(with_lets(condition), steps)))
-            where_ = is_const_one(where_) ? condition : where_ && condition;
+            where_ = both(where_, condition);
         op->then_case.accept(this);
     }
 

@@ -35,7 +35,7 @@ void slice_attempts(Program &program) {
         for (Op &map : maps) map.as<Map>()->axes[0].in_slices = true;
         // Setting the scan again frees what follows from the pretence.
         attempt->body = {scan, Slices{{maps}, scan.tile()}, scan};
-        attempt->body.insert(attempt->body.end(), reductions.begin(), reductions.end());
+        append(attempt->body, reductions);
     });
 }
 

@@ -30,7 +30,7 @@ public:
                    " must be a sum along the rows of a tile that depends on it");
         attempt_.condition = attempt_.condition && is_safe_;
         rewritten.emplace_back(attempt_);
-        rewritten.insert(rewritten.end(), rest.begin(), rest.end());
+        append(rewritten, rest);
         body = rewritten;
     }
 

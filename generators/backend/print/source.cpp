@@ -113,9 +113,7 @@ private:
     }
 
     static bool computes(const Ops &ops) {
-        bool found = false;
-        for_each_op(ops, [&](const Op &op) { found = found || (op.is<OnTile>() && !op.is<Transfer>()); });
-        return found;
+        return any_op(ops, [](const Op &op) { return op.is<OnTile>() && !op.is<Transfer>(); });
     }
 
     // ---- Operations ----
