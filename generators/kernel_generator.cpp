@@ -47,6 +47,9 @@ void set_abilities(uint32_t abilities, algorithm::Spec &spec) {
     spec.general = spec.has(internal::kUnaligned);
     spec.softcap = spec.has(internal::kSoftcap);
     spec.biases = spec.has(internal::kLogitBiases);
+    if (!spec.has(internal::kRopeIsValue)) return;
+    if (spec.rope_dim == 0) throw std::invalid_argument("the option rope_is_value needs dims like 448+64");
+    spec.value_dim = spec.key_dim + spec.rope_dim;
 }
 
 void set_format(const std::string &named, const std::string &type, algorithm::Spec &spec) {

@@ -70,8 +70,9 @@ struct Cache {
     Divisor page_size, key_run, value_run;
     int32_t pages;
     int32_t kv_heads;
-    int32_t key_dim, value_dim;  // MLA: both 512
-    int32_t rope_dim;            // MLA: 64; else 0
+    // MLA: the latent's width; and the same, or with the rope's added if that is a value too.
+    int32_t key_dim, value_dim;
+    int32_t rope_dim;  // MLA: 64; else 0
     int32_t cache_type;          // a halation_dtype
     int32_t blocked;
     // The FP8 format: e4m3fn is (3, 7, 448), e4m3fnuz (3, 8, 240) and e5m2 (2, 15, 57344).
@@ -109,7 +110,7 @@ struct AttentionCall : Cache {
     int32_t window_left, window_right;                 // 0 to kNoWindow; causal is window_right = 0
     float scale, softcap;
     float lse_unit;  // turns a base-2 logarithm into the caller's base: ln 2, or 1
-    int32_t batch_invariant;
+    int32_t batch_invariant, chunk_invariant;  // the second implies the first
     int32_t variant_types[kMaxVariantTensors];  // halation_dtypes
     const char *variant;                        // host memory; null for plain attention
 

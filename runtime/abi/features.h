@@ -22,6 +22,7 @@ enum Ability : uint32_t {
     kSoftcap = 1U << 6,
     kLogitBiases = 1U << 7,
     kOtherFp8 = 1U << 8,
+    kRopeIsValue = 1U << 9,
 };
 
 // A scale outside these cannot wait in the softmax's gain: hidden keys would regain their weight.
@@ -75,6 +76,8 @@ inline constexpr std::array kFeatures{
             [](const AttentionCall &call) {
                 return call.has_alibi != 0 || call.mask_type != HALATION_DTYPE_NONE;
             }},
+    Feature{kRopeIsValue, "rope_is_value", "", "a value that is the whole key",
+            [](const AttentionCall &call) { return call.rope_dim > 0 && call.value_dim > call.key_dim; }},
 };
 
 inline uint32_t needed_abilities(const AttentionCall &call) {

@@ -59,7 +59,7 @@ std::vector<TunedKernel> tuned_kernels();
 
 // Kernels are compiled against the runtime's own structs, such as AttentionCall. Raise this in a release
 // that changes one.
-constexpr int32_t kKernelInterface = 2;
+constexpr int32_t kKernelInterface = 3;
 
 // Kernels that a program built for itself. Call it before main; they win over the built-in ones.
 // Those that were compiled for another interface are set aside.

@@ -175,6 +175,11 @@ typedef struct halation_attention_args {
     const char *variant; /* the name of a variant built with halation_add_kernels; default NULL */
     const halation_tensor *variant_tensors; /* its own tensors, in the order that it declares them */
     size_t variant_tensor_count;
+
+    int32_t rope_is_value;   /* MLA, default 0. 1: out has the latent's channels and then the rope's */
+    int32_t chunk_invariant; /* default 0. 1: batch_invariant, and the same bits for prefill and decode */
+    int32_t max_q_len;       /* default 0: unknown. With q_indptr, no request has more tokens than this */
+    int32_t reserved;
 } halation_attention_args;
 
 HALATION_API halation_status halation_flash_attention(const halation_attention_args *args,
