@@ -43,7 +43,8 @@ std::vector<Workload> choose_workloads(const Request &request, const Target &tar
         } else {
             const std::regex pattern(word);
             for (Workload &workload : listed_workloads())
-                if (std::regex_search(workload.name, pattern)) chosen.push_back(std::move(workload));
+                if (std::regex_search(workload.name, pattern) || std::regex_search(workload.title, pattern))
+                    chosen.push_back(std::move(workload));
         }
         if (chosen.size() == before) refuse("no workload matches ", in_quotes(word));
     }
@@ -113,8 +114,9 @@ private:
 
     void enroll(size_t index) {
         const Row &row = rows_[index];
-        const std::string name =
-            text(row.name(), "/", row.workload.description, row.kernel.empty() ? "" : "/", row.kernel);
+        std::string name = row.name();
+        for (const std::string &part : {row.workload.title, row.workload.description, row.kernel})
+            if (!part.empty()) name += "/" + part;
         benchmark::RegisterBenchmark(name.c_str(),
                                      [this, index](benchmark::State &state) { record(state, run(index)); })
             ->UseManualTime()
@@ -154,7 +156,8 @@ private:
 
 void describe_flags(CLI::App &app, Request &request) {
     app.add_option("workloads", request.workloads,
-                   "Patterns of listed workloads (P2, 'D[1-4]', M), or shapes (D3,batch=1:8:64 or "
+                   "Patterns for the codes or titles of listed workloads (P2, 'D[1-4]', llama), or shapes "
+                   "(D3,batch=1:8:64 or "
                    "batch=4,q=all,keys=4096,heads=32/8,dim=128,page=16)");
     app.add_option("--device", request.device, "auto, cpu, cuda, hip, cuda:INDEX or hip:INDEX");
     app.add_option("--kernel", request.kernels,
@@ -170,6 +173,18 @@ void describe_flags(CLI::App &app, Request &request) {
         "Google Benchmark's flags work too, such as --benchmark_filter=cuda/P2 and --benchmark_format=json.");
 }
 
+// The arguments, last first, as CLI11 takes them. It would read "[PD]" as a list, so such a pattern
+// goes in parentheses, where it matches the same.
+std::vector<std::string> words_to_parse(int argc, char **argv) {
+    std::vector<std::string> words;
+    for (int n = argc - 1; n > 0; n--) {
+        const std::string word = argv[n];
+        const bool bracketed = !word.empty() && word.front() == '[' && word.back() == ']';
+        words.push_back(bracketed ? text("(", word, ")") : word);
+    }
+    return words;
+}
+
 int run_program(int argc, char **argv) {
     Request request;
     request.command.assign(argv, argv + argc);
@@ -177,7 +192,7 @@ int run_program(int argc, char **argv) {
     describe_flags(app, request);
     if (!request.has_flag("--help")) benchmark::Initialize(&argc, argv);
     try {
-        app.parse(argc, argv);
+        app.parse(words_to_parse(argc, argv));
     } catch (const CLI::ParseError &error) {
         return app.exit(error) == 0 ? 0 : 2;
     }

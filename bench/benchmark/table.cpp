@@ -17,8 +17,9 @@ std::string number(double value) {
     return text(std::fixed, std::setprecision(decimals), value);
 }
 
-std::string start(const std::string &name, const std::string &kernel) {
-    return left(name, 11) + left(kernel, 36);
+std::string start(const std::string &name, const std::string &title, const std::string &kernel) {
+    const auto or_dash = [](const std::string &cell) { return cell.empty() ? "-" : cell; };
+    return left(name, 11) + left(or_dash(title), 26) + left(or_dash(kernel), 36);
 }
 
 std::string figures(const std::string &time, const std::string &bandwidth, const std::string &rate,
@@ -33,13 +34,13 @@ std::string table_heading(const support::Target &target, int threads) {
     const halation_device_info info = target.info();
     const int processors = !target.is_gpu() && threads > 0 ? threads : info.processors;
     return text(target.name, ": ", info.name, ", ", info.architecture, ", ", processors,
-                target.is_gpu() ? " processors\n" : " threads\n", start("workload", "kernel"),
+                target.is_gpu() ? " processors\n" : " threads\n", start("workload", "title", "kernel"),
                 figures("time us", "GB/s", "TFLOP/s", "share", "of the ceiling", "host us"), left("error", 7),
                 "shape\n");
 }
 
 std::string table_line(const Row &row, const Measurement &m) {
-    const std::string begin = start(row.name(), m.kernel.empty() ? "-" : m.kernel);
+    const std::string begin = start(row.name(), row.workload.title, m.kernel);
     if (!m.failure.empty()) return text(begin, "FAILED: ", m.failure, "  [", row.workload.description, "]\n");
     const std::string end =
         text(std::scientific, std::setprecision(1), m.error, " ", row.workload.description, "\n");

@@ -24,16 +24,26 @@ Words split(const std::string &line, const char *separators) {
     return words;
 }
 
-std::vector<Words> listed_lines() {
-    std::vector<Words> lines;
-    for (const std::string &line : split(workload_list(), "\n"))
-        if (line.front() != '#') lines.push_back(split(line, " "));
-    return lines;
+struct Listing {
+    std::string code, title;
+    Words fields;
+};
+
+std::vector<Listing> read_listings(const std::string &list) {
+    std::vector<Listing> listings;
+    for (const std::string &line : split(list, "\n")) {
+        const Words words = split(line.substr(0, line.find('#')), " \t\r");
+        if (words.empty()) continue;
+        const bool titled = words.size() > 1 && words[1].find('=') == std::string::npos;
+        listings.push_back(
+            {words[0], titled ? words[1] : "", {words.begin() + (titled ? 2 : 1), words.end()}});
+    }
+    return listings;
 }
 
-Words listed_line(const std::string &name) {
-    for (const Words &line : listed_lines())
-        if (lower_case(line.front()) == lower_case(name)) return line;
+Listing find_listing(const std::string &name) {
+    for (const Listing &listing : read_listings(workload_list()))
+        if (lower_case(listing.code) == lower_case(name) || listing.title == lower_case(name)) return listing;
     refuse(in_quotes(name), " is neither a listed workload nor FIELD=VALUE");
 }
 
@@ -124,9 +134,10 @@ bool all_equal(const std::vector<int64_t> &lengths) {
     return std::equal(lengths.begin() + 1, lengths.end(), lengths.begin());
 }
 
-Workload interpret(const std::string &name, Fields fields) {
+Workload interpret(const Listing &listing, Fields fields) {
     Workload w;
-    w.name = name;
+    w.name = listing.code;
+    w.title = listing.title;
     w.description = fields.spelling();
     read_lengths(fields, w);
     std::tie(w.heads, w.kv_heads) = parse_pair(fields.take("heads", "32/8"), kMostHeads);
@@ -158,6 +169,12 @@ Workload interpret(const std::string &name, Fields fields) {
     return w;
 }
 
+Fields fields_of(const Listing &listing) {
+    Fields fields;
+    for (const Option &field : read_options(listing.fields)) fields.set(field);
+    return fields;
+}
+
 }  // namespace
 
 int64_t Workload::visible_keys(int64_t request) const {
@@ -187,14 +204,13 @@ double Workload::flops() const {
 
 std::vector<Workload> parse_workloads(const std::string &specification) {
     Words words = split(specification, " ,");
-    std::string name = "custom";
-    std::vector<Fields> variants(1);
+    Listing start{"custom", "", {}};
     if (!words.empty() && words.front().find('=') == std::string::npos) {
-        const Words line = listed_line(words.front());
-        name = line.front() + (words.size() > 1 ? "+" : "");
-        for (const Option &field : read_options({line.begin() + 1, line.end()})) variants.front().set(field);
+        start = find_listing(words.front());
         words.erase(words.begin());
+        if (!words.empty()) start = {start.code + "+", "", start.fields};  // the title may no longer be true
     }
+    std::vector<Fields> variants{fields_of(start)};
     for (const Option &field : read_options(words)) {
         std::vector<Fields> product;
         for (Fields &variant : variants) {
@@ -207,13 +223,14 @@ std::vector<Workload> parse_workloads(const std::string &specification) {
     }
     std::vector<Workload> workloads;
     workloads.reserve(variants.size());
-    for (const Fields &variant : variants) workloads.push_back(interpret(name, variant));
+    for (const Fields &variant : variants) workloads.push_back(interpret(start, variant));
     return workloads;
 }
 
-std::vector<Workload> listed_workloads() {
+std::vector<Workload> listed_workloads(const std::string &list) {
     std::vector<Workload> workloads;
-    for (const Words &line : listed_lines()) workloads.push_back(parse_workloads(line.front()).front());
+    for (const Listing &listing : read_listings(list))
+        workloads.push_back(interpret(listing, fields_of(listing)));
     return workloads;
 }
 

@@ -14,7 +14,9 @@ constexpr int64_t kMlaLatentDim = 512, kMlaRopeDim = 64;
 enum Scales : int32_t { kTensorScales, kHeadScales, kTokenScales };
 
 struct Workload {
-    std::string name, description;
+    std::string name;   // a listed workload's code, such as "P5"
+    std::string title;  // what it serves, such as "llama-prefill-8k"; may be empty
+    std::string description;
     std::vector<int64_t> q_lens, kv_lens;
     int64_t heads = 32, kv_heads = 8;
     int64_t key_dim = 128, value_dim = 128;
@@ -37,13 +39,14 @@ struct Workload {
     double flops() const;
 };
 
-// Words are separated by spaces or commas. The first may name a listed workload, which the others
-// change. "batch=1:8:64" gives one workload for each value. Refuses a bad field by name.
+// Words are separated by spaces or commas. The first may be a listed workload's code or title, and
+// the others change it. "batch=1:8:64" gives one workload for each value. Refuses a bad field by name.
 std::vector<Workload> parse_workloads(const std::string &specification);
-
-std::vector<Workload> listed_workloads();
 
 // The text of bench/workloads.txt. The build generates this function.
 const char *workload_list();
+
+// A line of the list has a code, a title if it likes, and fields.
+std::vector<Workload> listed_workloads(const std::string &list = workload_list());
 
 }  // namespace halation::benchmarks

@@ -4,9 +4,11 @@ import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
+LIST = Path(__file__).parents[1] / "workloads.txt"
 MLA_LATENT, MLA_ROPE = 512, 64
 TYPES = {
     "bf16": torch.bfloat16,
@@ -39,6 +41,7 @@ class Workload:
     window: int
     softcap: float
     sinks: bool
+    title: str = ""  # what a listed workload serves
 
     @property
     def batch(self) -> int:
@@ -96,7 +99,7 @@ def _choice(fields: dict[str, str], name: str, *allowed: str) -> str:
     return value
 
 
-def _interpret(name: str, fields: dict[str, str]) -> Workload:
+def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
     description = ",".join(f"{field}={value}" for field, value in fields.items())
     keys, q = _lengths(fields.pop("keys", "4096")), fields.pop("q", "1")
     queries = keys if q == "all" else _lengths(q)
@@ -111,6 +114,7 @@ def _interpret(name: str, fields: dict[str, str]) -> Workload:
     page, dtype = int(fields.pop("page", int(mla))), _choice(fields, "type", *TYPES)
     workload = Workload(
         name=name,
+        title=title,
         description=description,
         q_lens=queries,
         kv_lens=keys,
@@ -147,30 +151,49 @@ def _fields(words: list[str]) -> dict[str, list[str]]:
     return fields
 
 
-def listed() -> dict[str, list[str]]:
-    lines = (Path(__file__).parents[1] / "workloads.txt").read_text().splitlines()
-    return {words[0]: words[1:] for line in lines if (words := line.partition("#")[0].split())}
+class Listing(NamedTuple):
+    title: str
+    fields: list[str]
+
+
+def listed(path: Path = LIST) -> dict[str, Listing]:
+    """By code. A line has a code, a title if it likes, and fields."""
+    listings = {}
+    for line in path.read_text().splitlines():
+        if words := line.partition("#")[0].split():
+            code, *rest = words
+            title = rest.pop(0) if rest and "=" not in rest[0] else ""
+            listings[code] = Listing(title, rest)
+    return listings
 
 
 def parse(specification: str) -> list[Workload]:
-    """The first word may name a listed workload. `batch=1:8:64` gives one workload for each value."""
-    words, name = specification.replace(",", " ").split(), "custom"
-    start: list[str] = []
-    if words[0].upper() in listed():
-        first = words.pop(0).upper()
-        name, start = first + "+" * bool(words), listed()[first]
-    fields = _fields(start) | _fields(words)
+    """The first word may be a listed code or title. `batch=1:8:64` gives one workload for each value."""
+    words, name, start = specification.replace(",", " ").split(), "custom", Listing("", [])
+    for code, listing in listed().items():
+        if words and words[0].lower() in (code.lower(), listing.title):
+            words.pop(0)
+            # After a change, the title may no longer be true.
+            name, start = (f"{code}+", listing._replace(title="")) if words else (code, listing)
+            break
+    fields = _fields(start.fields) | _fields(words)
     return [
-        _interpret(name, dict(zip(fields, values, strict=True)))
+        _interpret(name, start.title, dict(zip(fields, values, strict=True)))
         for values in itertools.product(*fields.values())
     ]
 
 
+def _matching(pattern: str) -> list[str]:
+    return [
+        code for code, (title, _) in listed().items() if re.search(pattern, code) or re.search(pattern, title)
+    ]
+
+
 def select(words: list[str]) -> list[Workload]:
-    """Each word is a shape, or a pattern for the names of listed workloads."""
+    """Each word is a shape, or a pattern for the codes or titles of listed workloads."""
     chosen = []
     for word in words:
-        specifications = [word] if "=" in word else [name for name in listed() if re.search(word, name)]
+        specifications = [word] if "=" in word else _matching(word)
         if not specifications:
             raise ValueError(f"no workload matches {word!r}")
         chosen += [workload for specification in specifications for workload in parse(specification)]

@@ -2,8 +2,10 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <set>
 
 #include "bench/benchmark/workload.h"
+#include "bench/support/words.h"
 #include "runtime/error.h"
 #include "tests/tool/program.h"
 
@@ -15,7 +17,7 @@ using namespace benchmarks;
 Workload one(const std::string &specification) { return parse_workloads(specification).at(0); }
 
 TEST(Workloads, CountFlopsAndBytes) {
-    EXPECT_EQ(listed_workloads().size(), 30U);
+    EXPECT_EQ(listed_workloads().size(), 69U);
     EXPECT_EQ(one("P2").flops(), 2.0 * 4 * 16 * 4096 * 4096 * 128);
     EXPECT_EQ(one("P2,causal=0").flops(), 2 * one("P2").flops());
     EXPECT_EQ(one("D3").cache_bytes(), int64_t{1} << 30);
@@ -34,6 +36,24 @@ TEST(Workloads, ReadListsOfLengthsAndSweeps) {
     for (const char *bad :
          {"D9,batch=1", "bach=1", "batch=0", "batch=3,keys=1+2", "dim=513", "type=int4", "keys=x"})
         EXPECT_THROW(parse_workloads(bad), internal::Failure) << bad;
+}
+
+TEST(Workloads, HaveTitlesOfTheirOwnInLowerCase) {
+    std::set<std::string> titles;
+    for (const Workload &workload : listed_workloads()) {
+        EXPECT_TRUE(!workload.title.empty() && titles.insert(workload.title).second) << workload.name;
+        EXPECT_EQ(workload.title, support::lower_case(workload.title));
+    }
+    EXPECT_EQ(one("llama-prefill-8k").name, "P5");
+    EXPECT_EQ(one("P5").title, "llama-prefill-8k");
+    EXPECT_EQ(one("llama-prefill-8k,keys=64").title, "");
+}
+
+TEST(Workloads, MayBeListedWithoutTitles) {
+    const std::vector<Workload> list = listed_workloads("# A note\nA1 keys=5\n\nA2 short keys=7 # another\n");
+    ASSERT_EQ(list.size(), 2U);
+    EXPECT_EQ(std::tuple(list[0].name, list[0].title, list[0].kv_lens[0]), std::tuple("A1", "", 5));
+    EXPECT_EQ(std::tuple(list[1].name, list[1].title, list[1].kv_lens[0]), std::tuple("A2", "short", 7));
 }
 
 TEST(Workloads, ReadWordsInEitherCase) {
@@ -63,6 +83,18 @@ TEST(Bench, ReportsAFailedRowAndGoesOn) {
     EXPECT_TRUE(ending.says("FAILED: q has 5 heads") && ending.says("cpu/D1+") && ending.says("%"))
         << ending.output;
     EXPECT_EQ(run_program("halation_bench", "Z9").status, 2);
+}
+
+TEST(Bench, ChoosesByCodeOrTitle) {
+    const auto list = [](const std::string &pattern) {
+        return run_program("halation_bench", "--device cpu --benchmark_list_tests '" + pattern + "'");
+    };
+    const Ending bracketed = list("[PM]");
+    EXPECT_TRUE(bracketed.says("cpu/P1/") && bracketed.says("cpu/M4/")) << bracketed.output;
+    EXPECT_FALSE(bracketed.says("cpu/D1/"));
+    EXPECT_TRUE(list("[P][5]").says("cpu/P5/llama-prefill-8k/"));
+    const Ending titled = run_program("halation_bench", "--device cpu --once llama-decode-1k");
+    EXPECT_TRUE(titled.says("cpu/D1 ") && titled.says(" llama-decode-1k ")) << titled.output;
 }
 
 TEST(Bench, TakesGoogleBenchmarksFlags) {
