@@ -167,6 +167,8 @@ void describe_flags(CLI::App &app, Request &request) {
     app.add_option("--seconds", request.settings.seconds, "Time spent on each row; 0.1 on a GPU, 1 on a CPU");
     app.add_option("--timeout", request.timeout,
                    "Give up on a GPU row after this many seconds; 0 never does");
+    app.add_flag("--layer", request.settings.layer,
+                 "Time a GPU call as in a layer: after a small kernel, whose own time is taken off");
     app.add_flag("--once", request.settings.once, "Make one checked call and no timing, for a profiler");
     app.add_option("--first-row", request.first_row)->group("")->take_last();
     app.footer(

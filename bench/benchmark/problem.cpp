@@ -36,6 +36,14 @@ Shape token_shape(const Workload &w, const std::vector<int64_t> &lengths, int64_
                                       : Shape{w.batch(), heads, lengths[0], dim};
 }
 
+// A view of some of the last dimension. An absent tensor, or no channels, gives an absent one.
+halation_tensor channels(halation_tensor tensor, int64_t first, int64_t count) {
+    if (!is_present(tensor) || count == 0) return {};
+    tensor.data = static_cast<unsigned char *>(tensor.data) + first * element_bytes(tensor.dtype);
+    tensor.shape[tensor.rank - 1] = count;
+    return tensor;
+}
+
 }  // namespace
 
 Problem::Problem(Workload workload, Target target)
@@ -64,7 +72,9 @@ void Problem::add_indices(Field field, const std::vector<int64_t> &values) {
 void Problem::add_contiguous_keys() {
     const Workload &w = workload_;
     add(&Args::k, w.cache_type, token_shape(w, w.kv_lens, w.kv_heads, w.key_dim), copies_, Fill::normal);
-    add(&Args::v, w.cache_type, token_shape(w, w.kv_lens, w.kv_heads, w.value_dim), copies_, Fill::normal);
+    if (!w.v_in_k)
+        add(&Args::v, w.cache_type, token_shape(w, w.kv_lens, w.kv_heads, w.value_dim), copies_,
+            Fill::normal);
     if (!w.layout) add_indices(&Args::kv_indptr, indptr_of(w.kv_lens));
 }
 
@@ -88,7 +98,7 @@ void Problem::add_paged_keys() {
         const CacheShapes shapes =
             cache_shapes(w.kv_layout, w.cache_type, pages, w.page, w.kv_heads, w.key_dim, w.value_dim);
         add(&Args::k_cache, w.cache_type, shapes.k, 1, Fill::normal);
-        add(&Args::v_cache, w.cache_type, shapes.v, 1, Fill::normal);
+        if (!w.v_in_k) add(&Args::v_cache, w.cache_type, shapes.v, 1, Fill::normal);
         add_scales(shapes.scales);
     }
     add_table(counts, pages, shift);
@@ -100,7 +110,7 @@ void Problem::add_scales(const Shape &for_each_token) {
     const Shape shape =
         w.scales == kTokenScales ? for_each_token : Shape{w.scales == kHeadScales ? w.kv_heads : 1};
     add(&Args::k_scale, HALATION_F32, shape, 1, Fill::near_one);
-    if (!w.mla) add(&Args::v_scale, HALATION_F32, shape, 1, Fill::near_one);
+    if (!w.values_lie_in_keys()) add(&Args::v_scale, HALATION_F32, shape, 1, Fill::near_one);
 }
 
 void Problem::add_table(const std::vector<int64_t> &counts, int64_t pages, int64_t shift) {
@@ -135,8 +145,8 @@ void Problem::add_queries() {
     const Workload &w = workload_;
     const auto shape_with = [&](int64_t dim) { return token_shape(w, w.q_lens, w.heads, dim); };
     if (w.mla) {
-        add(&Args::q_nope, w.type, shape_with(kMlaLatentDim), copies_, Fill::normal);
-        add(&Args::q_pe, w.type, shape_with(kMlaRopeDim), copies_, Fill::normal);
+        add(&Args::q_nope, w.type, shape_with(w.latent_dim()), copies_, Fill::normal);
+        if (w.rope_dim > 0) add(&Args::q_pe, w.type, shape_with(w.rope_dim), copies_, Fill::normal);
     } else {
         add(&Args::q, w.type, shape_with(w.key_dim), copies_, Fill::normal);
     }
@@ -156,19 +166,25 @@ Args Problem::args(int64_t copy) const {
     for (const auto &[field, section] : sections_) args.*field = arena_.tensor(section, copy);
     if (w.mla) {
         // Two views of one buffer, as engines keep them.
-        args.kpe_cache = args.ckv_cache;
-        args.kpe_cache.data = reference::address(args.ckv_cache, {0, 0, kMlaLatentDim});
-        args.ckv_cache.shape[2] = kMlaLatentDim;
-        args.kpe_cache.shape[2] = kMlaRopeDim;
+        args.kpe_cache = channels(args.ckv_cache, w.latent_dim(), w.rope_dim);
+        args.ckv_cache = channels(args.ckv_cache, 0, w.latent_dim());
         args.scale = 1 / std::sqrt(192.F);  // DeepSeek's
         args.has_scale = 1;
     }
+    if (w.v_in_k) {
+        args.v = channels(args.k, 0, w.value_dim);
+        args.v_cache = channels(args.k_cache, 0, w.value_dim);
+        args.v_scale = args.k_scale;
+    }
+    if (is_present(args.q_indptr)) args.max_q_len = static_cast<int32_t>(most(w.q_lens));
+    args.rope_is_value = w.rope_is_value ? 1 : 0;
     args.layout = w.layout.value_or(args.layout);
     args.kv_layout = w.kv_layout;
     args.causal = w.causal;
     args.window_left = w.window;
     args.softcap = w.softcap;
     args.batch_invariant = w.batch_invariant;
+    args.chunk_invariant = w.chunk_invariant;
     return args;
 }
 

@@ -56,7 +56,8 @@ void Session::run(const Row &row, Measurement &result) {
 
     problem_->spoil_results();
     const double budget = settings_.seconds.value_or(row.target.is_gpu() ? 0.1 : 1.0);
-    result.seconds = stopwatch_->seconds(call, problem_->copies(), budget);
+    result.seconds = settings_.layer ? stopwatch_->seconds_in_layer(call, problem_->copies(), budget)
+                                     : stopwatch_->seconds(call, problem_->copies(), budget);
     problem_->check_results();  // calls that follow each other closely must be right too
     if (!settings_.ceilings) return;
     result.host_seconds = stopwatch_->host_seconds(call, problem_->copies());

@@ -12,6 +12,7 @@ struct Settings {
     int threads = 0;
     std::optional<double> seconds;  // for each row
     bool once = false;              // one checked call, and no timing
+    bool layer = false;             // time each call after an ordinary kernel, as in a model
     bool ceilings = true;           // also time the host's part, a pure read and the peak
 };
 

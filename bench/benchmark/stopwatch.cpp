@@ -46,6 +46,10 @@ public:
         const double first = wall_times(call, copies, 1).front();
         return median(wall_times(call, copies, repeats_within(budget, first)));
     }
+    // A CPU's calls never overlap.
+    double seconds_in_layer(const Call &call, int64_t copies, double budget) const override {
+        return seconds(call, copies, budget);
+    }
     std::optional<HostTimes> host_seconds(const Call & /*call*/, int64_t /*copies*/) const override {
         return {};
     }
@@ -67,7 +71,8 @@ public:
     explicit GpuStopwatch(const Target &target)
         : api_(target.type, target.index),
           stream_(api_.make_stream()),
-          ceilings_(api_, target.info().architecture, target.info().processors) {}
+          ceilings_(api_, target.info().architecture, target.info().processors),
+          activations_(target, kActivationBytes) {}
 
     void *stream() const override { return stream_.get(); }
     void wait() const override { api_.synchronize(stream()); }
@@ -83,6 +88,19 @@ public:
         });
         const double warm = replay_times(graph, 2).back();
         return median(replay_times(graph, repeats_within(budget, warm))) / static_cast<double>(calls);
+    }
+
+    double seconds_in_layer(const Call &call, int64_t copies, double budget) const override {
+        constexpr int64_t kNeighboursAlone = 512;  // a graph of about a millisecond
+        const Call neighbour = [&](int64_t) {
+            ceilings_.enqueue_read(activations_.data(), kActivationBytes, 0, stream());
+        };
+        const Call both = [&](int64_t copy) {
+            neighbour(copy);
+            call(copy);
+        };
+        const double together = seconds(both, copies, budget);
+        return together - seconds(neighbour, kNeighboursAlone, 0.005);
     }
 
     std::optional<HostTimes> host_seconds(const Call &call, int64_t copies) const override {
@@ -119,6 +137,7 @@ public:
 
 private:
     static constexpr double kUnknown = std::numeric_limits<double>::infinity();
+    static constexpr size_t kActivationBytes = size_t{16} << 10;
 
     // All are queued before any is awaited, so the device never waits for the host.
     std::vector<double> replay_times(const GpuApi::Handle &graph, int count) const {
@@ -136,6 +155,7 @@ private:
     GpuApi api_;
     GpuApi::Handle stream_;
     ceilings::GpuCeilings ceilings_;
+    support::DeviceMemory activations_;  // what the small kernel of a layer reads
     std::map<std::pair<int64_t, int64_t>, double> read_seconds_;
     double peak_flops_ = 0;
 };

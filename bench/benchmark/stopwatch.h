@@ -29,6 +29,9 @@ public:
 
     // The median time of a call, from runs that take about `budget` seconds together.
     virtual double seconds(const Call &call, int64_t copies, double budget) const = 0;
+    // The same with an ordinary small kernel before each call, less that kernel's own time. Such a
+    // kernel does not let the call start before it ends.
+    virtual double seconds_in_layer(const Call &call, int64_t copies, double budget) const = 0;
     // Only where a call returns before its work is done.
     virtual std::optional<HostTimes> host_seconds(const Call &call, int64_t copies) const = 0;
 

@@ -130,6 +130,27 @@ void read_lengths(Fields &fields, Workload &workload) {
     }
 }
 
+// "128", "192/128" for K and V, or "512+64" for MLA's latent and rope.
+void read_widths(Fields &fields, Workload &w) {
+    Option dim = fields.take("dim", "128");
+    if (dim.value == "mla") dim.value = internal::text(kMlaLatentDim, "+", kMlaRopeDim);
+    const Words parts = dim.parts('+');
+    if (parts.size() > 2) dim.must_be("a latent's width and a rope's, with one '+' between them");
+    w.mla = parts.size() == 2;
+    w.rope_is_value = fields.take("rope_is_value", "0").flag() != 0;
+    w.v_in_k = fields.take("v_in_k", "0").flag() != 0;
+    if (w.mla) {
+        w.rope_dim = Option{dim.name, parts[1]}.integer(0, kMlaRopeDim);
+        w.key_dim = Option{dim.name, parts[0]}.integer(1, kMlaLatentDim) + w.rope_dim;
+        w.value_dim = w.rope_is_value ? w.key_dim : w.latent_dim();
+    } else {
+        std::tie(w.key_dim, w.value_dim) = parse_pair(dim, kMlaLatentDim + kMlaRopeDim);
+    }
+    if (w.rope_is_value && w.rope_dim == 0) refuse("rope_is_value needs MLA with a rope, such as dim=448+64");
+    if (w.v_in_k && (w.mla || w.value_dim > w.key_dim))
+        refuse("v_in_k needs a K at least as wide as V, such as dim=576/512");
+}
+
 bool all_equal(const std::vector<int64_t> &lengths) {
     return std::equal(lengths.begin() + 1, lengths.end(), lengths.begin());
 }
@@ -141,10 +162,7 @@ Workload interpret(const Listing &listing, Fields fields) {
     w.description = fields.spelling();
     read_lengths(fields, w);
     std::tie(w.heads, w.kv_heads) = parse_pair(fields.take("heads", "32/8"), kMostHeads);
-    const Option dim = fields.take("dim", "128");
-    w.mla = dim.value == "mla";
-    std::tie(w.key_dim, w.value_dim) =
-        w.mla ? std::pair{kMlaLatentDim + kMlaRopeDim, kMlaLatentDim} : parse_pair(dim, kMlaLatentDim);
+    read_widths(fields, w);
     if (w.mla) w.kv_heads = 1;
     w.page = fields.take("page", w.mla ? "1" : "0").integer(w.mla ? 1 : 0, kLongest);
     w.csr = fields.take("table", w.page == 1 ? "csr" : "block").choice({{"block", 0}, {"csr", 1}}) != 0;
@@ -158,6 +176,7 @@ Workload interpret(const Listing &listing, Fields fields) {
     if (!layout.value.empty()) w.layout = layout.layout();
     if (w.layout && !uniform) refuse("layout needs requests of one length");
     w.kv_layout = fields.take("kv_layout", "nhd").kv_layout();
+    if (w.v_in_k && w.kv_layout == HALATION_KV_BLOCKED) refuse("v_in_k needs kv_layout nhd or hnd");
     w.causal = fields.take("causal", "1").flag();
     w.window = fields.take("window", "-1").window();
     w.softcap = fields.take("softcap", "0").number();
@@ -165,6 +184,7 @@ Workload interpret(const Listing &listing, Fields fields) {
     w.alibi = fields.take("alibi", "0").flag() != 0;
     w.lse = fields.take("lse", "0").flag() != 0;
     w.batch_invariant = fields.take("batch_invariant", "0").flag();
+    w.chunk_invariant = fields.take("chunk_invariant", "0").flag();
     fields.refuse_the_rest();
     return w;
 }
@@ -184,8 +204,10 @@ int64_t Workload::visible_keys(int64_t request) const {
 int64_t Workload::cache_bytes() const {
     int64_t keys = 0;
     for (int64_t request = 0; request < batch(); request++) keys += visible_keys(request);
-    const int64_t scale_bytes = is_fp8(cache_type) && scales == kTokenScales ? (mla ? 4 : 8) : 0;
-    return keys * kv_heads * ((key_dim + (mla ? 0 : value_dim)) * element_bytes(cache_type) + scale_bytes);
+    const int64_t channels = key_dim + (values_lie_in_keys() ? 0 : value_dim);
+    const int64_t scale_bytes =
+        is_fp8(cache_type) && scales == kTokenScales ? (values_lie_in_keys() ? 4 : 8) : 0;
+    return keys * kv_heads * (channels * element_bytes(cache_type) + scale_bytes);
 }
 
 double Workload::flops() const {

@@ -21,17 +21,22 @@ struct Workload {
     int64_t heads = 32, kv_heads = 8;
     int64_t key_dim = 128, value_dim = 128;
     bool mla = false;
-    int64_t page = 0;  // 0: dense or ragged keys
+    int64_t rope_dim = 0;  // MLA: the channels of key_dim that follow the latent
+    bool rope_is_value = false;
+    bool v_in_k = false;  // V is a view of K's first channels
+    int64_t page = 0;     // 0: dense or ragged keys
     bool csr = false;
     int32_t type = HALATION_BF16, cache_type = HALATION_BF16;
     int32_t scales = kTensorScales;
     std::optional<int32_t> layout;  // set if q is 4-D
     int32_t kv_layout = HALATION_KV_NHD;
-    int32_t causal = 1, window = -1, batch_invariant = 0;
+    int32_t causal = 1, window = -1, batch_invariant = 0, chunk_invariant = 0;
     float softcap = 0;
     bool sinks = false, alibi = false, lse = false;
 
     int64_t batch() const { return static_cast<int64_t>(kv_lens.size()); }
+    int64_t latent_dim() const { return key_dim - rope_dim; }
+    bool values_lie_in_keys() const { return mla || v_in_k; }
     // The keys that some query of the request sees.
     int64_t visible_keys(int64_t request) const;
     // Of the visible keys and values, and their scales, read once.

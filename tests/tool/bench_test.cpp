@@ -17,7 +17,7 @@ using namespace benchmarks;
 Workload one(const std::string &specification) { return parse_workloads(specification).at(0); }
 
 TEST(Workloads, CountFlopsAndBytes) {
-    EXPECT_EQ(listed_workloads().size(), 69U);
+    EXPECT_EQ(listed_workloads().size(), 74U);
     EXPECT_EQ(one("P2").flops(), 2.0 * 4 * 16 * 4096 * 4096 * 128);
     EXPECT_EQ(one("P2,causal=0").flops(), 2 * one("P2").flops());
     EXPECT_EQ(one("D3").cache_bytes(), int64_t{1} << 30);
@@ -34,7 +34,23 @@ TEST(Workloads, ReadListsOfLengthsAndSweeps) {
     ASSERT_EQ(sweep.size(), 6U);
     EXPECT_EQ(std::tuple(sweep[5].batch(), sweep[5].page, sweep[5].heads), std::tuple(8, 64, 32));
     for (const char *bad :
-         {"D9,batch=1", "bach=1", "batch=0", "batch=3,keys=1+2", "dim=513", "type=int4", "keys=x"})
+         {"D9,batch=1", "bach=1", "batch=0", "batch=3,keys=1+2", "dim=577", "type=int4", "keys=x"})
+        EXPECT_THROW(parse_workloads(bad), internal::Failure) << bad;
+}
+
+TEST(Workloads, ReadOtherWidths) {
+    const auto widths = [](const std::string &specification) {
+        const Workload w = one(specification + ",batch=1,keys=1");
+        return std::tuple(w.mla, w.key_dim, w.rope_dim, w.value_dim, w.cache_bytes());
+    };
+    EXPECT_EQ(widths("dim=mla"), widths("dim=512+64"));
+    EXPECT_EQ(widths("N1"), std::tuple(true, 320, 64, 256, 640));
+    EXPECT_EQ(widths("N2"), std::tuple(true, 512, 0, 512, 1024));
+    EXPECT_EQ(widths("N3"), std::tuple(true, 512, 64, 512, 1024));
+    EXPECT_EQ(widths("N4"), std::tuple(false, 576, 0, 512, 1152));
+    for (const char *bad :
+         {"dim=512+", "dim=0+64", "dim=576+64", "dim=64+64+64", "rope_is_value=1", "N2,rope_is_value=1",
+          "M1,v_in_k=1", "dim=64/128,v_in_k=1", "N4,kv_layout=blocked"})
         EXPECT_THROW(parse_workloads(bad), internal::Failure) << bad;
 }
 
@@ -75,6 +91,20 @@ TEST(Bench, ChecksEveryKindOfWorkload) {
         "keys=9+30,q=all,alibi=1,lse=1");
     EXPECT_EQ(ending.status, 0) << ending.output;
     EXPECT_EQ(std::count(ending.output.begin(), ending.output.end(), '\n'), 2 + 9) << ending.output;
+}
+
+TEST(Bench, ChecksOtherWidthsAndInvariance) {
+    const Ending ending = run_program(
+        "halation_bench",
+        "--device cpu --once N1,batch=2,keys=70 N2,batch=2,keys=70 N3,batch=2,keys=70 N4,batch=2,keys=70 "
+        "N5,batch=2,keys=70 keys=70,dim=96/64,v_in_k=1 D1,keys=70,v_in_k=1,cache=e4m3fn,scales=token "
+        "D1,keys=70,batch_invariant=1 X1,keys=70,chunk_invariant=1");
+    EXPECT_EQ(ending.status, 0) << ending.output;
+}
+
+TEST(Bench, TimesInALayer) {
+    const Ending ending = run_program("halation_bench", "--device cpu --layer --seconds 0 D1,keys=64");
+    EXPECT_TRUE(ending.status == 0 && ending.says("%")) << ending.output;
 }
 
 TEST(Bench, ReportsAFailedRowAndGoesOn) {
