@@ -5,8 +5,8 @@ import argparse
 import sys
 
 import command
-import contest
 import plots
+import tables
 import workloads
 
 
@@ -15,15 +15,17 @@ def main() -> int:
     parser.add_argument(
         "workloads",
         nargs="*",
-        help="patterns (P, 'D[1-4]') or shapes (D3,batch=1:8); default: all for the device",
+        help="patterns (P, 'D[1-4]', llama) or shapes (D3,batch=1:8); default: all for the device",
     )
-    contest.add_flags(parser)
+    command.add_flags(parser)
+    parser.add_argument("--every-peer", action="store_true", help="give each peer a column in the table")
     flags = parser.parse_args()
 
     def choose(device: str) -> list[workloads.Workload]:
-        return workloads.select(flags.workloads or ["C" if device == "cpu" else "[PDMX]"])
+        return workloads.select(flags.workloads or ["^C" if device == "cpu" else "^[ABD-Z]"])
 
-    return command.run(flags, "peers", choose, plots.draw_bars)
+    tabulate = tables.every_peer if flags.every_peer else tables.best_peers
+    return command.run(flags, "peers", choose, tabulate, plots.draw_ratios)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,6 @@
 
 import argparse
 import re
-import sys
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -15,48 +13,59 @@ from ceilings import PureRead, reading_may_bind
 from halation_abi import DEFAULT_LIBRARY, Attention, Halation, HalationError
 from problem import Contender, Inputs, Peer, Problem, Sample
 from results import HALATION, PURE_READ, Outcome, Timing
-from timing import Loop, median_seconds
+from supervisor import Guard
+from timing import Loop, Stopwatch
 from workloads import Workload
 
-PEERS: dict[str, dict[str, Peer]] = {"cuda": gpu_peers.PEERS, "cpu": cpu_peers.PEERS}
 # Halation's promise, in relative L2. A peer is timed if it computes the same thing at all.
 ERROR_BOUNDS = {torch.bfloat16: 5e-3, torch.float16: 7e-4, torch.float32: 1e-5}
 PEER_ERROR_BOUND = 0.1
-IN_PARTS = "Halation in two calls"
+# Peers that keep the queries' precision have about Halation's error, and FP8 products some 15 times it.
+MOST_ERROR_OVER_OURS = 8
+IN_PARTS = f"{HALATION} in two calls"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--device", default="auto", help="auto, cpu, cuda or cuda:INDEX; ROCm's PyTorch says cuda too"
+    """Those that a Contest reads, but for the two of `add_field_flags`."""
+    add = parser.add_argument
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:INDEX; ROCm's PyTorch says cuda too")
+    add("--library", type=Path, default=DEFAULT_LIBRARY, help="libhalation_ceilings.so lies beside it")
+    add(
+        "--peers",
+        default="",
+        metavar="PATTERN",
+        help="only the peers that match, such as 'fa3|cudnn' or none",
     )
-    parser.add_argument(
-        "--library", type=Path, default=DEFAULT_LIBRARY, help="libhalation_ceilings.so lies beside it"
-    )
-    parser.add_argument(
-        "--peers", default="", metavar="PATTERN", help="only the peers that match, such as cudnn or none"
-    )
-    parser.add_argument(
-        "--kernel", metavar="PATTERN", help="also time every kernel that matches and takes the workload"
-    )
-    parser.add_argument(
-        "--threads", type=int, default=0, help="CPU threads; 0 is as many as the process may use"
-    )
-    parser.add_argument("--rounds", type=int, default=9, help="how many turns each contender has")
-    parser.add_argument(
-        "--output", type=Path, metavar="FOLDER", help="write the table, the plot and the figures here"
-    )
-    parser.add_argument(
-        "--replot", type=Path, metavar="JSON", help="measure nothing, and report these saved figures"
-    )
+    add("--threads", type=int, default=0, help="CPU threads; 0 is as many as the process may use")
+    add("--rounds", type=int, default=9, help="how many turns each contender has")
+    add("--back-to-back", action="store_true", help="put no small kernel before each GPU call")
 
 
-def _output(library: Halation, w: Workload) -> torch.Tensor:
+def add_field_flags(parser: argparse.ArgumentParser) -> None:
+    """Those that add contenders."""
+    add = parser.add_argument
+    add("--thorough", action="store_true", help="also try PyTorch on unpaged copies, and all of FlashInfer")
+    add("--kernel", metavar="PATTERN", help="also time every kernel that matches and takes the workload")
+
+
+def chosen_peers(flags: argparse.Namespace, device_type: str) -> dict[str, Peer]:
+    on_gpu = gpu_peers.THOROUGH_PEERS if flags.thorough else gpu_peers.PEERS
+    peers = cpu_peers.PEERS if device_type == "cpu" else on_gpu
+    return {name: peer for name, peer in peers.items() if re.search(flags.peers, name)}
+
+
+def blank_outcome(w: Workload) -> Outcome:
+    return Outcome(w.name, w.description, w.cache_bytes, w.flops, title=w.title)
+
+
+def output_for(problem: Problem) -> torch.Tensor:
     """One serves all copies, which is what PyTorch's allocator gives the peers."""
-    return torch.full((sum(w.q_lens), w.heads, w.value_dim), torch.nan, dtype=w.dtype, device=library.device)
+    q = problem.copies[0].q
+    return q.new_full((*q.shape[:2], problem.workload.value_dim), torch.nan)
 
 
 def halation_contender(library: Halation, problem: Problem, kernel: str | None = None) -> Contender:
-    out = _output(library, problem.workload)
+    out = output_for(problem)
     calls = [Attention(library, kernel, **problem.halation_arguments(x, out)) for x in problem.copies]
     workspace = calls[0].use_workspace()
     for call in calls:
@@ -73,9 +82,9 @@ def contender_in_parts(library: Halation, problem: Problem) -> Contender | None:
     """A batch whose first requests have more queries than its others, as one call for each kind."""
     w = problem.workload
     cut = w.q_lens.index(min(w.q_lens))
-    if cut == 0 or len(set(w.q_lens[cut:])) > 1 or not w.page or w.csr or w.mla:
+    if cut == 0 or len(set(w.q_lens[cut:])) > 1 or not w.page or w.csr or w.mla or not min(w.q_lens):
         return None
-    out = _output(library, w)
+    out = output_for(problem)
 
     def part(inputs: Inputs, first: int, end: int) -> Attention:
         tokens = slice(problem.q_starts[first], problem.q_starts[end])
@@ -83,12 +92,13 @@ def contender_in_parts(library: Halation, problem: Problem) -> Contender | None:
             "q": inputs.q[tokens],
             "out": out[tokens],
             "q_indptr": problem.q_indptr[first : end + 1] - tokens.start,
+            "max_q_len": max(w.q_lens[first:end]),
             "block_table": problem.block_table[first:end],
             "kv_lens": problem.kv_lens[first:end],
         }
         arguments = {**problem.halation_arguments(inputs, out), **own}
         if max(w.q_lens[first:end]) == 1:
-            del arguments["q_indptr"]
+            del arguments["q_indptr"], arguments["max_q_len"]
         call = Attention(library, None, **arguments)
         call.use_workspace()
         return call
@@ -111,6 +121,46 @@ def checked_error(contender: Contender, sample: Sample, dtype: torch.dtype) -> f
     return error
 
 
+def _set_coarse_peers_apart(outcome: Outcome, dtype: torch.dtype) -> None:
+    ours = next((t.error for t in outcome.timings if t.name == HALATION), None) or ERROR_BOUNDS[dtype] / 2
+    for peer in outcome.peers():
+        if peer.error and peer.error > MOST_ERROR_OVER_OURS * ours:
+            peer.apart = f"{peer.error / ours:.0f} times the error"
+
+
+class Field:
+    """The contenders of one outcome, which are checked one by one and then timed together."""
+
+    def __init__(self, outcome: Outcome, stopwatch: Stopwatch, guard: Guard) -> None:
+        self._outcome, self._stopwatch, self._guard = outcome, stopwatch, guard
+        self._timings: list[Timing] = []
+        self._loops: list[Loop] = []
+
+    def enter(self, problem: Problem, entrants: dict[str, Peer]) -> None:
+        """One that fails is recorded under its key."""
+        sample = Sample(problem)
+        for key, entrant in entrants.items():
+            if failure := self._guard.attempt(key, partial(self._check, entrant, problem, sample)):
+                self._outcome.timings.append(Timing(key, failure=failure))
+
+    def _check(self, entrant: Peer, problem: Problem, sample: Sample) -> None:
+        if (contender := entrant(problem)) is None:
+            return
+        contender.run(0)  # some peers plan in their first call, and only later ones use the plan
+        error = checked_error(contender, sample, problem.workload.dtype)
+        self._loops.append(self._stopwatch.loop(contender.run, len(problem.copies)))
+        self._timings.append(Timing(contender.name, contender.kernel, error=error, apart=contender.apart))
+        self._outcome.timings.append(self._timings[-1])
+
+    def race(self, reads: list[Loop]) -> None:
+        """Gives the contenders their times. The fastest of `reads`, if there are any, is the ceiling."""
+        times = self._stopwatch.seconds(self._loops, reads)
+        for timing, seconds in zip(self._timings, times, strict=False):
+            timing.seconds = seconds
+        if reads:
+            self._outcome.timings.append(Timing(PURE_READ, seconds=min(times[len(self._loops) :])))
+
+
 class Contest:
     def __init__(self, flags: argparse.Namespace) -> None:
         best = "cuda" if torch.cuda.is_available() else "cpu"
@@ -121,73 +171,35 @@ class Contest:
         self.library = Halation(self.device, flags.library, flags.threads)
         if self.device.type == "cpu":
             torch.set_num_threads(self.library.threads)
-        self._peers = {
-            name: peer for name, peer in PEERS[self.device.type].items() if re.search(flags.peers, name)
-        }
+        self.stopwatch = Stopwatch(self.device, flags.rounds, not flags.back_to_back)
+        self.peers = chosen_peers(flags, self.device.type)
         self._forced = [
             name for name in self.library.kernel_names() if flags.kernel and re.search(flags.kernel, name)
         ]
-        self._rounds = flags.rounds
 
     def machine(self) -> str:
         name = self.library.info.name.decode()
         if self.device.type == "cpu":
             return f"{name}, {self.library.threads} threads, PyTorch {torch.__version__}"
-        return f"{name}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
+        method = "in a layer" if self.stopwatch.in_layer else "back to back"
+        return f"{name}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, {method}"
 
-    def _contenders(self, problem: Problem, outcome: Outcome) -> Iterator[Contender]:
-        for kernel in (None, *self._forced):
-            try:
-                yield halation_contender(self.library, problem, kernel)
-            except HalationError as error:
-                if kernel is None:
-                    outcome.timings.append(Timing(HALATION, failure=str(error)))
-        in_parts: Peer = partial(contender_in_parts, self.library)
-        for name, peer in {IN_PARTS: in_parts, **self._peers}.items():
-            try:
-                if contender := peer(problem):
-                    yield contender
-            except Exception as error:  # a peer's own trouble must not end the run
-                outcome.timings.append(Timing(name, failure=_first_line(error)))
+    def _forced_contender(self, kernel: str, problem: Problem) -> Contender | None:
+        try:
+            return halation_contender(self.library, problem, kernel)
+        except HalationError:  # it does not take the workload
+            return None
 
-    def measure(self, workload: Workload) -> Outcome:
-        outcome = Outcome(workload.name, workload.description, workload.cache_bytes, workload.flops)
-        problem = Problem(workload, self.device)
-        sample = Sample(problem)
-        entries: list[tuple[Timing, Loop]] = []
-        for contender in self._contenders(problem, outcome):
-            timing = Timing(contender.name, contender.kernel)
-            outcome.timings.append(timing)
-            try:
-                timing.error = checked_error(contender, sample, workload.dtype)
-                entries.append((timing, Loop(contender.run, len(problem.copies), self.device)))
-            except Exception as error:
-                timing.failure = _first_line(error)
-
-        if reading_may_bind(workload):
-            read, ceiling = PureRead(self.library, problem), Timing(PURE_READ)
-            outcome.timings.append(ceiling)
-            if self.device.type == "cpu":
-                ceiling.seconds = read.cpu_seconds()
-            else:
-                entries += [(ceiling, loop) for loop in read.gpu_loops()]
-        times = median_seconds([loop for _, loop in entries], self.device, self._rounds)
-        for (timing, _), seconds in zip(entries, times, strict=True):
-            timing.seconds = min(seconds, timing.seconds or seconds)
-        return outcome
-
-    def measure_all(self, workloads: list[Workload]) -> Iterator[Outcome]:
-        """Prints each outcome as it comes. One that fails as a whole does not lose the others."""
-        print(self.machine(), file=sys.stderr, flush=True)
-        for workload in workloads:
-            try:
-                outcome = self.measure(workload)
-            except (RuntimeError, OSError) as error:
-                outcome = Outcome(workload.name, workload.description, workload.cache_bytes, workload.flops)
-                outcome.timings.append(Timing(HALATION, failure=_first_line(error)))
-            print(outcome.summary(), file=sys.stderr, flush=True)
-            yield outcome
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
+    def measure(self, workload: Workload, outcome: Outcome, guard: Guard) -> None:
+        problem, field = Problem(workload, self.device), Field(outcome, self.stopwatch, guard)
+        ours: dict[str, Peer] = {
+            HALATION: partial(halation_contender, self.library),
+            **{f"{HALATION} {name}": partial(self._forced_contender, name) for name in self._forced},
+            IN_PARTS: partial(contender_in_parts, self.library),
+        }
+        field.enter(problem, ours | self.peers)
+        read = PureRead(self.library, problem) if reading_may_bind(workload) else None
+        field.race(read.gpu_loops() if read and self.device.type != "cpu" else [])
+        if read and self.device.type == "cpu":
+            outcome.timings.append(Timing(PURE_READ, seconds=read.cpu_seconds()))
+        _set_coarse_peers_apart(outcome, workload.dtype)

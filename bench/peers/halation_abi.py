@@ -67,6 +67,16 @@ class AttentionArgs(ctypes.Structure):
         ("variant", c_char_p),
         ("variant_tensors", c_void_p),
         ("variant_tensor_count", c_size_t),
+        *_fields(c_int32, "rope_is_value chunk_invariant max_q_len"),
+    )
+
+
+class MergeArgs(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        *_fields(Tensor, "outs lses out lse"),
+        *_fields(c_int32, "lse_base reserved"),
+        *_fields(Tensor, "other_out other_lse"),
     )
 
 
@@ -87,6 +97,7 @@ _C_NAMES: dict[type, str] = {
     Context: "context",
     DeviceInfo: "device_info",
     AttentionArgs: "attention_args",
+    MergeArgs: "merge_args",
     AppendArgs: "append_args",
     Choice: "choice",
 }
@@ -146,6 +157,9 @@ class Halation:
         while name := self._library.halation_kernel_name(byref(context), len(names)):
             names.append(name.decode())
         return names
+
+    def merge_states(self, **arguments: object) -> None:
+        self.invoke("merge_states", self.make(MergeArgs, **arguments), self.context())
 
     def append_kv(self, **arguments: object) -> None:
         self.invoke("append_kv", self.make(AppendArgs, **arguments), self.context())

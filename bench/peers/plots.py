@@ -1,4 +1,4 @@
-"""Draws results. A bar or a point is higher when it is faster."""
+"""Draws results. A bar is further right, and a point is higher, when it is faster."""
 
 import math
 from pathlib import Path
@@ -6,9 +6,10 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from results import HALATION, PURE_READ, Outcome, Results, contenders
+from results import HALATION, PURE_READ, Outcome, Results, contenders, mean_over_best
 
-OWN_COLOUR = "#d9480f"
+OWN_COLOUR, BEHIND_COLOUR = "#d9480f", "#868e96"
+RATIO_TICKS = (0.1, 0.25, 0.5, 0.67, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
 PEER_COLOURS = ("#1c7ed6", "#868e96", "#2f9e44", "#7048e8", "#0c8599", "#a61e4d")
 
 
@@ -44,23 +45,46 @@ def _finish(axes: Axes, title: str) -> None:
     axes.legend(frameon=False, fontsize=8, ncols=3, loc="upper center")
 
 
-def draw_bars(results: Results, path: Path) -> None:
+def _draw_ratio_bars(axes: Axes, outcomes: list[Outcome], places: int, limits: tuple[float, float]) -> None:
+    """Bars start at 1 on a logarithmic axis, so that twice as fast is as long as half as fast."""
+    for place, outcome in enumerate(outcomes):
+        ratio, peer = outcome.speed_over_best(), outcome.best_peer()
+        assert ratio and peer
+        axes.barh(place, ratio - 1, 0.7, left=1, color=OWN_COLOUR if ratio >= 1 else BEHIND_COLOUR)
+        note = f"{ratio:.2f}  {peer.name.partition(' (')[0]}"
+        axes.annotate(note, (max(ratio, 1), place), (3, 0), textcoords="offset points", va="center", size=7)
+    axes.set_xscale("log")
+    axes.minorticks_off()
+    ticks = [tick for tick in RATIO_TICKS if limits[0] <= tick <= limits[1]]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks], fontsize=8)
+    axes.set_xlim(*limits)
+    axes.set_yticks(range(len(outcomes)), [outcome.label for outcome in outcomes], fontsize=8)
+    axes.set_ylim(places - 0.4, -0.6)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlabel("Halation's speed over the best peer's", fontsize=8)
+
+
+def draw_ratios(results: Results, path: Path) -> None:
+    """A bar for each workload that has a peer."""
+    ranked = sorted(
+        filter(Outcome.speed_over_best, results.outcomes), key=lambda o: -(o.speed_over_best() or 0)
+    )
     panels = {
-        "Bound by arithmetic": [o for o in results.outcomes if not o.seconds(PURE_READ)],
-        "Bound by memory": [o for o in results.outcomes if o.seconds(PURE_READ)],
+        "Bound by arithmetic": [o for o in ranked if not o.seconds(PURE_READ)],
+        "Bound by memory": [o for o in ranked if o.seconds(PURE_READ)],
     }
     panels = {title: outcomes for title, outcomes in panels.items() if outcomes}
-    figure, colours = Figure(figsize=(10, 0.4 + 3.2 * len(panels)), layout="constrained"), _colours(results)
-    figure.suptitle(results.machine, fontsize=10)
+    places = max(map(len, panels.values()), default=1)
+    ratios = [1.0, *filter(None, map(Outcome.speed_over_best, ranked))]
+    least, most = min(ratios) / 1.05, max(ratios) * 1.05
+    limits = (least, most * (most / least) ** 0.4)  # room for the notes
+    figure = Figure(figsize=(11, 1.3 + 0.19 * places), layout="constrained")
+    figure.suptitle(results.machine, fontsize=9, wrap=True)
     for number, (title, outcomes) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(len(panels), 1, number)
-        series = _series(axes, outcomes)
-        width = 0.8 / len(series)
-        for place, (name, heights) in enumerate(series.items()):
-            centres = [x - 0.4 + (place + 0.5) * width for x in range(len(outcomes))]
-            axes.bar(centres, heights, width, label=name, color=colours[name])
-        axes.set_xticks(range(len(outcomes)), [outcome.name for outcome in outcomes])
-        _finish(axes, title)
+        axes = figure.add_subplot(1, len(panels), number)
+        _draw_ratio_bars(axes, outcomes, places, limits)
+        axes.set_title(f"{title}: geometric mean {mean_over_best(outcomes):.2f}", fontsize=10)
     figure.savefig(path, dpi=130)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from halation_abi import KV_LAYOUTS, LAYOUTS
-from workloads import MLA_LATENT, Workload
+from workloads import Workload
 
 # Several times any GPU's L2, so that every call reads from memory.
 ROTATION_BYTES = 256 << 20
@@ -21,17 +21,19 @@ class Contender:
     # Starts the call on one copy of the inputs. Its result has tokens, then heads, then channels.
     run: Callable[[int], torch.Tensor]
     kernel: str = ""
+    apart: str = ""  # why a peer's time is not that of the same work
 
 
 @dataclass
 class Inputs:
     q: torch.Tensor  # [T, Hq, D]
-    k: torch.Tensor  # [Tkv, Hkv, D], or a cache by kv_layout; MLA: [pages, page, 576]
-    v: torch.Tensor  # MLA: the first 512 channels of k
+    k: torch.Tensor  # [Tkv, Hkv, D], or a cache by kv_layout; MLA: [pages, page, D]
+    v: torch.Tensor  # MLA and v_in_k: a view of k's first channels
 
 
 class Problem:
-    def __init__(self, workload: Workload, device: torch.device) -> None:
+    def __init__(self, workload: Workload, device: torch.device, shared_keys: int = 0) -> None:
+        """All requests have the same pages for their first `shared_keys` keys."""
         self.workload, self.device = workload, device
         w = workload
         torch.manual_seed(0)
@@ -40,13 +42,18 @@ class Problem:
         self.q_indptr, self.kv_lens = self._indices(self.q_starts), self._indices(w.kv_lens)
         self.kv_indptr = self._indices(self.kv_starts)  # paged: into kv_indices
         self.sinks = torch.randn(w.heads, device=device) if w.sinks else None
+        # Only Halation is given these four. They may be changed before a contender or a sample is made.
+        self.gives_q_indptr = set(w.q_lens) != {1}
+        self.max_q_len = max(w.q_lens)
+        self.alibi_slopes: torch.Tensor | None = None
+        self.mask: torch.Tensor | None = None  # bool [queries, keys], for every request and head
         self.k_scale: torch.Tensor | None = None
         self.v_scale: torch.Tensor | None = None
         if w.page:
-            self._make_tables()
+            self._make_tables(shared_keys // w.page)
         if w.page and w.fp8:
             self.k_scale = self._make_scales()
-            self.v_scale = self.k_scale if w.mla else self._make_scales()
+            self.v_scale = self.k_scale if w.values_lie_in_keys else self._make_scales()
         input_bytes = w.cache_bytes + sum(w.q_lens) * w.heads * w.key_dim * w.dtype.itemsize
         copies = 1 if device.type == "cpu" else min(math.ceil(ROTATION_BYTES / input_bytes), MOST_COPIES)
         self.copies = [self._make_inputs() for _ in range(copies)]
@@ -57,20 +64,20 @@ class Problem:
     def _random(self, dtype: torch.dtype, *shape: int) -> torch.Tensor:
         return torch.randn(shape, dtype=self.workload.dtype, device=self.device).to(dtype)
 
-    def _make_tables(self) -> None:
+    def _make_tables(self, shared_pages: int) -> None:
         """Pages are shuffled. Those before a window have been given back, so their entries are stale."""
         w = self.workload
         counts = [-(-length // w.page) for length in w.kv_lens]
-        skipped = [w.first_visible_key(request) // w.page for request in range(w.batch)]
-        owned = [count - skip for count, skip in zip(counts, skipped, strict=True)]
-        self.pages = sum(owned)
-        table = torch.zeros(w.batch, max(counts), dtype=torch.int32)
-        for request, pages in enumerate(torch.randperm(self.pages).split(owned)):
-            table[request, skipped[request] : counts[request]] = pages
-        self.block_table = self._indices(table)
-        self.kv_indices = self._indices(
-            torch.cat([row[:count] for row, count in zip(table, counts, strict=True)])
-        )
+        skipped = torch.tensor([w.first_visible_key(request) // w.page for request in range(w.batch)])
+        columns = torch.arange(max(counts))
+        used = columns < torch.tensor(counts)[:, None]
+        owned = used & (columns >= skipped[:, None])
+        owned[1:, :shared_pages] = False
+        self.pages = int(owned.sum())
+        table = torch.zeros(used.shape, dtype=torch.int32)
+        table[owned] = torch.randperm(self.pages, dtype=torch.int32)
+        table[1:, :shared_pages] = table[0, :shared_pages]
+        self.block_table, self.kv_indices = self._indices(table), self._indices(table[used])
         self.kv_indptr = self._indices([0, *itertools.accumulate(counts)])
         self.kv_last_page_len = self._indices([(length - 1) % w.page + 1 for length in w.kv_lens])
 
@@ -85,7 +92,7 @@ class Problem:
         q = self._random(w.dtype, sum(w.q_lens), w.heads, w.key_dim)
         if w.mla:
             cache = self._random(w.cache_dtype, self.pages, w.page, w.key_dim)
-            return Inputs(q, cache, cache[..., :MLA_LATENT])
+            return Inputs(q, cache, cache[..., : w.value_dim])
         shapes: list[tuple[int, ...]]
         if not w.page:
             shapes = [(sum(w.kv_lens), w.kv_heads, dim) for dim in (w.key_dim, w.value_dim)]
@@ -98,7 +105,12 @@ class Problem:
         else:
             in_page = (w.page, w.kv_heads) if w.kv_layout == "nhd" else (w.kv_heads, w.page)
             shapes = [(self.pages, *in_page, dim) for dim in (w.key_dim, w.value_dim)]
-        return Inputs(q, *(self._random(w.cache_dtype, *shape) for shape in shapes))
+        k = self._random(w.cache_dtype, *shapes[0])
+        return Inputs(q, k, k[..., : w.value_dim] if w.v_in_k else self._random(w.cache_dtype, *shapes[1]))
+
+    def latent_rows(self, inputs: Inputs) -> torch.Tensor:
+        """The cache of a workload that is like MLA, as [pages, page, D]."""
+        return inputs.k if self.workload.mla else inputs.k[:, :, 0]
 
     def by_request(self, tokens: torch.Tensor) -> torch.Tensor:
         """Views [T, H, D] as [B, S, H, D]."""
@@ -106,11 +118,9 @@ class Problem:
 
     def halation_arguments(self, inputs: Inputs, out: torch.Tensor) -> dict[str, object]:
         w = self.workload
-        tokens = (
-            {"q_nope": inputs.q[..., :MLA_LATENT], "q_pe": inputs.q[..., MLA_LATENT:]}
-            if w.mla
-            else {"q": inputs.q}
-        )
+        tokens = {"q_nope": inputs.q[..., : w.latent_dim]} if w.mla else {"q": inputs.q}
+        if w.rope_dim:
+            tokens["q_pe"] = inputs.q[..., w.latent_dim :]
         tokens["out"] = out
         arguments: dict[str, object] = {
             "scale": w.scale,
@@ -119,7 +129,12 @@ class Problem:
             "softcap": w.softcap,
             "layout": LAYOUTS["bshd"],
             "kv_layout": KV_LAYOUTS[w.kv_layout],
+            "rope_is_value": w.rope_is_value,
+            "batch_invariant": w.batch_invariant,
+            "chunk_invariant": w.chunk_invariant,
             "sinks": self.sinks,
+            "alibi_slopes": self.alibi_slopes,
+            "mask": None if self.mask is None else self.mask[None, None],
             "k_scale": self.k_scale,
             "v_scale": None if w.mla else self.v_scale,
         }
@@ -127,10 +142,11 @@ class Problem:
             tokens = {
                 name: self.by_request(x) for name, x in {**tokens, "k": inputs.k, "v": inputs.v}.items()
             }
-        elif max(w.q_lens) > 1:
-            arguments["q_indptr"] = self.q_indptr
+        elif self.gives_q_indptr:
+            arguments.update(q_indptr=self.q_indptr, max_q_len=self.max_q_len)
         if w.mla:
-            arguments.update(ckv_cache=inputs.v, kpe_cache=inputs.k[..., MLA_LATENT:])
+            rope = inputs.k[..., w.latent_dim :] if w.rope_dim else None
+            arguments.update(ckv_cache=inputs.k[..., : w.latent_dim], kpe_cache=rope)
         elif w.page:
             arguments.update(k_cache=inputs.k, v_cache=inputs.v)
         elif not w.uniform:
@@ -182,7 +198,8 @@ class Sample:
     def __init__(self, problem: Problem) -> None:
         w = problem.workload
         self._workload, self._places, rows = w, [], []
-        for request, head in ((0, 0), (w.batch - 1, w.heads - 1)):
+        asking = [request for request, count in enumerate(w.q_lens) if count]
+        for request, head in ((asking[0], 0), (asking[-1], w.heads - 1)):
             # The first tokens average few keys, and their large results would drown the others' errors.
             count = w.q_lens[request]
             tokens = torch.linspace(count // 8, count - 1, min(count, 9)).long().to(problem.device)
@@ -198,6 +215,10 @@ class Sample:
         if w.softcap:
             logits = w.softcap * torch.tanh(logits / w.softcap)
         behind = (len(k) - w.q_lens[request] + tokens)[:, None] - torch.arange(len(k), device=k.device)
+        if problem.alibi_slopes is not None:
+            logits -= problem.alibi_slopes[head].double() * behind.abs()
+        if problem.mask is not None:
+            logits = logits.masked_fill(~problem.mask[tokens, : len(k)], -math.inf)
         logits = logits.masked_fill(
             ((behind < 0) & w.causal) | ((behind > w.window) & (w.window >= 0)), -math.inf
         )

@@ -48,7 +48,7 @@ class Engine:
         self._free = random.Random(0).sample(range(pages), pages)
         self._caches: dict[int, dict[str, torch.Tensor]] = {}
         self._slots = torch.empty(0)
-        self._tables: dict[str, torch.Tensor] = {}
+        self._tables: dict[str, object] = {}
         self.calls = 0
         self.kernels: set[str] = set()
 
@@ -89,6 +89,7 @@ class Engine:
         self._slots = self._indices(slots)
         self._tables = {
             "q_indptr": self._indices([0, *ends]),
+            "max_q_len": max(counts),
             "kv_lens": self._indices([request.cached for request in requests]),
             "block_table": self._indices([r.pages + [-1] * (width - len(r.pages)) for r in requests]),
         }

@@ -1,4 +1,4 @@
-"""What a run measured, as text, as a Markdown table and as JSON."""
+"""What a run measured, as text and as JSON."""
 
 import json
 import re
@@ -16,6 +16,11 @@ class Timing:
     seconds: float | None = None
     error: float | None = None  # relative L2 of sampled rows
     failure: str = ""
+    apart: str = ""  # why this peer cannot count as the best
+
+    @property
+    def is_ours(self) -> bool:
+        return bool(self.kernel) or self.name.startswith(HALATION)
 
 
 @dataclass
@@ -25,11 +30,12 @@ class Outcome:
     cache_bytes: int
     flops: float
     timings: list[Timing] = field(default_factory=list)
+    title: str = ""
 
     @property
     def label(self) -> str:
-        """A listed workload's name, or another's shape."""
-        return self.name if re.fullmatch(r"[A-Z]\d+", self.name) else self.description
+        """A listed workload's title or code, or another's shape."""
+        return self.title or (self.name if re.fullmatch(r"[A-Z]\d+", self.name) else self.description)
 
     def seconds(self, name: str) -> float | None:
         return next((timing.seconds for timing in self.timings if timing.name == name), None)
@@ -39,20 +45,37 @@ class Outcome:
         ours, theirs = self.seconds(HALATION), self.seconds(name)
         return theirs / ours if ours and theirs else None
 
+    def peers(self) -> list[Timing]:
+        """Those that have a time, fastest first."""
+        timed = [t for t in self.timings if t.seconds and not t.is_ours and t.name != PURE_READ]
+        return sorted(timed, key=lambda timing: timing.seconds or 0)
+
+    def best_peer(self) -> Timing | None:
+        return next((timing for timing in self.peers() if not timing.apart), None)
+
+    def speed_over_best(self) -> float | None:
+        return self.speed_over(best.name) if (best := self.best_peer()) else None
+
     def rate(self, seconds: float) -> str:
+        if not self.flops:
+            return ""
         if self.seconds(PURE_READ):
             gigabytes = self.cache_bytes / seconds / 1e9
             return f"{gigabytes:,.{0 if gigabytes >= 100 else 1}f} GB/s"
         return f"{self.flops / seconds / 1e12:.3g} TFLOP/s"
 
     def summary(self) -> str:
-        lines = [f"{self.name} {self.description}"]
+        lines = [" ".join(filter(None, (self.name, self.title, self.description)))]
         for timing in self.timings:
             if timing.seconds is None:
                 lines.append(f"    {timing.name:36} FAILED: {timing.failure}")
                 continue
             ratio = self.speed_over(timing.name)
-            note = timing.kernel if timing.name == HALATION else f"Halation is {ratio:.3f} x" if ratio else ""
+            note = f"Halation is {ratio:.3f} x" if ratio and timing.name != HALATION else ""
+            if timing.kernel not in timing.name:
+                note = f"{timing.kernel} {note}".strip()
+            if timing.apart or timing is self.best_peer():
+                note += f" ({timing.apart or 'the best peer'})"
             error = "" if timing.error is None else f"{timing.error:.1e}"
             speed = f"{timing.seconds * 1e6:10.1f} us {self.rate(timing.seconds):>14}"
             lines.append(f"    {timing.name:36} {speed} {error:>8}  {note}")
@@ -77,48 +100,15 @@ class Results:
         return Results(saved["machine"], outcomes)
 
     def halation_failed(self) -> bool:
-        return any(t.failure and (t.kernel or t.name == HALATION) for o in self.outcomes for t in o.timings)
+        return any(t.failure and t.is_ours for o in self.outcomes for t in o.timings)
 
-    def markdown(self) -> str:
-        """One table for each family of workloads, with the contenders that it had."""
-        families: dict[str, list[Outcome]] = {}
-        for outcome in self.outcomes:
-            families.setdefault(re.sub(r"\d+\+?$", "", outcome.name), []).append(outcome)
-        caption = f"{self.machine}. Times are µs. In brackets is Halation's speed over that column's."
-        return "\n\n".join([caption, *map(_table, families.values())]) + "\n"
+
+def mean_over_best(outcomes: list[Outcome]) -> float:
+    """The geometric mean of Halation's speed over the best peer's. At least one outcome must have both."""
+    return statistics.geometric_mean(filter(None, map(Outcome.speed_over_best, outcomes)))
 
 
 def contenders(outcomes: list[Outcome]) -> list[str]:
     """Halation first and the pure read last."""
     names = dict.fromkeys(timing.name for outcome in outcomes for timing in outcome.timings if timing.seconds)
     return sorted({HALATION: None, **names}, key=lambda name: name == PURE_READ)
-
-
-def _cell(outcome: Outcome, name: str) -> str:
-    seconds, ratio = outcome.seconds(name), outcome.speed_over(name)
-    if seconds is None:
-        return "failed" if any(timing.name == name for timing in outcome.timings) else ""
-    time = f"{seconds * 1e6:,.1f}"
-    if name == HALATION or ratio is None:
-        return time
-    return f"{time} ({ratio:.1%})" if name == PURE_READ else f"{time} ({ratio:.2f})"
-
-
-def _table(outcomes: list[Outcome]) -> str:
-    others = contenders(outcomes)[1:]
-    rows = [["Workload", HALATION, "Rate", *others], ["---"] * (len(others) + 3)]
-    for outcome in outcomes:
-        ours = outcome.seconds(HALATION)
-        start = [outcome.label, _cell(outcome, HALATION), outcome.rate(ours) if ours else ""]
-        rows.append(start + [_cell(outcome, name) for name in others])
-    ratios = [[outcome.speed_over(name) for outcome in outcomes] for name in others]
-    means = [
-        f"({statistics.geometric_mean(filter(None, column)):.2f})" if all(column) else "" for column in ratios
-    ]
-    if len(outcomes) > 1 and any(means):
-        rows.append(["Geometric mean", "", "", *means])
-    return markdown_rows(rows)
-
-
-def markdown_rows(rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

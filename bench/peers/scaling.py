@@ -10,10 +10,10 @@ import torch
 
 import workloads
 from ceilings import PureRead, cpu_peak_flops, reading_may_bind
-from contest import checked_error, halation_contender
+from contest import blank_outcome, checked_error, halation_contender
 from halation_abi import DEFAULT_LIBRARY, Halation, HalationError
 from problem import Problem, Sample
-from results import Outcome, markdown_rows
+from tables import markdown_rows
 from timing import Loop, median_seconds
 
 CPU = torch.device("cpu")
@@ -30,7 +30,7 @@ def measure(workload: workloads.Workload, libraries: list[Halation], rounds: int
     times = median_seconds([Loop(each.run, len(problem.copies), CPU) for each in contenders], CPU, rounds)
     # Threads that share a core, a power limit or a host keep less of even a loop in registers.
     peaks = [cpu_peak_flops(library) for library in libraries]
-    label = Outcome(workload.name, workload.description, workload.cache_bytes, workload.flops).label
+    label = blank_outcome(workload).label
     reads = reading_may_bind(workload)
     return [
         [

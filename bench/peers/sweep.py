@@ -7,8 +7,8 @@ import re
 import sys
 
 import command
-import contest
 import plots
+import tables
 import workloads
 
 # Sizes just past a power of two are where tiles and waves fill worst.
@@ -27,8 +27,8 @@ def main() -> int:
     parser.add_argument(
         "sweeps", nargs="*", help=f"patterns for {', '.join(SWEEPS)}; or shapes (D3,batch=1:8:64)"
     )
-    contest.add_flags(parser)
-    parser.set_defaults(rounds=5)
+    command.add_flags(parser)
+    parser.set_defaults(rounds=5, thorough=True)
     flags = parser.parse_args()
 
     def choose(_device: str) -> list[workloads.Workload]:
@@ -42,10 +42,13 @@ def main() -> int:
             if not sweeps:
                 raise ValueError(f"no sweep matches {word!r}")
             for title, specification in sweeps.items():
-                chosen += [dataclasses.replace(point, name=title) for point in workloads.parse(specification)]
+                chosen += [
+                    dataclasses.replace(point, name=title, title="")
+                    for point in workloads.parse(specification)
+                ]
         return chosen
 
-    return command.run(flags, "sweep", choose, plots.draw_sweeps)
+    return command.run(flags, "sweep", choose, tables.every_peer, plots.draw_sweeps)
 
 
 if __name__ == "__main__":

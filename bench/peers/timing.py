@@ -8,11 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-LEAST_CALLS = 8
+# A graph has this many calls, unless that would take longer than MOST_GRAPH_SECONDS.
+USUAL_CALLS = 8
+MOST_GRAPH_SECONDS = 0.02
 # A graph lasts at least this long, which makes the gap between two replays negligible.
 LEAST_GRAPH_SECONDS = 1e-3
 # OpenMP's threads spin for up to some 20 ms after a call, and would take cores from the next contender.
 SETTLING_SECONDS = 0.04
+
+ACTIVATIONS = 4096  # what the small kernel of a layer works on
+NEIGHBOURS_ALONE = 512  # how many of it make a graph of about a millisecond
 
 Run = Callable[[int], object]
 
@@ -26,9 +31,11 @@ class Loop:
         self.calls = 1
         if device.type == "cpu":
             return
-        self._capture(LEAST_CALLS)
-        if (seconds := _time_on_gpu([self, self])[-1]) < LEAST_GRAPH_SECONDS:
-            self._capture(math.ceil(self.calls * LEAST_GRAPH_SECONDS / max(seconds, 1e-5)))
+        self._capture(1)
+        each = max(_time_on_gpu([self, self])[-1] / self.calls, 1e-6)
+        wanted = math.ceil(max(LEAST_GRAPH_SECONDS / each, min(USUAL_CALLS, MOST_GRAPH_SECONDS / each)))
+        if wanted > self.calls:
+            self._capture(wanted)
 
     def _capture(self, least_calls: int) -> None:
         self.calls = math.ceil(least_calls / self._copies) * self._copies
@@ -87,3 +94,35 @@ def median_seconds(loops: Sequence[Loop], device: torch.device, rounds: int) -> 
     return [
         statistics.median(t for n, t in timed if n == index) / loop.calls for index, loop in enumerate(loops)
     ]
+
+
+class Stopwatch:
+    """Times calls back to back, or as in a layer: each after a small kernel, whose time is taken off.
+
+    That ordinary kernel does not let the call start before it ends. A CPU's calls never overlap anyway.
+    """
+
+    def __init__(self, device: torch.device, rounds: int, in_layer: bool) -> None:
+        self._device, self._rounds = device, rounds
+        self.in_layer = in_layer and device.type != "cpu"
+        if self.in_layer:
+            self._activations = torch.zeros(ACTIVATIONS, device=device)
+            self._neighbour(0)  # a kernel is loaded by its first launch, which must not be captured
+            self._neighbour_alone = Loop(self._neighbour, NEIGHBOURS_ALONE, device)
+
+    def _neighbour(self, _copy: int) -> None:
+        self._activations.add_(1)
+
+    def loop(self, run: Run, copies: int) -> Loop:
+        def after_neighbour(copy: int) -> None:
+            self._neighbour(copy)
+            run(copy)
+
+        return Loop(after_neighbour if self.in_layer else run, copies, self._device)
+
+    def seconds(self, loops: Sequence[Loop], bare: Sequence[Loop] = ()) -> list[float]:
+        """Of one call of each of `loops`, which `loop` made, and then of `bare`, which it did not."""
+        if not self.in_layer:
+            return median_seconds([*loops, *bare], self._device, self._rounds)
+        *times, neighbour = median_seconds([*loops, *bare, self._neighbour_alone], self._device, self._rounds)
+        return [seconds - neighbour for seconds in times[: len(loops)]] + times[len(loops) :]

@@ -3,6 +3,7 @@
 import itertools
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class Workload:
     key_dim: int
     value_dim: int
     mla: bool
+    rope_dim: int  # MLA: the channels of key_dim that follow the latent
+    v_in_k: bool  # V is a view of K's first channels
     page: int  # 0: dense or ragged keys
     csr: bool
     dtype: torch.dtype
@@ -41,6 +44,8 @@ class Workload:
     window: int
     softcap: float
     sinks: bool
+    batch_invariant: bool
+    chunk_invariant: bool
     title: str = ""  # what a listed workload serves
 
     @property
@@ -56,21 +61,38 @@ class Workload:
         return self.cache_dtype.itemsize == 1
 
     @property
+    def latent_dim(self) -> int:
+        return self.key_dim - self.rope_dim
+
+    @property
+    def rope_is_value(self) -> bool:
+        return self.mla and self.value_dim > self.latent_dim
+
+    @property
+    def values_lie_in_keys(self) -> bool:
+        return self.mla or self.v_in_k
+
+    @property
+    def like_mla(self) -> bool:
+        """One paged row for each token, which starts with the value: what the peers' MLA calls take."""
+        return self.values_lie_in_keys and self.kv_heads == 1 and self.page > 0 and self.kv_layout == "nhd"
+
+    @property
     def scale(self) -> float:
         return float((192 if self.mla else self.key_dim) ** -0.5)  # DeepSeek's, for MLA
 
     def first_visible_key(self, request: int) -> int:
         return 0 if self.window < 0 else max(self.kv_lens[request] - self.q_lens[request] - self.window, 0)
 
-    @property
+    @cached_property
     def cache_bytes(self) -> int:
         """Of the visible keys and values, and their scales, read once."""
         keys = sum(length - self.first_visible_key(b) for b, length in enumerate(self.kv_lens))
-        row = (self.key_dim + (0 if self.mla else self.value_dim)) * self.cache_dtype.itemsize
-        scales = (4 if self.mla else 8) if self.fp8 and self.scales == "token" else 0
+        row = (self.key_dim + (0 if self.values_lie_in_keys else self.value_dim)) * self.cache_dtype.itemsize
+        scales = (4 if self.values_lie_in_keys else 8) if self.fp8 and self.scales == "token" else 0
         return keys * self.kv_heads * (row + scales)
 
-    @property
+    @cached_property
     def flops(self) -> float:
         """Half of the diagonal counts, which gives the customary S^2 / 2 for causal prefill."""
         pairs = 0.0
@@ -99,6 +121,23 @@ def _choice(fields: dict[str, str], name: str, *allowed: str) -> str:
     return value
 
 
+def _switch(fields: dict[str, str], name: str, default: str = "0") -> bool:
+    return _choice(fields, name, default, "0", "1", "false", "true") in ("1", "true")
+
+
+def _widths(fields: dict[str, str]) -> tuple[int, int, int | None]:
+    """Of K, of V, and of the rope, which only MLA has."""
+    dim = fields.pop("dim", "128")
+    latent, plus, rope = (f"{MLA_LATENT}+{MLA_ROPE}" if dim == "mla" else dim).partition("+")
+    rope_is_value = _switch(fields, "rope_is_value")
+    if rope_is_value and not (plus and int(rope)):
+        raise ValueError("rope_is_value needs MLA with a rope, such as dim=448+64")
+    if not plus:
+        return *_pair(dim), None
+    key_dim = int(latent) + int(rope)
+    return key_dim, key_dim if rope_is_value else int(latent), int(rope)
+
+
 def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
     description = ",".join(f"{field}={value}" for field, value in fields.items())
     keys, q = _lengths(fields.pop("keys", "4096")), fields.pop("q", "1")
@@ -108,9 +147,8 @@ def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
     if not len(queries) == len(keys) == batch:
         raise ValueError("batch, q and keys must agree on the number of requests")
     heads, kv_heads = _pair(fields.pop("heads", "32/8"))
-    dim = fields.pop("dim", "128")
-    mla = dim == "mla"
-    key_dim, value_dim = (MLA_LATENT + MLA_ROPE, MLA_LATENT) if mla else _pair(dim)
+    key_dim, value_dim, rope_dim = _widths(fields)
+    mla = rope_dim is not None
     page, dtype = int(fields.pop("page", int(mla))), _choice(fields, "type", *TYPES)
     workload = Workload(
         name=name,
@@ -123,19 +161,25 @@ def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
         key_dim=key_dim,
         value_dim=value_dim,
         mla=mla,
+        rope_dim=rope_dim or 0,
+        v_in_k=_switch(fields, "v_in_k"),
         page=page,
         csr=_choice(fields, "table", "csr" if page == 1 else "block", "block", "csr") == "csr",
         dtype=TYPES[dtype],
         cache_dtype=TYPES[_choice(fields, "cache", dtype, *TYPES)],
         scales=_choice(fields, "scales", "tensor", "head", "token"),
         kv_layout=_choice(fields, "kv_layout", "nhd", "hnd", "blocked"),
-        causal=_choice(fields, "causal", "1", "true", "0", "false") in ("1", "true"),
+        causal=_switch(fields, "causal", "1"),
         window=int(fields.pop("window", -1)),
         softcap=float(fields.pop("softcap", 0)),
-        sinks=_choice(fields, "sinks", "0", "false", "1", "true") in ("1", "true"),
+        sinks=_switch(fields, "sinks"),
+        batch_invariant=_switch(fields, "batch_invariant"),
+        chunk_invariant=_switch(fields, "chunk_invariant"),
     )
     if fields:
         raise ValueError(f"a workload has no field {next(iter(fields))!r}")
+    if workload.v_in_k and (mla or value_dim > key_dim or workload.kv_layout == "blocked"):
+        raise ValueError("v_in_k needs a K at least as wide as V, such as dim=576/512, in nhd or hnd")
     return workload
 
 
