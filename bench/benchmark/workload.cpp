@@ -24,16 +24,26 @@ Words split(const std::string &line, const char *separators) {
     return words;
 }
 
-std::vector<Words> listed_lines() {
-    std::vector<Words> lines;
-    for (const std::string &line : split(workload_list(), "\n"))
-        if (line.front() != '#') lines.push_back(split(line, " "));
-    return lines;
+struct Listing {
+    std::string code, title;
+    Words fields;
+};
+
+std::vector<Listing> read_listings(const std::string &list) {
+    std::vector<Listing> listings;
+    for (const std::string &line : split(list, "\n")) {
+        const Words words = split(line.substr(0, line.find('#')), " \t\r");
+        if (words.empty()) continue;
+        const bool titled = words.size() > 1 && words[1].find('=') == std::string::npos;
+        listings.push_back(
+            {words[0], titled ? words[1] : "", {words.begin() + (titled ? 2 : 1), words.end()}});
+    }
+    return listings;
 }
 
-Words listed_line(const std::string &name) {
-    for (const Words &line : listed_lines())
-        if (lower_case(line.front()) == lower_case(name)) return line;
+Listing find_listing(const std::string &name) {
+    for (const Listing &listing : read_listings(workload_list()))
+        if (lower_case(listing.code) == lower_case(name) || listing.title == lower_case(name)) return listing;
     refuse(in_quotes(name), " is neither a listed workload nor FIELD=VALUE");
 }
 
@@ -120,20 +130,39 @@ void read_lengths(Fields &fields, Workload &workload) {
     }
 }
 
+// "128", "192/128" for K and V, or "512+64" for MLA's latent and rope.
+void read_widths(Fields &fields, Workload &w) {
+    Option dim = fields.take("dim", "128");
+    if (dim.value == "mla") dim.value = internal::text(kMlaLatentDim, "+", kMlaRopeDim);
+    const Words parts = dim.parts('+');
+    if (parts.size() > 2) dim.must_be("a latent's width and a rope's, with one '+' between them");
+    w.mla = parts.size() == 2;
+    w.rope_is_value = fields.take("rope_is_value", "0").flag() != 0;
+    w.v_in_k = fields.take("v_in_k", "0").flag() != 0;
+    if (w.mla) {
+        w.rope_dim = Option{dim.name, parts[1]}.integer(0, kMlaRopeDim);
+        w.key_dim = Option{dim.name, parts[0]}.integer(1, kMlaLatentDim) + w.rope_dim;
+        w.value_dim = w.rope_is_value ? w.key_dim : w.latent_dim();
+    } else {
+        std::tie(w.key_dim, w.value_dim) = parse_pair(dim, kMlaLatentDim + kMlaRopeDim);
+    }
+    if (w.rope_is_value && w.rope_dim == 0) refuse("rope_is_value needs MLA with a rope, such as dim=448+64");
+    if (w.v_in_k && (w.mla || w.value_dim > w.key_dim))
+        refuse("v_in_k needs a K at least as wide as V, such as dim=576/512");
+}
+
 bool all_equal(const std::vector<int64_t> &lengths) {
     return std::equal(lengths.begin() + 1, lengths.end(), lengths.begin());
 }
 
-Workload interpret(const std::string &name, Fields fields) {
+Workload interpret(const Listing &listing, Fields fields) {
     Workload w;
-    w.name = name;
+    w.name = listing.code;
+    w.title = listing.title;
     w.description = fields.spelling();
     read_lengths(fields, w);
     std::tie(w.heads, w.kv_heads) = parse_pair(fields.take("heads", "32/8"), kMostHeads);
-    const Option dim = fields.take("dim", "128");
-    w.mla = dim.value == "mla";
-    std::tie(w.key_dim, w.value_dim) =
-        w.mla ? std::pair{kMlaLatentDim + kMlaRopeDim, kMlaLatentDim} : parse_pair(dim, kMlaLatentDim);
+    read_widths(fields, w);
     if (w.mla) w.kv_heads = 1;
     w.page = fields.take("page", w.mla ? "1" : "0").integer(w.mla ? 1 : 0, kLongest);
     w.csr = fields.take("table", w.page == 1 ? "csr" : "block").choice({{"block", 0}, {"csr", 1}}) != 0;
@@ -147,6 +176,7 @@ Workload interpret(const std::string &name, Fields fields) {
     if (!layout.value.empty()) w.layout = layout.layout();
     if (w.layout && !uniform) refuse("layout needs requests of one length");
     w.kv_layout = fields.take("kv_layout", "nhd").kv_layout();
+    if (w.v_in_k && w.kv_layout == HALATION_KV_BLOCKED) refuse("v_in_k needs kv_layout nhd or hnd");
     w.causal = fields.take("causal", "1").flag();
     w.window = fields.take("window", "-1").window();
     w.softcap = fields.take("softcap", "0").number();
@@ -154,8 +184,15 @@ Workload interpret(const std::string &name, Fields fields) {
     w.alibi = fields.take("alibi", "0").flag() != 0;
     w.lse = fields.take("lse", "0").flag() != 0;
     w.batch_invariant = fields.take("batch_invariant", "0").flag();
+    w.chunk_invariant = fields.take("chunk_invariant", "0").flag();
     fields.refuse_the_rest();
     return w;
+}
+
+Fields fields_of(const Listing &listing) {
+    Fields fields;
+    for (const Option &field : read_options(listing.fields)) fields.set(field);
+    return fields;
 }
 
 }  // namespace
@@ -167,8 +204,10 @@ int64_t Workload::visible_keys(int64_t request) const {
 int64_t Workload::cache_bytes() const {
     int64_t keys = 0;
     for (int64_t request = 0; request < batch(); request++) keys += visible_keys(request);
-    const int64_t scale_bytes = is_fp8(cache_type) && scales == kTokenScales ? (mla ? 4 : 8) : 0;
-    return keys * kv_heads * ((key_dim + (mla ? 0 : value_dim)) * element_bytes(cache_type) + scale_bytes);
+    const int64_t channels = key_dim + (values_lie_in_keys() ? 0 : value_dim);
+    const int64_t scale_bytes =
+        is_fp8(cache_type) && scales == kTokenScales ? (values_lie_in_keys() ? 4 : 8) : 0;
+    return keys * kv_heads * (channels * element_bytes(cache_type) + scale_bytes);
 }
 
 double Workload::flops() const {
@@ -187,14 +226,13 @@ double Workload::flops() const {
 
 std::vector<Workload> parse_workloads(const std::string &specification) {
     Words words = split(specification, " ,");
-    std::string name = "custom";
-    std::vector<Fields> variants(1);
+    Listing start{"custom", "", {}};
     if (!words.empty() && words.front().find('=') == std::string::npos) {
-        const Words line = listed_line(words.front());
-        name = line.front() + (words.size() > 1 ? "+" : "");
-        for (const Option &field : read_options({line.begin() + 1, line.end()})) variants.front().set(field);
+        start = find_listing(words.front());
         words.erase(words.begin());
+        if (!words.empty()) start = {start.code + "+", "", start.fields};  // the title may no longer be true
     }
+    std::vector<Fields> variants{fields_of(start)};
     for (const Option &field : read_options(words)) {
         std::vector<Fields> product;
         for (Fields &variant : variants) {
@@ -207,13 +245,14 @@ std::vector<Workload> parse_workloads(const std::string &specification) {
     }
     std::vector<Workload> workloads;
     workloads.reserve(variants.size());
-    for (const Fields &variant : variants) workloads.push_back(interpret(name, variant));
+    for (const Fields &variant : variants) workloads.push_back(interpret(start, variant));
     return workloads;
 }
 
-std::vector<Workload> listed_workloads() {
+std::vector<Workload> listed_workloads(const std::string &list) {
     std::vector<Workload> workloads;
-    for (const Words &line : listed_lines()) workloads.push_back(parse_workloads(line.front()).front());
+    for (const Listing &listing : read_listings(list))
+        workloads.push_back(interpret(listing, fields_of(listing)));
     return workloads;
 }
 

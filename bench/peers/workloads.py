@@ -3,10 +3,13 @@
 import itertools
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
+LIST = Path(__file__).parents[1] / "workloads.txt"
 MLA_LATENT, MLA_ROPE = 512, 64
 TYPES = {
     "bf16": torch.bfloat16,
@@ -29,6 +32,8 @@ class Workload:
     key_dim: int
     value_dim: int
     mla: bool
+    rope_dim: int  # MLA: the channels of key_dim that follow the latent
+    v_in_k: bool  # V is a view of K's first channels
     page: int  # 0: dense or ragged keys
     csr: bool
     dtype: torch.dtype
@@ -39,6 +44,9 @@ class Workload:
     window: int
     softcap: float
     sinks: bool
+    batch_invariant: bool
+    chunk_invariant: bool
+    title: str = ""  # what a listed workload serves
 
     @property
     def batch(self) -> int:
@@ -53,21 +61,38 @@ class Workload:
         return self.cache_dtype.itemsize == 1
 
     @property
+    def latent_dim(self) -> int:
+        return self.key_dim - self.rope_dim
+
+    @property
+    def rope_is_value(self) -> bool:
+        return self.mla and self.value_dim > self.latent_dim
+
+    @property
+    def values_lie_in_keys(self) -> bool:
+        return self.mla or self.v_in_k
+
+    @property
+    def like_mla(self) -> bool:
+        """One paged row for each token, which starts with the value: what the peers' MLA calls take."""
+        return self.values_lie_in_keys and self.kv_heads == 1 and self.page > 0 and self.kv_layout == "nhd"
+
+    @property
     def scale(self) -> float:
         return float((192 if self.mla else self.key_dim) ** -0.5)  # DeepSeek's, for MLA
 
     def first_visible_key(self, request: int) -> int:
         return 0 if self.window < 0 else max(self.kv_lens[request] - self.q_lens[request] - self.window, 0)
 
-    @property
+    @cached_property
     def cache_bytes(self) -> int:
         """Of the visible keys and values, and their scales, read once."""
         keys = sum(length - self.first_visible_key(b) for b, length in enumerate(self.kv_lens))
-        row = (self.key_dim + (0 if self.mla else self.value_dim)) * self.cache_dtype.itemsize
-        scales = (4 if self.mla else 8) if self.fp8 and self.scales == "token" else 0
+        row = (self.key_dim + (0 if self.values_lie_in_keys else self.value_dim)) * self.cache_dtype.itemsize
+        scales = (4 if self.values_lie_in_keys else 8) if self.fp8 and self.scales == "token" else 0
         return keys * self.kv_heads * (row + scales)
 
-    @property
+    @cached_property
     def flops(self) -> float:
         """Half of the diagonal counts, which gives the customary S^2 / 2 for causal prefill."""
         pairs = 0.0
@@ -96,7 +121,24 @@ def _choice(fields: dict[str, str], name: str, *allowed: str) -> str:
     return value
 
 
-def _interpret(name: str, fields: dict[str, str]) -> Workload:
+def _switch(fields: dict[str, str], name: str, default: str = "0") -> bool:
+    return _choice(fields, name, default, "0", "1", "false", "true") in ("1", "true")
+
+
+def _widths(fields: dict[str, str]) -> tuple[int, int, int | None]:
+    """Of K, of V, and of the rope, which only MLA has."""
+    dim = fields.pop("dim", "128")
+    latent, plus, rope = (f"{MLA_LATENT}+{MLA_ROPE}" if dim == "mla" else dim).partition("+")
+    rope_is_value = _switch(fields, "rope_is_value")
+    if rope_is_value and not (plus and int(rope)):
+        raise ValueError("rope_is_value needs MLA with a rope, such as dim=448+64")
+    if not plus:
+        return *_pair(dim), None
+    key_dim = int(latent) + int(rope)
+    return key_dim, key_dim if rope_is_value else int(latent), int(rope)
+
+
+def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
     description = ",".join(f"{field}={value}" for field, value in fields.items())
     keys, q = _lengths(fields.pop("keys", "4096")), fields.pop("q", "1")
     queries = keys if q == "all" else _lengths(q)
@@ -105,12 +147,12 @@ def _interpret(name: str, fields: dict[str, str]) -> Workload:
     if not len(queries) == len(keys) == batch:
         raise ValueError("batch, q and keys must agree on the number of requests")
     heads, kv_heads = _pair(fields.pop("heads", "32/8"))
-    dim = fields.pop("dim", "128")
-    mla = dim == "mla"
-    key_dim, value_dim = (MLA_LATENT + MLA_ROPE, MLA_LATENT) if mla else _pair(dim)
+    key_dim, value_dim, rope_dim = _widths(fields)
+    mla = rope_dim is not None
     page, dtype = int(fields.pop("page", int(mla))), _choice(fields, "type", *TYPES)
     workload = Workload(
         name=name,
+        title=title,
         description=description,
         q_lens=queries,
         kv_lens=keys,
@@ -119,19 +161,25 @@ def _interpret(name: str, fields: dict[str, str]) -> Workload:
         key_dim=key_dim,
         value_dim=value_dim,
         mla=mla,
+        rope_dim=rope_dim or 0,
+        v_in_k=_switch(fields, "v_in_k"),
         page=page,
         csr=_choice(fields, "table", "csr" if page == 1 else "block", "block", "csr") == "csr",
         dtype=TYPES[dtype],
         cache_dtype=TYPES[_choice(fields, "cache", dtype, *TYPES)],
         scales=_choice(fields, "scales", "tensor", "head", "token"),
         kv_layout=_choice(fields, "kv_layout", "nhd", "hnd", "blocked"),
-        causal=_choice(fields, "causal", "1", "true", "0", "false") in ("1", "true"),
+        causal=_switch(fields, "causal", "1"),
         window=int(fields.pop("window", -1)),
         softcap=float(fields.pop("softcap", 0)),
-        sinks=_choice(fields, "sinks", "0", "false", "1", "true") in ("1", "true"),
+        sinks=_switch(fields, "sinks"),
+        batch_invariant=_switch(fields, "batch_invariant"),
+        chunk_invariant=_switch(fields, "chunk_invariant"),
     )
     if fields:
         raise ValueError(f"a workload has no field {next(iter(fields))!r}")
+    if workload.v_in_k and (mla or value_dim > key_dim or workload.kv_layout == "blocked"):
+        raise ValueError("v_in_k needs a K at least as wide as V, such as dim=576/512, in nhd or hnd")
     return workload
 
 
@@ -147,30 +195,49 @@ def _fields(words: list[str]) -> dict[str, list[str]]:
     return fields
 
 
-def listed() -> dict[str, list[str]]:
-    lines = (Path(__file__).parents[1] / "workloads.txt").read_text().splitlines()
-    return {words[0]: words[1:] for line in lines if (words := line.partition("#")[0].split())}
+class Listing(NamedTuple):
+    title: str
+    fields: list[str]
+
+
+def listed(path: Path = LIST) -> dict[str, Listing]:
+    """By code. A line has a code, a title if it likes, and fields."""
+    listings = {}
+    for line in path.read_text().splitlines():
+        if words := line.partition("#")[0].split():
+            code, *rest = words
+            title = rest.pop(0) if rest and "=" not in rest[0] else ""
+            listings[code] = Listing(title, rest)
+    return listings
 
 
 def parse(specification: str) -> list[Workload]:
-    """The first word may name a listed workload. `batch=1:8:64` gives one workload for each value."""
-    words, name = specification.replace(",", " ").split(), "custom"
-    start: list[str] = []
-    if words[0].upper() in listed():
-        first = words.pop(0).upper()
-        name, start = first + "+" * bool(words), listed()[first]
-    fields = _fields(start) | _fields(words)
+    """The first word may be a listed code or title. `batch=1:8:64` gives one workload for each value."""
+    words, name, start = specification.replace(",", " ").split(), "custom", Listing("", [])
+    for code, listing in listed().items():
+        if words and words[0].lower() in (code.lower(), listing.title):
+            words.pop(0)
+            # After a change, the title may no longer be true.
+            name, start = (f"{code}+", listing._replace(title="")) if words else (code, listing)
+            break
+    fields = _fields(start.fields) | _fields(words)
     return [
-        _interpret(name, dict(zip(fields, values, strict=True)))
+        _interpret(name, start.title, dict(zip(fields, values, strict=True)))
         for values in itertools.product(*fields.values())
     ]
 
 
+def _matching(pattern: str) -> list[str]:
+    return [
+        code for code, (title, _) in listed().items() if re.search(pattern, code) or re.search(pattern, title)
+    ]
+
+
 def select(words: list[str]) -> list[Workload]:
-    """Each word is a shape, or a pattern for the names of listed workloads."""
+    """Each word is a shape, or a pattern for the codes or titles of listed workloads."""
     chosen = []
     for word in words:
-        specifications = [word] if "=" in word else [name for name in listed() if re.search(word, name)]
+        specifications = [word] if "=" in word else _matching(word)
         if not specifications:
             raise ValueError(f"no workload matches {word!r}")
         chosen += [workload for specification in specifications for workload in parse(specification)]
