@@ -29,16 +29,18 @@ private:
         return pipeline;
     }
 
-    static AttentionPipeline whole_item(const ScheduleContext &context) {
+    static AttentionPipeline whole_item(ScheduleContext &context) {
         const Spec &spec = context.spec;
         const Tiling &tiling = context.tiling;
         const AttentionInputs in(spec, tiling);
         AttentionPipeline pipeline(in, read_operands(in, spec, tiling), State::empty(), spec, tiling);
+        context.tiles.rows_are_independent = in.chunk_invariant != 0;
         const State &end = pipeline.softmax.end;
         pipeline.normalized = finish_attention(end, in, spec, tiling);
+        const Expr first = first_channel(in, spec);
         pipeline.outputs =
-            store_result(*pipeline.normalized, in, spec, in.partial < 0, 0, spec.value_dim, tiling.rows);
-        for (const Scatter &state : store_state(end, in, spec.value_dim, tiling.rows))
+            store_result(*pipeline.normalized, in, spec, in.partial < 0, first, spec.value_dim, tiling.rows);
+        for (const Scatter &state : store_state(end, in, spec, first, tiling.rows))
             pipeline.outputs.push_back(state);
         return pipeline;
     }

@@ -27,7 +27,7 @@ void expect_known_options(const std::string &list) {
     std::set<std::string> known;
     for (const internal::Feature &feature : internal::kFeatures)
         for (const std::string_view option : {feature.given_by, feature.withheld_by})
-            if (!option.empty()) known.emplace(option);
+            if (!option.empty()) known.emplace(option.substr(0, option.find(',')));
     std::istringstream stream(list);
     for (std::string option; std::getline(stream, option, ',');) {
         if (known.count(option) != 0) continue;

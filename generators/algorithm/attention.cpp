@@ -26,7 +26,7 @@ Attention::Attention(const AttentionInputs &in, const Operands &operands, const 
                      const Spec &spec, const Tiling &tiling)
     : keys(in.keys),
       operands(operands),
-      rd(0, spec.key_dim, "rd"),
+      rd(0, spec.joins_rope() ? spec.value_dim : spec.key_dim, "rd"),
       rope_rd(0, spec.rope_dim, "rope_rd"),
       score(dot_products(operands, rd, rope_rd)),
       logits(operands.scaled_by_key(score(j, i, b)), in, spec, tiling),

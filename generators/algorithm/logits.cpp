@@ -10,7 +10,8 @@ Expr scales_first(const AttentionInputs &in, const Spec &spec) {
     if (spec.softcap)
         needed = needed || in.softcap > 0 || in.scale < internal::kLeastUsualScale ||
                  in.scale > internal::kMostUsualScale;
-    if (spec.biases) needed = needed || in.has_alibi != 0 || in.mask_type != 0;
+    if (spec.has_alibi()) needed = needed || in.has_alibi != 0;
+    if (spec.biases) needed = needed || in.mask_type != 0;
     return needed;
 }
 
@@ -24,8 +25,12 @@ Expr capped(const Expr &s, const Expr &cap, const Tiling &tiling) {
     const Expr far = cap * ((1 - falling) / (1 + falling));
     Expr careful = select(abs(x) < 0.25F, near_zero, x < 0, -far, far);
     if (tiling.largest_short_cap == 0) return careful;
-    return guarded(cap <= tiling.largest_short_cap, cap - 2 * cap / (1 + tiling.exp2(s * (2 * kLog2E / cap))),
-                   careful);
+    const Expr any = guarded(cap <= tiling.largest_short_cap,
+                             cap - 2 * cap / (1 + tiling.exp2(s * (2 * kLog2E / cap))), careful);
+    // Most logits are well under the cap, where a minimax polynomial is off by less than 1e-4 too.
+    const Expr reach = select(cap > 0.01F, min(0.6F * cap, 24), 0.F), unit = 1 / (cap * cap), u = s * s;
+    const Expr series = 1 + u * (-0.33319072F * unit + u * (0.13086396F * unit * unit + u * (-0.04138724F * unit * unit * unit)));
+    return guarded(abs(s) < reach, s * series, any);
 }
 
 Expr mask_bias(const AttentionInputs &in) {
@@ -78,13 +83,17 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     const auto option = [&](const std::string &name, const Expr &is_on, const Expr &value) {
         step(name, guarded(scales_first(in, spec), guarded(is_on, value, s), s));
     };
-    if (spec.softcap || spec.biases || variant.logit)
+    if (spec.softcap || spec.has_alibi() || variant.logit)
         step("scaled", guarded(scales_first(in, spec), s * in.scale, s));
-    if (spec.softcap) option("capped", in.softcap > 0, capped(s, in.softcap, tiling));
-    if (spec.biases) {
-        const Expr distance = f32(max(in.position(i) - in.keys.key, in.keys.key - in.position(i)));
+    if (spec.softcap) {
+        option("capped", in.softcap > 0, capped(s, in.softcap, tiling));
+        if (tiling.largest_short_cap > 0) mostly_small = steps.back();
+    }
+    if (spec.has_alibi()) {
         slope(i) = in.alibi_slopes.of(in.head(i), in.has_alibi != 0);
-        option("sloped", in.has_alibi != 0, s - slope(i) * distance);
+        option("sloped", in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)));
+    }
+    if (spec.biases) {
         const Expr bias = mask_bias(in);
         option("masked", in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias));
     }

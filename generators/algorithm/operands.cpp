@@ -26,38 +26,50 @@ Place place_of_key(const AttentionInputs &in, Addressing addressing) {
             select(in.paged != 0, paged.slot, contiguous.slot), in.kv_head};
 }
 
+Expr first_channel(const CacheInputs &in, const Spec &spec) {
+    return spec.joins_rope() ? in.key_dim.count / spec.rope_dim * spec.rope_dim - spec.key_dim : 0;
+}
+
 Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling &tiling) {
-    const auto from_queries = [&](const std::string &name, const ImageParam &source, const Expr &present) {
+    const Place place = place_of_key(in, spec.addressing);
+    const auto in_queries = [&](const ImageParam &source, const Expr &channel) {
+        return source(channel, in.head(i), in.first_token + in.token(i), in.request);
+    };
+    const auto in_k = [&](const Expr &channel) { return in.k(place.in_k(channel, in, spec)); };
+    const auto in_v = [&](const Expr &channel) { return in.v(place.in_v(channel, in, spec)); };
+    const auto from_queries = [&](const std::string &name, const Expr &element) {
         Operand operand(name);
-        operand.stored(d, i) =
-            guarded(present, source(d, in.head(i), in.first_token + in.token(i), in.request));
+        operand.stored(d, i) = element;
         operand.converted(d, i) = cast(tiling.operand, operand.stored(d, i));
         return operand;
     };
     const auto from_cache = [&](const std::string &name, const CacheFormat &format, const Expr &word,
-                                const Expr &present) {
+                                const Expr &present = {}) {
         Operand operand(name);
-        operand.stored(d, j, b) = guarded(present, word);
+        operand.stored(d, j, b) = present.defined() ? guarded(present, word) : word;
         const Row words = [&](const Expr &index) { return Expr(operand.stored(index, j, b)); };
         const Expr decoded = format.decode(words, d, {tiling.operand, false, tiling.from_e4m3});
         // Past the end of a packed row lie words that may hold anything.
-        operand.converted(d, j, b) = format.is_packed() ? guarded(present, decoded) : decoded;
+        operand.converted(d, j, b) = format.is_packed() && present.defined() ? guarded(present, decoded) : decoded;
         return operand;
     };
 
-    const Place place = place_of_key(in, spec.addressing);
-    const Expr in_k = in.k(place.in_k(d, in, spec)), in_v = in.v(place.in_v(d, in, spec));
     Operands operands;
-    if (spec.rope_dim > 0) {
-        const Expr always = Internal::const_true();
-        operands.queries = from_queries("queries", in.q, always);
-        operands.rope_queries = from_queries("rope_queries", in.q_rope, always);
-        operands.values = operands.keys = from_cache("keys", spec.k_format, in_k, always);
-        operands.rope_keys = from_cache("rope_keys", spec.v_format, in_v, always);
+    if (spec.joins_rope()) {
+        const Expr latent = d + first_channel(in, spec), rope = d - spec.key_dim;
+        const auto joined = [&](const Expr &of_latent, const Expr &of_rope) {
+            return guarded(d < spec.key_dim, guarded(0 <= latent / spec.rope_dim, of_latent), of_rope);
+        };
+        operands.queries = from_queries("queries", joined(in_queries(in.q, latent), in_queries(in.q_rope, rope)));
+        operands.values = operands.keys = from_cache("keys", spec.k_format, joined(in_k(latent), in_v(rope)));
     } else {
-        operands.queries = from_queries("queries", in.q, in.key_dim.holds(d));
-        operands.keys = from_cache("keys", spec.k_format, in_k, in.key_dim.holds(d));
-        operands.values = from_cache("values", spec.v_format, in_v, in.value_dim.holds(d));
+        operands.queries = from_queries("queries", guarded(in.key_dim.holds(d), in_queries(in.q, d)));
+        operands.keys = from_cache("keys", spec.k_format, in_k(d), in.key_dim.holds(d));
+        if (spec.rope_dim > 0) {
+            operands.rope_queries = from_queries("rope_queries", in_queries(in.q_rope, d));
+            operands.rope_keys = from_cache("rope_keys", spec.v_format, in_v(d));
+        }
+        operands.values = spec.rope_dim > 0 ? operands.keys : from_cache("values", spec.v_format, in_v(d), in.value_dim.holds(d));
     }
     if (spec.k_format.has_scales()) operands.key_scale(j, b) = in.k_scale(place.in_scales());
     if ((spec.rope_dim > 0 ? spec.k_format : spec.v_format).has_scales())

@@ -35,6 +35,9 @@ struct Operands {
     }
 };
 
+// The result's channel that a tile's first one is. A latent that is joined to its rope is padded in front.
+Expr first_channel(const CacheInputs &in, const Spec &spec);
+
 Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling &tiling);
 
 }  // namespace halation::algorithm

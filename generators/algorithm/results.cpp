@@ -3,6 +3,14 @@
 namespace halation::algorithm {
 using namespace Halide;
 
+namespace {
+
+Expr is_past_padding(const Expr &channel, const Spec &spec) {
+    return spec.joins_rope() ? 0 <= channel / spec.rope_dim : Internal::const_true();
+}
+
+}  // namespace
+
 Scatter::Scatter(const std::string &name, const std::vector<Expr> &at, const Expr &value, const Expr &where,
                  int channels, int rows, int dense, bool aligned)
     : output(name), over(channels > 0 ? RDom(0, channels, 0, rows, "r") : RDom(0, rows, "r")) {
@@ -24,7 +32,7 @@ std::vector<Scatter> store_result(const Normalized &normalized, const AttentionI
     return {{"out",
              {channel, in.head(i), token, in.request},
              cast(spec.type, normalized.result),
-             wanted && in.value_dim.holds(channel),
+             wanted && in.value_dim.holds(channel) && is_past_padding(channel, spec),
              channels,
              rows,
              0,
@@ -32,7 +40,7 @@ std::vector<Scatter> store_result(const Normalized &normalized, const AttentionI
             {"lse",
              {in.head(i), token, in.request},
              normalized.lse_bits,
-             wanted && in.has_lse != 0 && first_channel == 0,
+             wanted && in.has_lse != 0 && first_channel <= 0,
              0,
              rows,
              -1,
@@ -44,9 +52,9 @@ PartialStates::PartialStates()
       peak(tensor(Float(32), 2, "partial_peak", 0)),
       total(tensor(Float(32), 2, "partial_total", 0)) {}
 
-std::vector<Scatter> store_state(const State &state, const AttentionInputs &in, int channels, int rows) {
-    const Expr wanted = in.partial >= 0 && in.is_row(i);
-    return {{"partial_mix", {d, i, in.partial}, state.mix, wanted, channels, rows, 0, true},
+std::vector<Scatter> store_state(const State &state, const AttentionInputs &in, const Spec &spec, const Expr &first_channel, int rows) {
+    const Expr wanted = in.partial >= 0 && in.is_row(i), channel = first_channel + d;
+    return {{"partial_mix", {channel, i, in.partial}, state.mix, wanted && is_past_padding(channel, spec), spec.value_dim, rows, 0, true},
             {"partial_peak", {i, in.partial}, state.peak, wanted, 0, rows, 0, false},
             {"partial_total", {i, in.partial}, state.total, wanted, 0, rows, 0, false}};
 }

@@ -76,6 +76,9 @@ public:
     // Ping-pong: warpgroups start their matrix instructions in turn, so one's other work hides behind
     // another's.
     bool take_turns = false;
+    // Nothing is speculated while this scalar holds. One row can fail the try of its whole warp, so only then
+    // does a row's rounding depend on no other.
+    Halide::Expr rows_are_independent = Halide::Internal::const_false();
 
     // Computes a scan f(.., r) = g(f(.., r - 1), ..) one step in each iteration of its consumer's loop.
     void carry(const Halide::Func &scan) { of(scan).carried = true; }
@@ -86,6 +89,8 @@ public:
     void copy_with(const Halide::Func &f, CopyEngine engine, int box_rows = 0);
     // Nothing will read a copy's source again soon, so it is the first to leave the L2 cache.
     void stream(const Halide::Func &f) { of(f).streamed = true; }
+    // While the producer waits for room in a ring, it has the L2 cache fetch what it will copy there.
+    void prefetch(const Halide::Func &f) { of(f).prefetched = true; }
     // In a copy's source, each 16, 32 or 64 bytes of a row are followed by the next row's. The shared tile
     // then lies the same way, since an asynchronous copy makes a request for each pair of lines that it
     // joins.
@@ -104,7 +109,7 @@ public:
 
     // First tries each step with a carried scan left as it was, which spares all that only feeds the scan.
     // The try stands if no thread's part of the sum `witness` exceeds `limit`; otherwise its warp does the
-    // step again as written. The schedule promises that the scan's value then changes only rounding.
+    // step again as written, and tries no more until a step leaves the scan unchanged. The schedule promises that the scan's value then changes only rounding.
     void speculate(const Halide::Func &scan, const Halide::Func &witness, float limit, bool spare_registers) {
         of(scan).speculation = {plain_name(witness.name()), limit, spare_registers};
     }
@@ -117,7 +122,7 @@ public:
     struct OfFunc {
         int only_warps = 0;
         bool carried = false, delayed = false, usually_true = false, usually_unscaled = false,
-             fused_offset = false, streamed = false, exact_division = false;
+             fused_offset = false, streamed = false, prefetched = false, exact_division = false;
         std::optional<Speculation> speculation;
         std::optional<Matmul> matmul;
         std::map<int, Spread> spreads;  // by dimension

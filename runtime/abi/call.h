@@ -18,6 +18,8 @@ constexpr int32_t kNoWindow = 1 << 30;
 // The blocked layout keeps this much of a key, or of a channel of values, in one piece.
 constexpr int32_t kRunBytes = 16;
 constexpr int kMaxVariantTensors = 2;
+// Tiles of more rows than this are for prefill; the others are for decode.
+constexpr int32_t kMostNarrowRows = 32;
 
 // Dimensions run innermost first, as in Halide. Strides are in elements. Absent: all zeros.
 // A dimension that is broadcast has stride 0 and extent 1, and any index may be used in it.

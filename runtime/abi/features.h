@@ -23,6 +23,7 @@ enum Ability : uint32_t {
     kLogitBiases = 1U << 7,
     kOtherFp8 = 1U << 8,
     kRopeIsValue = 1U << 9,
+    kAlibi = 1U << 10,
 };
 
 // A scale outside these cannot wait in the softmax's gain: hidden keys would regain their weight.
@@ -41,7 +42,7 @@ bool is_aligned(const View<Rank> &view, int32_t type) {
 
 struct Feature {
     Ability ability;
-    // A kernel has it with the first option, and without the second. Either may be empty.
+    // A kernel has it with any of the first options, and without the second. Either may be empty.
     std::string_view given_by, withheld_by;
     const char *description;  // ends "the kernel does not take ..."
     bool (*is_needed_by)(const AttentionCall &);
@@ -72,10 +73,9 @@ inline constexpr std::array kFeatures{
             [](const AttentionCall &call) {
                 return call.softcap > 0 || call.scale < kLeastUsualScale || call.scale > kMostUsualScale;
             }},
-    Feature{kLogitBiases, "biases", "", "ALiBi or a mask",
-            [](const AttentionCall &call) {
-                return call.has_alibi != 0 || call.mask_type != HALATION_DTYPE_NONE;
-            }},
+    Feature{kAlibi, "alibi,biases", "", "ALiBi", [](const AttentionCall &call) { return call.has_alibi != 0; }},
+    Feature{kLogitBiases, "biases", "", "a mask",
+            [](const AttentionCall &call) { return call.mask_type != HALATION_DTYPE_NONE; }},
     Feature{kRopeIsValue, "rope_is_value", "", "a value that is the whole key",
             [](const AttentionCall &call) { return call.rope_dim > 0 && call.value_dim > call.key_dim; }},
 };
@@ -88,12 +88,17 @@ inline uint32_t needed_abilities(const AttentionCall &call) {
     return std::apply(of_all, kFeatures);
 }
 
-// `options` has commas between its words.
+// True if a word is in both lists, which have commas between their words.
 constexpr bool has_option(std::string_view options, std::string_view wanted) {
+    const auto take_first = [](std::string_view &list) {
+        const std::string_view first = list.substr(0, list.find(','));
+        list.remove_prefix(std::min(first.size() + 1, list.size()));
+        return first;
+    };
     while (!options.empty()) {
-        const std::string_view first = options.substr(0, options.find(','));
-        if (first == wanted) return true;
-        options.remove_prefix(std::min(first.size() + 1, options.size()));
+        const std::string_view option = take_first(options);
+        for (std::string_view rest = wanted; !rest.empty();)
+            if (take_first(rest) == option) return true;
     }
     return false;
 }

@@ -17,6 +17,31 @@ struct Scramble {
     uint64_t factor, inverse;
 };
 
+// How a launch may give its tiles to its CTAs, as far as the shapes can say. See device/planner.h.
+struct Deal {
+    int32_t surveys;  // each CTA first reads every request's lengths
+    int32_t may_split;
+    // A gang of CTAs takes the same keys for neighbouring heads, which lie side by side in memory.
+    Divisor gang;
+    int32_t gangs;
+    // If there are gangs enough for every tile, how many each can have; else 0. See device/even_deal.h.
+    Divisor even_pieces;
+    Divisor request_tiles;  // the most that a request has, over all heads
+    int32_t is_surely_even;
+    // If not 0, a tile is split by its own length alone, into pieces of at least this many blocks.
+    int32_t own_piece_blocks;
+    int32_t slots;  // for the states of pieces
+};
+
+// True if an even deal of tiles of at most `longest` blocks ends about as soon as shares of `share` would.
+HALATION_PORTABLE bool is_even_enough(const Deal &deal, const WorkCosts &costs, int32_t longest, float share) {
+    const int32_t piece = deal.even_pieces.divide(longest + deal.even_pieces - 1);
+    return piece <= costs.least_share || float(piece - (deal.even_pieces == 1 ? costs.split : 0)) <= 1.125F * share;
+}
+
+// With batch_invariant, no tile is split into more.
+constexpr int32_t kMostOwnPieces = 64;
+
 struct AttentionLaunch : AttentionCall {
     // It serves the requests whose query rows, for one KV head, are in (fewest_rows, most_rows].
     int32_t fewest_rows, most_rows;
@@ -25,18 +50,16 @@ struct AttentionLaunch : AttentionCall {
 
     Divisor heads;         // kv_heads
     int32_t section_keys;  // how many keys, counted over all heads, stay in the L2 cache together
-    int32_t may_split;
-    // A gang of CTAs takes the same keys for neighbouring heads, which lie side by side in memory.
-    Divisor gang;
-    int32_t gangs;
+    Deal deal;
     WorkCosts costs;
 
-    // The workspace. Counters are kCounterStride words apart: first the tickets', then each CTA's.
+    // The workspace. Counters are kCounterStride words apart: first the tickets', then one for each slot.
     uint64_t *counters;
     Scramble scramble;
-    WorkspaceView<3> partial_mix;  // two slots for each CTA
+    WorkspaceView<3> partial_mix;
     WorkspaceView<2> partial_peak, partial_total;
 
+    int32_t knobs;
     uint32_t box_starts;  // see generators/backend/compile.h; 0 if there are no maps
     TensorMap k_map, v_map;
 };

@@ -8,9 +8,6 @@
 
 namespace halation::internal {
 
-// Tiles of more rows than this are for prefill; the others are for decode.
-constexpr int32_t kMostNarrowRows = 32;
-
 enum class KernelKind : int32_t { attention, merge_states, append_kv };
 
 struct Kernel {

@@ -18,10 +18,6 @@ namespace {
 // The fraction of the L2 cache that the keys and values of a section of heads may fill.
 constexpr double kSectionFraction = 0.6;
 
-const GpuKernelCode &code_of(const Kernel &kernel) {
-    return *static_cast<const GpuKernelCode *>(kernel.code);
-}
-
 Scramble random_scramble() {
     std::random_device source;
     const uint64_t factor = std::uniform_int_distribution<uint64_t>()(source) | 1;
@@ -113,10 +109,8 @@ public:
             launch.fewest_rows = step.fewest_rows;
             launch.most_rows = step.most_rows;
             launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
-            launch.may_split = static_cast<int32_t>(step.plan.may_split);
-            launch.gang = Divisor::of(step.plan.gang);
-            launch.gangs = step.plan.ctas / step.plan.gang;
-            launch.costs = code_of(*step.kernel).costs;
+            launch.knobs = knob("K_KNOBS", 0);
+            launch.costs = gpu_code_of(*step.kernel).costs;
             lay_out_workspace(launch, step.plan, workspace);
             map_cache(launch, *step.kernel);
             driver_->launch(*step.kernel, *step.loaded, step.plan.ctas, &launch, sizeof launch,
@@ -203,6 +197,7 @@ private:
         const int32_t most_rows = lengths.max_q_len * call.group;
         const int32_t one_token = std::min(call.group.value, kMostNarrowRows);
         const bool any_long = most_rows > kMostNarrowRows;
+        if (call.chunk_invariant != 0) return {kMaxLength, kMaxLength};
         if (call.batch_invariant != 0) {
             // A request's kernel must not depend on its batch, nor on how many tokens are spare.
             const int32_t longest = any_long ? kMaxLength : one_token;
@@ -234,7 +229,7 @@ private:
         Steps steps;
         const auto add = [&](const Kernel *kernel, int32_t fewest, int32_t most) {
             const LoadedKernel &loaded = load(*kernel);
-            const int32_t resident = std::clamp(loaded.resident_ctas, 1, code_of(*kernel).resident_ctas);
+            const int32_t resident = std::clamp(loaded.resident_ctas, 1, gpu_code_of(*kernel).resident_ctas);
             steps.list.at(steps.count++) = {kernel, &loaded, fewest, most,
                                             partition(call, *kernel, resident * processors(), most)};
         };
@@ -246,7 +241,7 @@ private:
     // Each box is an instruction, so they are as tall as the pages allow.
     void map_cache(AttentionLaunch &launch, const Kernel &kernel) {
         launch.box_starts = 0;
-        const int least = code_of(kernel).box_rows;
+        const int least = gpu_code_of(kernel).box_rows;
         if (least == 0) return;
         int rows = launch.paged != 0 ? std::gcd(launch.page_size.value, kernel.key_block) : kernel.key_block;
         if (rows % least != 0 || rows > launch.k.extent[1]) rows = least;

@@ -9,9 +9,14 @@ namespace halation::internal {
 // Matrix units are so much faster than memory that a block of keys costs about 96 rows.
 constexpr DispatchRules kGpuRules{96, [](const Kernel &kernel) { return kernel.rows <= kMostNarrowRows; }};
 
+inline const GpuKernelCode &gpu_code_of(const Kernel &kernel) {
+    return *static_cast<const GpuKernelCode *>(kernel.code);
+}
+int knob(const char *name, int otherwise);
+
 struct Partition {
-    int32_t ctas = 0, gang = 1;
-    bool may_split = false;
+    int32_t ctas = 0;
+    Deal deal{};
     int32_t slot_rows = 0, slot_channels = 0;
     size_t workspace_bytes = 0;
 };
@@ -20,7 +25,7 @@ struct Partition {
 // serves has more than `most_rows` query rows for each KV head.
 Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t capacity, int32_t most_rows);
 
-// Points the launch at its part of the workspace.
+// Gives the launch its deal, and its part of the workspace.
 void lay_out_workspace(AttentionLaunch &launch, const Partition &plan, void *workspace);
 
 }  // namespace halation::internal

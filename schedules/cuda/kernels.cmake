@@ -85,3 +85,4 @@ list(APPEND HALATION_KERNEL_LIST
     PARAMETERS rows=8 keys=32 chains=1 stages=3 resident=8 hold_queries=1
   KERNEL mla_e4m3 ${usual_mla} softcap biases SCHEDULE cuda_mma PARAMETERS ${mla_fp8}
   KERNEL mla_wide_e4m3 ${usual_mla} SCHEDULE cuda_wgmma PARAMETERS ${mla_wide} box=0 one_scorer=1)
+include(/tmp/exp.cmake OPTIONAL)

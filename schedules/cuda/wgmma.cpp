@@ -39,23 +39,27 @@ void widen_into_shared(AttentionPipeline &p, ScheduleContext &context) {
         context.tiles.spread(converted, algorithm::j, {kWarp / lanes, 1, lanes, context.tiles.warps});
     };
     const algorithm::Spec &spec = context.spec;
-    widen(p.operands.keys.converted, spec.key_dim);
-    if (spec.rope_dim > 0)
-        widen(p.operands.rope_keys.converted, spec.rope_dim);
-    else
-        widen(p.operands.values.converted, spec.value_dim);
+    widen(p.operands.keys.converted, spec.joins_rope() ? spec.value_dim : spec.key_dim);
+    if (p.operands.rope_keys.converted.defined()) widen(p.operands.rope_keys.converted, spec.rope_dim);
+    if (spec.rope_dim == 0) widen(p.operands.values.converted, spec.value_dim);
 }
 
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     tile::Directives &tiles = context.tiles;
     const gpu::Copies copies = gpu::place_stages(p, context);
+    // wgmma reads rows of whole panels, but can stop short of their end.
+    for (const std::vector<Halide::Func> &some : {copies.queries, copies.cache})
+        for (Halide::Func copy : some)
+            if (context.spec.key_dim % 64 != 0) copy.align_extent(algorithm::d, 64);
     // With no room to load them ahead, all the computing warps fetch queries faster than one producer warp.
     if (const int stages = given.integer("query_stages", 2); stages > 0)
         for (Halide::Func copy : copies.queries) copy.ring_buffer(stages).async();
     if (context.spec.cache_type() != context.tiling.operand) widen_into_shared(p, context);
     for (Halide::Func copy : copies.cache) {
         copy.ring_buffer(given.integer("stages", 2)).async();
+        if (given.integer("prefetch", 0) != 0) tiles.prefetch(copy);
+        if (given.integer("stream", 0) != 0) tiles.stream(copy);
         // A box is whole rows of consecutive keys.
         const bool has_boxes =
             copy.dimensions() > 2 && p.keys.consecutive && !context.spec.k_format.is_packed();

@@ -60,13 +60,17 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     p.logits.first_visible.compute_root();
     p.logits.last_visible.compute_root();
     if (p.keys.consecutive) context.tiles.usually_true(p.logits.logit());
+    if (p.logits.mostly_small.defined()) context.tiles.usually_true(p.logits.mostly_small);
     // A user may round a quotient down to choose a bucket, and must get the same one as on a CPU.
     for (const Func &stage : p.logits.of_variant) context.tiles.divide_exactly(stage);
     if (context.tiling.peak_slack > 0) context.tiles.usually_unscaled(softmax.mix);
 
     Copies copies{{x.queries.stored}, {x.keys.stored}};
-    if (context.spec.rope_dim > 0) copies.queries.push_back(x.rope_queries.stored);
-    copies.cache.push_back(context.spec.rope_dim > 0 ? x.rope_keys.stored : x.values.stored);
+    if (x.rope_keys.stored.defined()) {
+        copies.queries.push_back(x.rope_queries.stored);
+        copies.cache.push_back(x.rope_keys.stored);
+    }
+    if (context.spec.rope_dim == 0) copies.cache.push_back(x.values.stored);
     // A copy moves whole pieces, and a packed row may end inside one.
     for (Func &copy : copies.cache)
         if (context.spec.k_format.is_packed()) copy.align_extent(d, internal::kRunBytes);

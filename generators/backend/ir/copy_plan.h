@@ -20,6 +20,8 @@ struct CopyPlan {
     std::vector<Expr> at;
     std::vector<IndexLoad> index_loads;
     Expr where;  // elsewhere the tile gets 0
+    // Where in each row it starts. A tile that joins two inputs side by side has a copy for each.
+    int first_column = 0;
 
     int warps = 1;  // that divide the rows among them
     int rows = 0;   // that one warp copies
@@ -29,7 +31,7 @@ struct CopyPlan {
     int piece = 1;  // elements in one access
     int lanes_in_row = 1;
     bool checked = false;   // only a test at run time can tell that pieces are whole and aligned
-    bool streamed = false;  // see Directives::stream
+    bool streamed = false, prefetched = false;  // see Directives::stream and Directives::prefetch
     // If not 0, the copy is in boxes this tall, and its lines are only the first and last row of each.
     int box_rows = 0;
 

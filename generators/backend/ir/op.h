@@ -191,9 +191,11 @@ struct Branch : Conditional {
     static constexpr const char *kName = "branch";
 };
 
-// `body`; then, unless the condition holds, `otherwise`.
+// `body`; then, unless the condition holds, `otherwise`. After that, later steps go straight to `otherwise`,
+// until one ends with `calm` true over all the axes. So do all steps unless the scalar `allowed` holds.
 struct Attempt : Conditional {
     static constexpr const char *kName = "attempt";
+    Expr calm{}, allowed{};
 };
 
 // `body`, for each step from `first` to before `end`.

@@ -112,7 +112,7 @@ private:
         require(axes.size() == shaped.extents.size() + (reduces ? 1 : 0), owner, " has ", axes.size(),
                 " axes");
         for (size_t n = 0; n < shaped.extents.size(); n++)
-            require(axes[n].extent == shaped.extents[n] &&
+            require((op.is<Transfer>() ? axes[n].extent <= shaped.extents[n] : axes[n].extent == shaped.extents[n]) &&
                         (shaped.layout.empty() || axes[n].layout == shaped.layout[n]),
                     owner, ": axis ", n, " is not its tile's dimension");
         require(!op.is<Transfer>() || tile.shared, owner, " is to registers");

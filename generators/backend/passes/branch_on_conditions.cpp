@@ -13,15 +13,6 @@ Branch branch_on_rows(const Map &map, const Expr &condition, Ops body, const std
     return branch_on(condition, std::move(body), {map}, {map.axes.begin() + 1, map.axes.end()});
 }
 
-Branch branch_if_usually_true(const Map &map, const Tile &tile) {
-    const std::optional<Choice> choice = as_choice(map.value);
-    if (!choice || map.axes.empty()) refuse(tile.func, "usually_true needs a tile that is a select");
-    Scope<Interval> columns;
-    columns.push(map.axes[0].name, Interval(0, map.axes[0].extent - 1));
-    const Expr whole_row = simplified(and_condition_over_domain(with_lets(choice->condition), columns));
-    return branch_on_rows(map, whole_row, {Map{map, choice->if_true}}, tile.func);
-}
-
 Branch branch_if_unscaled(const Map &map, const Tile &tile) {
     const auto *product = map.value.as<Mul>();
     const Expr own = own_element(tile, map.axes);
@@ -64,6 +55,29 @@ Op branch_if_scalar(const Map &map, int settled = 0) {
     if (map.axes.size() < 2 || !if_true.condition.defined() || settled == kMostSettledChoices) return map;
     return branch_on(if_true.condition, {branch_if_scalar({map, when_true}, settled + 1)},
                      {branch_if_scalar({map, if_false.mutate(map.value)}, settled + 1)});
+}
+
+// Nothing if the map is no choice, even under choices that are the same for every element.
+std::optional<Op> branch_if_usually_true(const Map &map, const Tile &tile) {
+    const std::optional<Choice> choice = as_choice(map.value);
+    if (!choice || map.axes.empty()) return std::nullopt;
+    const Map if_true{map, choice->if_true}, if_false{map, choice->if_false};
+    if (is_scalar(choice->condition, map.axes))
+        return branch_on(choice->condition, {branch_if_usually_true(if_true, tile).value_or(if_true)},
+                         {branch_if_scalar(if_false)});
+    const std::vector<const Call *> reads = tile_reads(choice->condition);
+    if (std::any_of(reads.begin(), reads.end(), [&](const Call *read) { return uses(read, map.axes[0]); }))
+        return branch_on(choice->condition, {if_true}, {branch_if_scalar(map)}, map.axes);
+    Scope<Interval> columns;
+    columns.push(map.axes[0].name, Interval(0, map.axes[0].extent - 1));
+    const Expr whole_row = simplified(and_condition_over_domain(with_lets(choice->condition), columns));
+    return branch_on_rows(map, whole_row, {if_true}, tile.func);
+}
+
+// A row is fused or not whatever the others of its warp are, so that they do not change its rounding.
+Branch branch_if_fusable(const Map &map, const Program &program) {
+    const FusedMap fused = with_fused_offset(map, program);
+    return branch_on_rows({map, fused.by_row}, fused.is_safe, {fused.map}, program.func_of(map));
 }
 
 // Neighbours that test the same thing have one test.
@@ -124,12 +138,13 @@ void branch_on_conditions(Program &program) {
             const Tile &tile = program.tiles.at(map.tile);
             const bool is_last = last_map.at(map.tile) == &op;
             if (tile.directives.usually_true && is_last) {
-                op = branch_if_usually_true(map, tile);
+                const std::optional<Op> branch = branch_if_usually_true(map, tile);
+                if (!branch) refuse(tile.func, "usually_true needs a tile that is a select");
+                op = *branch;
             } else if (tile.directives.usually_unscaled && section == &program.body) {
                 op = branch_if_unscaled(map, tile);
             } else if (tile.directives.fused_offset && is_last) {
-                const FusedMap fused = with_fused_offset(map, program);
-                op = branch_on_rows(map, fused.is_safe, {fused.map}, tile.func);
+                op = branch_if_fusable(map, program);
             } else {
                 op = branch_if_scalar(map);
             }

@@ -22,6 +22,13 @@ bool bracket_readers(Ops &ops, const Tile &ring) {
     return true;
 }
 
+// One copy for each tile, as a tile is awaited and released whole.
+std::vector<Transfer> first_of_each_tile(std::vector<Transfer> copies) {
+    const auto is_later = [](const Transfer &copy) { return copy.plan.first_column > 0; };
+    copies.erase(std::remove_if(copies.begin(), copies.end(), is_later), copies.end());
+    return copies;
+}
+
 // Each ring has a warp to itself as far as they go, so that a full ring holds up no other.
 Ops deal_to_warps(const Copies &copies, const Program &program) {
     Ops producer{branch_on(warp_variable() == 1, look_up_and_copy(copies.of_item))};
@@ -88,10 +95,10 @@ void copy_in_producer(const Copies &copies, Program &program) {
     Ops &out = program.consumer;
     out = look_up_and_copy(own);
     if (!own.empty()) append(out, {CommitCopies{}, WaitCopies{0}, Barrier{}});
-    for (const Transfer &copy : copies.of_step)
+    for (const Transfer &copy : first_of_each_tile(copies.of_step))
         if (!bracket_readers(program.body, program.tiles.at(copy.tile)))
             append(program.body, {Await{{copy.tile}}, Release{{copy.tile}}});
-    const Ops releases = await_item_copies(produced.of_item, program);
+    const Ops releases = await_item_copies(first_of_each_tile(produced.of_item), program);
     append(out, program.before);
     if (!program.steps.defined()) return append(out, releases);
 

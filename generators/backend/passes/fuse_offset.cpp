@@ -49,7 +49,7 @@ FusedMap with_fused_offset(const Map &map, const Program &program) {
     if (!is_safe.defined())
         refuse(program.func_of(map), "fuse_offset found no (x - row) * scalar in ",
                in_users_words(map.value, map.axes));
-    return {{map, value}, is_safe};
+    return {{map, value}, is_safe, Select::make(is_safe, value, map.value)};
 }
 
 }  // namespace halation::tile

@@ -1,6 +1,7 @@
 // A shared tile that only holds an input's elements is filled by a copy; ir/copy_plan.h says how. One that no
 // copy can fill stays a map, of plain loads and stores, unless its schedule asks for what only a copy has.
 #include <numeric>
+#include <utility>
 
 #include "generators/backend/passes/passes.h"
 
@@ -69,6 +70,7 @@ private:
     std::vector<Expr> indices_;
 
     int lanes() const { return program_.architecture->warp_size; }
+    int row_bytes() const { return map_.axes[tile_.inner].extent * tile_.type.bytes(); }
     const Axis &line_axis() const { return map_.axes[plan.line_axis]; }
 
     void hoist_index_loads(const Expr &guard) {
@@ -95,15 +97,18 @@ private:
                             " and ", loads(index) ? "a load" : line_axis().label);
         hoist_index_loads(
             conjuncts(plan.where, [&](const Expr &condition) { return !uses(condition, across); }));
-        if (tile_.panel_width() == 0)
-            return text("its rows of ", tile_.row_bytes(), " bytes are not a multiple of 16");
+        if (tile_.panel_width() == 0 || row_bytes() % 16 != 0)
+            return text("its rows of ", row_bytes(), " bytes are not a multiple of 16");
+        if (!plan.lines_are_rows && row_bytes() != tile_.row_bytes())
+            return text("it joins two inputs along ", inner.label, ", on which a loaded index depends");
         if (!plan.lines_are_rows) plan.lines = inner.extent;
         plan.piece = 16 / tile_.type.bytes();
         // 8 lanes read one 128-byte line of the cache; more if the warp has too few rows to be busy.
         plan.lanes_in_row =
-            std::gcd(tile_.row_bytes() / 16,
+            std::gcd(row_bytes() / 16,
                      std::max(tile_.directives.widest_panel / 16, lanes() / std::gcd(plan.rows, lanes())));
         plan.streamed = tile_.directives.streamed && program_.architecture->has(kCachePolicies);
+        plan.prefetched = tile_.directives.prefetched && tile_.from_producer;
         plan.checked = !moves_in_pieces(plan.buffer, indices_, plan.where, inner);
         return plan.checked ? obstacle_to_checking(across) : "";
     }
@@ -126,7 +131,7 @@ private:
         const int box = plan.box_rows = tile_.directives.box_rows;
         if (!program_.architecture->has(kBulkCopies))
             return program_.architecture->name + " has no bulk copies";
-        if (plan.at.size() != 5 || !plan.lines_are_rows || tile_.panel_width() != 128 || box < 8 ||
+        if (plan.at.size() != 5 || !plan.lines_are_rows || tile_.panel_width() != 128 || row_bytes() % 128 != 0 || box < 8 ||
             box % 8 != 0 || plan.rows % box != 0 || plan.rows / box > lanes() / 2 ||
             uses(plan.where, line_axis()))
             return text("a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and its ",
@@ -146,6 +151,35 @@ void name_index_registers(CopyPlan &plan, std::map<std::string, size_t> &numbers
     }
 }
 
+// The parts of a map that one copy each could fill: two if it is select(column < constant, a, b), or else one.
+std::vector<Map> side_by_side(const Map &map, const Tile &tile) {
+    const std::optional<Choice> choice = as_choice(map.value);
+    const auto *less = choice && !as_guarded_load(map.value) ? choice->condition.as<LT>() : nullptr;
+    if (less == nullptr || map.axes.size() != 2) return {map};
+    const Axis &column = map.axes[tile.inner];
+    const auto seam = static_cast<int>(as_const_int(less->b).value_or(0));
+    if (as_axis(less->a, {column}) == nullptr || seam <= 0 || seam >= column.extent) return {map};
+    std::vector<Map> parts{{map, choice->if_true},
+                           {map, with_values(choice->if_false, {{column.name, less->a + seam}})}};
+    parts[0].axes[tile.inner].extent = seam;
+    parts[1].axes[tile.inner].extent -= seam;
+    return parts;
+}
+
+// Returns why no copies can do what the map does, or nothing if `copies` do.
+std::string try_copying(const Map &map, const Program &program, Ops &copies) {
+    const Tile &tile = program.tiles.at(map.tile);
+    int first_column = 0;
+    for (const Map &part : side_by_side(map, tile)) {
+        Planner planner(part, program);
+        if (std::string obstacle = planner.try_planning(); !obstacle.empty()) return obstacle;
+        planner.plan.first_column = first_column;
+        first_column += part.axes[tile.inner].extent;
+        copies.emplace_back(Copy{{part, planner.plan}});
+    }
+    return "";
+}
+
 }  // namespace
 
 void plan_copies(Program &program) {
@@ -154,23 +188,28 @@ void plan_copies(Program &program) {
         for (const Op &op : *section) writers.insert(op.tile());
     std::map<std::string, size_t> numbers;
     for (Ops *section : program.sections())
-        for (Op &op : *section) {
+        for (const Op &op : std::exchange(*section, {})) {
             const auto *map = op.as<Map>();
-            if (map == nullptr || !program.tiles.at(map->tile).shared) continue;
+            if (map == nullptr || !program.tiles.at(map->tile).shared) {
+                section->push_back(op);
+                continue;
+            }
             const Tile &tile = program.tiles.at(map->tile);
-            Planner planner(*map, program);
+            Ops copies;
             const std::string obstacle = section == &program.after      ? "it comes after the loop"
                                          : writers.count(tile.name) > 1 ? "it has an update"
                                          : tile.per_step != (section == &program.body)
                                              ? "it is stored outside its loop"
-                                             : planner.try_planning();
+                                             : try_copying(*map, program, copies);
             if (obstacle.empty()) {
-                name_index_registers(planner.plan, numbers);
-                op = Copy{{*map, planner.plan}};
+                for (Op &copy : copies) name_index_registers(copy.as<Copy>()->plan, numbers);
+                append(*section, copies);
             } else if (tile.depth > 1 || tile.from_producer ||
                        tile.directives.engine != CopyEngine::asynchronous) {
                 refuse(tile.func, "no copy can fill it, since ", obstacle,
                        "; change that, or drop its ring_buffer, async and copy_with");
+            } else {
+                section->push_back(op);
             }
         }
 }

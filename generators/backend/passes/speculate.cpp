@@ -21,6 +21,7 @@ public:
         attempt_.axes = step->axes();
         attempt_.otherwise = {*step};
         attempt_.body = {Map{{{attempt_.axes}, scan_.name}, own_element(before, attempt_.axes)}};
+        attempt_.allowed = simplified(!program_.directives.rows_are_independent);
 
         Ops rewritten = take_feeders(earlier);
         rewritten.emplace_back(seeding(before));
@@ -29,6 +30,7 @@ public:
             refuse(scan_.func, "its witness ", how_.witness,
                    " must be a sum along the rows of a tile that depends on it");
         attempt_.condition = attempt_.condition && is_safe_;
+        attempt_.calm = own_element(scan_, attempt_.axes) == own_element(before, attempt_.axes) && is_safe_;
         rewritten.emplace_back(attempt_);
         append(rewritten, rest);
         body = rewritten;
@@ -71,7 +73,7 @@ private:
         for (Op &op : ops)
             if (auto *reduce = op.as<Reduce>()) reduce->sampled = !how_.seeds_in_full;
         ops.emplace_back(Map{{{attempt_.axes}, before.name}, own_element(scan_, attempt_.axes)});
-        return branch_on(step_variable() == 0, ops);
+        return branch_on(both(step_variable() == 0, attempt_.allowed), ops);
     }
 
     // Moves the work on whole tiles that depends on the scan into both tries, and returns the rest.

@@ -27,7 +27,7 @@ public:
         const int k_dimension = as_axis(reads[0]->args[0], {k_}) != nullptr ? 0 : 1;
         for (const auto &[dimension, axis] : {std::pair{k_dimension, &k_}, {1 - k_dimension, &outer_}})
             if (as_axis(reads[0]->args[dimension], {*axis}) == nullptr ||
-                tile.extents[dimension] != axis->extent)
+                (tile.extents[dimension] != axis->extent && !may_pad(tile, dimension)))
                 return false;
         const bool converts = as_tile_read(operand_.value) == nullptr;
         if (!is_conversion_of(operand_.value, element, contract_.axes) ||
@@ -62,13 +62,18 @@ private:
     Program &program_;
     const Axis &outer_, &k_;
 
+    // A descriptor can leave the end of each row out.
+    bool may_pad(const Tile &tile, int dimension) const {
+        return contract_.instruction->asynchronous && tile.shared && dimension == tile.inner;
+    }
+
     bool can_read(const Tile &tile, int k_dimension, bool converts) const {
         const bool asynchronous = contract_.instruction->asynchronous;
         if (!tile.shared) return !converts && k_dimension == 0 && !(asynchronous && operand_.is_b);
         if (!asynchronous) return tile.panel_width() > 0 && (tile.type.bits() == 8 || tile.type.bits() == 16);
-        // It can transpose only its second operand, 64 columns at a time.
-        const bool can_transpose =
-            operand_.is_b && outer_.extent / std::max(contract_.how.warps_n, 1) % 64 == 0;
+        // It can transpose only its second operand, and each warpgroup's part must start a panel of 64 columns.
+        const int groups = contract_.how.warps_n;
+        const bool can_transpose = operand_.is_b && (groups <= 1 || outer_.extent / groups % 64 == 0);
         return !converts && tile.panel_width() == 128 && (k_dimension == tile.inner || can_transpose);
     }
 };

@@ -12,6 +12,11 @@ struct Piece {
 // Gives the statement that moves a piece.
 using Move = std::function<std::string(const Piece &)>;
 
+// Starts the names of a copy's variables.
+std::string name_of(const Transfer &copy) {
+    return array_name(copy.tile) + (copy.plan.first_column > 0 ? text("from", copy.plan.first_column, "_") : "");
+}
+
 class CopyPrinter {
 public:
     CopyPrinter(Writer &out, const Scope &scope, const Transfer &copy)
@@ -21,7 +26,7 @@ public:
           plan_(copy.plan),
           tile_(scope.tile(copy.tile)),
           lanes_(scope.program().architecture->warp_size),
-          name_(array_name(copy.tile)),
+          name_(name_of(copy)),
           element_(type_name(tile_.type)) {}
 
     int piece_bytes() const { return plan_.piece * tile_.type.bytes(); }
@@ -73,7 +78,12 @@ public:
     void print_warm() {
         if (plan_.checked || is_list()) return;
         declare_lines();
+        prefetch_lines();
+    }
+
+    void prefetch_lines() {
         // A prefetch brings 64 bytes. Lanes that have the same line take different parts of it.
+        const Writer::Braces loops(out_);
         const int lanes_on_line = std::max(lanes_ / plan_.lines, 1), per_part = 64 / tile_.type.bytes();
         out_.unrolled("n", line_registers());
         out_.unrolled("first", other_axis().extent, lanes_on_line * per_part);
@@ -91,6 +101,8 @@ public:
 
     void print_gather() {
         declare_lines();
+        if (plan_.prefetched && !plan_.checked && !is_list()) prefetch_lines();
+        if (tile_.from_producer) wait_until_empty();
         if (plan_.checked) {
             const std::string line_is_whole = is_line_whole();
             out_.open("if (!all_lanes(", name_, "whole && ", line_is_whole, "))");
@@ -123,18 +135,21 @@ public:
             if (varies) is_box += text(" & (c", n, " == from_partner(c", n, ", 1))");
         }
         out_.line("const bool in_boxes = all_lanes(", is_box, ") && ", starts, " != 0;");
-        wait_until_empty();
-        out_.open("if (in_boxes)");
-        out_.line("if (lane == 0) barrier_arrive_expecting(", full, ", ", tile_.stage_bytes(), ");");
-        out_.line("sync_warp();");
-        {
+        const auto each_box = [&](const std::string &call) {
             const Writer::Braces of_starting_lanes(out_);
             out_.open("if (lane % 2 == 0 && (", starts, " >> lane / 2 & 1) != 0)");
-            out_.unrolled("panel", tile_.row_bytes() / 128);
-            out_.line("copy_box(", scope_.stage_of(tile_), " + (panel * ", plan_.rows, " + lane / 2 * ",
-                      plan_.box_rows, ") * 128, &", scope_.bound(plain_name(plan_.buffer.name()) + "_map"),
-                      ", ", full, ", c0 + panel * ", 128 / tile_.type.bytes(), ", c1, c2, c3, c4);");
-        }
+            out_.unrolled("panel", row_bytes() / 128);
+            out_.line(call, "&", scope_.bound(plain_name(plan_.buffer.name()) + "_map"), ", c0 + panel * ",
+                      128 / tile_.type.bytes(), ", c1, c2, c3, c4);");
+        };
+        out_.open("if (in_boxes)");
+        if (plan_.prefetched) each_box("prefetch_box(");
+        wait_until_empty();
+        out_.line("if (lane == 0) barrier_arrive_expecting(", full, ", ", plan_.rows * row_bytes(), ");");
+        out_.line("sync_warp();");
+        each_box(text(plan_.streamed ? "stream_box(" : "copy_box(", scope_.stage_of(tile_), " + ((",
+                      plan_.first_column * tile_.type.bytes() / 128, " + panel) * ", plan_.rows, " + lane / 2 * ",
+                      plan_.box_rows, ") * 128, ", full, ", "));
         out_.open_else();
     }
 
@@ -169,13 +184,20 @@ public:
             out_.line("const uint32_t row = pass * ", rows_at_once(), " + lane / ", lanes_in_row, ";");
         };
         const std::string first_row = text("pass * ", rows_at_once());
-        plan_.lines_are_rows ? each_row() : each_column();
-        if (from_lines) fetch_line(plan_.lines_are_rows ? text(first_row, " / ", lanes_) : "0");
-        plan_.lines_are_rows ? each_column() : each_row();
+        if (plan_.lines_are_rows) {
+            if (from_lines) out_.line("const ", element_, " *fetched[", passes(), "];");
+            each_row();
+            if (from_lines) fetch_lines_in_batches();
+            each_column();
+        } else {
+            each_column();
+            if (from_lines) out_.line("const ", element_, " *const line = from_lane(lines[0], int(column % ", lanes_, "));");
+            each_row();
+        }
 
         // Spelling out the constant parts of both addresses lets the compiler fold them into the instruction.
         const std::string to = text(
-            scope_.shared_address(tile_, in_tile(text(first_row, " % 8 + lane / ", lanes_in_row)), "column"),
+            scope_.shared_address(tile_, in_tile(text(first_row, " % 8 + lane / ", lanes_in_row)), column_in_tile()),
             " + ", first_row, " / 8 * ", 8 * tile_.panel_width());
         const std::string pitch = text(" * int64_t(", name_, "pitch)"),
                           of_lane = plan_.lines_are_rows ? text("lane % ", lanes_in_row)
@@ -204,7 +226,9 @@ private:
     int line_registers() const { return (plan_.lines + lanes_ - 1) / lanes_; }
     int rows_at_once() const { return lanes_ / plan_.lanes_in_row; }
     int passes() const { return (plan_.rows + rows_at_once() - 1) / rows_at_once(); }
-    int columns() const { return tile_.extents[tile_.inner] / plan_.piece / plan_.lanes_in_row; }
+    int row_bytes() const { return axes_[tile_.inner].extent * tile_.type.bytes(); }
+    int columns() const { return row_bytes() / piece_bytes() / plan_.lanes_in_row; }
+    std::string column_in_tile() const { return plan_.first_column > 0 ? text(plan_.first_column, " + column") : "column"; }
     bool is_of_line(const Expr &index) const { return is_list() || !uses(index, other_axis()); }
 
     // Of a row that is counted within the warp's own.
@@ -235,10 +259,14 @@ private:
             .offset_in(plan_.buffer, plan_.at, [&](const Expr &index) { return !is_of_line(index); });
     }
 
-    // Takes the address of the current row's or column's line from the lane that worked it out.
-    void fetch_line(const std::string &line_register) {
-        out_.line("const ", element_, " *const line = from_lane(lines[", line_register, "], int(",
-                  plan_.lines_are_rows ? "row" : "column", " % ", lanes_, "));");
+    // Takes the current pass's line from the lane that worked it out. A shuffle queues behind the copies before
+    // it, and a producer has no other warp to hide that, so it takes several passes' lines at once.
+    void fetch_lines_in_batches() {
+        const int batch = tile_.from_producer ? std::gcd(passes(), scope_.program().directives.producer_registers >= 56 ? 8 : 4) : 1;
+        out_.line("if (pass % ", batch, " == 0) { TILE_UNROLL for (int n = pass; n < pass + ", batch,
+                  "; n++) fetched[n] = from_lane(lines[n * ", rows_at_once(), " / ", lanes_, "], int((n * ",
+                  rows_at_once(), " + lane / ", plan_.lanes_in_row, ") % ", lanes_, ")); }");
+        out_.line("const ", element_, " *const line = fetched[pass];");
     }
 
     // A condition that the lane's line starts an aligned piece, or continues one.
@@ -249,18 +277,30 @@ private:
         return text("lines[0] == start + lane % ", plan_.piece, " && uint64_t(start) % 16 == 0");
     }
 
+    // The lanes lie along each line, as its elements probably do. Many loads start before any is stored.
     void print_elements() {
-        const int width = tile_.extents[tile_.inner];
+        constexpr int kLoadsInFlight = 32;
+        // With lines down the columns, a warp copies only its own rows of each.
+        const int count = plan_.lines_are_rows ? other_axis().extent : plan_.rows, steps = (count + lanes_ - 1) / lanes_;
+        int together = std::clamp(kLoadsInFlight / steps, 1, plan_.lines);
+        while (plan_.lines % together != 0) together--;
         const Writer::Braces loop(out_);
-        out_.open("TILE_UNROLL_BY(4) for (uint32_t first = 0; first < ", plan_.rows * width,
-                  "; first += ", lanes_, ")");
-        out_.line("const uint32_t row = (first + lane) / ", width, ", column = (first + lane) % ", width,
-                  ";");
-        fetch_line("0");
-        out_.line("if (row < ", plan_.rows, ") store_shared(",
-                  scope_.shared_address(tile_, in_tile("row"), "column"), ", ",
-                  at_row_and_column().print(plan_.where), " ? load_global<", element_, ">(line + ",
-                  offset_across(plan_.lines_are_rows ? "column" : in_tile("row")), ") : ", element_, "{});");
+        out_.open("TILE_UNROLL_BY(1) for (uint32_t first = 0; first < ", plan_.lines, "; first += ", together, ")");
+        out_.line(element_, " elements[", together, "][", steps, "];");
+        for (const bool stores : {false, true}) {
+            const Writer::Braces loops(out_);
+            out_.unrolled("n", together);
+            if (!stores) out_.line("const ", element_, " *const line = from_lane(lines[0], int(first + n));");
+            out_.unrolled("e", steps);
+            out_.line("const uint32_t ", plan_.lines_are_rows ? "row" : "column", " = first + n, ",
+                      plan_.lines_are_rows ? "column" : "row", " = e * ", lanes_, " + lane;");
+            const std::string inside = count % lanes_ == 0 ? "true" : text("e * ", lanes_, " + lane < ", count);
+            if (stores)
+                out_.line("if (", inside, ") store_shared(", scope_.shared_address(tile_, in_tile("row"), column_in_tile()), ", elements[n][e]);");
+            else
+                out_.line("elements[n][e] = ", inside, " && ", at_row_and_column().print(plan_.where), " ? load_global<", element_,
+                          ">(line + ", offset_across(plan_.lines_are_rows ? "column" : in_tile("row")), ") : ", element_, "{};");
+        }
     }
 };
 
@@ -269,15 +309,16 @@ private:
 void declare_copy_state(Writer &out, const Scope &scope, const Ops &ops) {
     Names copied, loaded, declared;
     for_each_op(ops, [&](const Op &op) {
-        if (op.is<Copy>() && op.as<Copy>()->plan.checked) copied.insert(op.tile());
-        if (op.is<LoadAhead>()) loaded.insert(op.tile());
+        if (op.is<Copy>() && op.as<Copy>()->plan.checked) copied.insert(name_of(*op.as<Copy>()));
+        if (op.is<LoadAhead>()) loaded.insert(name_of(*op.as<LoadAhead>()));
     });
     for_each_op(ops, [&](const Op &op) {
-        if (!op.is<LookUp>()) return;
-        CopyPrinter printer(out, scope, *op.as<LookUp>());
-        if (copied.erase(op.tile()) != 0) printer.declare_whole_across();
+        const auto *look_up = op.as<LookUp>();
+        if (look_up == nullptr) return;
+        CopyPrinter printer(out, scope, *look_up);
+        if (copied.erase(name_of(*look_up)) != 0) printer.declare_whole_across();
         printer.declare_indices(declared);
-        if (loaded.erase(op.tile()) != 0) printer.declare_loaded();
+        if (loaded.erase(name_of(*look_up)) != 0) printer.declare_loaded();
     });
 }
 
@@ -294,10 +335,7 @@ void print(Writer &out, const Scope &scope, const Warm &warm) {
 void print(Writer &out, const Scope &scope, const Copy &copy) {
     out.open();
     CopyPrinter printer(out, scope, copy);
-    if (copy.plan.box_rows == 0) {
-        if (scope.tile(copy.tile).from_producer) printer.wait_until_empty();
-        return printer.print_gather();
-    }
+    if (copy.plan.box_rows == 0) return printer.print_gather();
     printer.print_boxes();
     const Transfer by_rows{copy, copy.plan.by_rows()};
     CopyPrinter otherwise(out, scope, by_rows);

@@ -50,9 +50,11 @@ private:
         out_.open("template <class Call> static TILE_DEVICE void prepare(const Call &call)");
         if (!program_.has_producer()) return;
         out_.open("if (thread_index() == 0)");
+        std::map<std::string, int> copies;
+        for_each_op(program_.producer, [&](const Op &op) { copies[op.tile()] += op.is<Copy>() ? 1 : 0; });
         for (const auto &[name, tile] : program_.tiles)
             for (int slot = 0; tile.from_producer && slot < tile.depth; slot++) {
-                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", 1);");
+                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", ", copies[name], ");");
                 out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * (tile.depth + slot), ", ",
                           warps(), ");");
             }
@@ -94,6 +96,7 @@ private:
                   role_warps > 1 ? text("uint32_t(warp_index()) % ", role_warps) : "0", ";");
         declare_copy_state(out_, top_, ops);
         if (!produces && !warms) declare_tiles(false);
+        declare_calm_flags(ops);
         print_ops(ops);
         if (warms) return;
         out_.line("rings.items++;");
@@ -110,6 +113,17 @@ private:
                 shape += text("[", tile.layout[n - 1].registers() / (tile.packed && n == 1 ? 2 : 1), "]");
             out_.line(tile.packed ? "uint32_t" : type_name(tile.type), " ", array_name(name), shape, ";");
         }
+    }
+
+    // Says whether the attempt's next step starts with a try.
+    static std::string calm_flag(const Attempt &attempt) { return array_name(attempt.body.front().tile()) + "calm"; }
+
+    void declare_calm_flags(const Ops &ops) {
+        Names declared;
+        for_each_op(ops, [&](const Op &op) {
+            if (const auto *attempt = op.as<Attempt>(); attempt != nullptr && declared.insert(calm_flag(*attempt)).second)
+                out_.line("bool ", calm_flag(*attempt), " = ", top_.print(attempt->allowed), ";");
+        });
     }
 
     static bool computes(const Ops &ops) {
@@ -175,27 +189,37 @@ private:
         out_.line("arrive_named(", kFirstTurnBarrier, " + (warp / 4 + 1) % ", warps() / 4, ", 256);");
     }
 
-    // Declares `holds`, for the thread's own elements.
-    void print_test(const Scope &scope, const Conditional &op) {
-        out_.line("bool holds = true;");
-        const Writer::Braces loops(out_);
-        const Scope here = each_register(out_, scope, op.axes);
-        out_.line("holds &= ", here.print(op.condition), ";");
+    // Declares `holds`, for the thread's own elements. Two chains of tests are quicker than one.
+    void print_test(const Scope &scope, const Axes &axes, const Expr &condition) {
+        out_.line("bool chains[] = {true, true};");
+        {
+            const Writer::Braces loops(out_);
+            const Scope here = each_register(out_, scope, axes);
+            out_.line("chains[", axes.size() > 1 ? "r1 % 2" : "0", "] &= ", here.print(condition), ";");
+        }
+        out_.line("const bool holds = chains[0] & chains[1];");
     }
 
     void print_op(const Scope &scope, const Attempt &attempt) {
-        out_.open();
-        print_ops(attempt.body);
-        print_test(scope, attempt);
-        out_.open("if (__builtin_expect(!all_lanes(holds), 0))");
+        const std::string calm = calm_flag(attempt);
+        {
+            const Writer::Braces first_try(out_);
+            out_.open("if (__builtin_expect(", calm, ", 1))");
+            print_ops(attempt.body);
+            print_test(scope, attempt.axes, attempt.condition);
+            out_.line(calm, " = all_lanes(holds);");
+        }
+        out_.open("if (__builtin_expect(!", calm, ", 0))");
         print_ops(attempt.otherwise);
+        print_test(scope, attempt.axes, attempt.calm);
+        out_.line(calm, " = all_lanes(holds) && ", scope.print(attempt.allowed), ";");
     }
 
     void print_op(const Scope &scope, const Branch &branch) {
         const bool is_uniform = is_scalar(branch.condition, branch.axes);
         if (!is_uniform) {
             out_.open();
-            print_test(scope, branch);
+            print_test(scope, branch.axes, branch.condition);
         }
         out_.open("if (", is_uniform ? scope.print(branch.condition) : "all_lanes(holds)", ")");
         // A step that is peeled off the loop needs its tiles too.

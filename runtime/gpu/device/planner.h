@@ -2,7 +2,8 @@
 // call needs no launch for planning and a captured graph follows changed lengths. All lanes of a warp call
 // it.
 //
-// It deals work in one of two ways, whichever it expects to finish first:
+// A small batch of like requests gets an even deal (even_deal.h). Any other is dealt in one of two ways,
+// whichever is expected to finish first:
 //   Tickets   A dynamic queue. CTAs take whole tiles: the longest first, within each section of a few heads.
 //   Stream-K  All tiles' key blocks are laid end to end, and each gang of CTAs takes an equal share. A tile
 //             that crosses the end of a share is split into pieces (split-K), which splits.h merges.
@@ -15,11 +16,10 @@
 //   CTA       0          | 1          | 2           | 3
 //   slot      1          | 2          | 4        5  | 6     none
 //
-// Only a share's first and last tiles can be split, so two slots for each CTA hold every piece's state: the
-// odd one for a piece that starts its tile, and the even one for a piece that continues one.
+// With batch_invariant, a long tile's pieces depend on its length alone, and each is a ticket with its own slot.
 #pragma once
 #include "runtime/gpu/device/counter.h"
-#include "runtime/gpu/device/job.h"
+#include "runtime/gpu/device/even_deal.h"
 
 namespace halation::tile {
 
@@ -37,40 +37,37 @@ public:
 
     // Neither this nor the first `next` after it writes to memory.
     TILE_DEVICE void start() {
-        share_ = start_ = index_ = even_length_ = 0;
+        share_ = start_ = index_ = even_length_ = later_tiles_ = 0;
         started_ = false;
         position_ = cta_index();
-        if (call_.may_split != 0 || call_.lengths.q_indptr)
+        is_even_ = deal().even_pieces > 0 && is_even_enough<Rows, KeyBlock>(call_, requests_);
+        if (is_even_) return;
+        if (deal().surveys != 0)
             survey();
         else
-            end_ = int64_t{tiles_of(call_.lengths.max_q_len)} * call_.kv_heads * call_.lengths.batch;
+            end_ = int64_t{deal().request_tiles} * call_.lengths.batch;
     }
 
     // `broadcast(ticket)` gives the ticket that the one warp which `takes_tickets` took to all that plan.
     template <class Broadcast>
     TILE_DEVICE Job next(bool takes_tickets, Broadcast broadcast) {
-        if (share_ == 0 && started_) {
-            if (end_ <= cta_count()) return {};
-            position_ = cta_count() + int64_t{broadcast(takes_tickets ? take_ticket() : 0)};
+        Piece piece{};
+        if (is_even_ && !started_) piece = even_piece<Rows, KeyBlock>(call_, requests_);
+        for (; !is_even_ && piece.end <= 0; started_ = true) {
+            if (share_ == 0 && started_ && later_tiles_ == 0) {
+                if (end_ <= cta_count()) return {};
+                position_ = cta_count() + int64_t{broadcast(takes_tickets ? take_ticket() : 0)};
+            }
+            if (position_ >= end_) return {};
+            if (is_by_units()) {
+                piece = tile_of_unit();
+            } else {
+                const Load load = seek();
+                piece = share_ > 0 ? next_piece(load) : ticketed_tile(load);
+            }
         }
         started_ = true;
-        Piece piece;
-        do {
-            if (position_ >= end_) return {};
-            const Load load = seek();
-            piece = share_ > 0 ? next_piece(load) : ticketed_tile(load);
-        } while (piece.end <= 0);
-
-        Job job{
-            whole_tile(call_, piece.request, piece.index, piece.kv_head, piece.tile * Rows, Rows, KeyBlock),
-            piece.number, piece.count};
-        // Any key that the request owns may be loaded, and blocks that are not clamped go in bulk.
-        job.key_begin = maximum(0, piece.request.first_position - call_.window_left);
-        job.key_end = piece.request.kv_len;
-        job.first_key += piece.begin * KeyBlock;
-        job.blocks = maximum(minimum(piece.end, job.blocks) - piece.begin, 0);
-        if (piece.count > 1) job.partial = 2 * cta_index() + (piece.number == 0 ? 1 : 0);
-        return job;
+        return piece.end > 0 ? job_of<Rows, KeyBlock>(call_, piece) : Job{};
     }
 
 private:
@@ -79,26 +76,13 @@ private:
     // and wait on memory. The last needs more of those, to even out the end.
     static constexpr int32_t kSectionRounds = 2, kLastSectionRounds = 3;
 
-    struct Load {
-        internal::Request request;
-        int32_t tiles;     // for each KV head; 0 if another launch serves the request
-        int32_t span;      // at least 1, and no tile has more blocks
-        int32_t shortest;  // the blocks of its first tile
-    };
-
-    struct Piece {
-        internal::Request request;
-        int32_t index, kv_head, tile;
-        int32_t begin, end;  // among the tile's blocks
-        int32_t number, count;
-    };
-
     const AttentionLaunch &call_;
     const Requests &requests_;
     // Positions count tiles for tickets, and cost for shares.
     int64_t share_ = 0, position_ = 0, end_ = 0;
     int32_t even_length_ = 0;  // if not 0, what every tile costs: a whole number of shares
-    bool started_ = false;
+    int32_t later_tiles_ = 0;  // of the ticket's unit
+    bool started_ = false, is_even_ = false, splits_by_length_ = false;
     int64_t lane_start_ = 0;  // of this lane's run of requests
     int32_t index_ = 0;       // a request at or before the position
     int64_t start_ = 0;       // of that request
@@ -107,34 +91,23 @@ private:
         return int32_t((uint32_t(call_.lengths.batch) + kWarpSize - 1) / kWarpSize);
     }
 
-    TILE_DEVICE int32_t tiles_of(int32_t q_len) const {
-        const int32_t rows = q_len * call_.group;
-        return rows > call_.fewest_rows && rows <= call_.most_rows
-                   ? int32_t((uint32_t(rows) + Rows - 1) / Rows)
-                   : 0;
+    TILE_DEVICE const internal::Deal &deal() const { return call_.deal; }
+    TILE_DEVICE Load measure(int32_t index) const { return load_of<Rows, KeyBlock>(call_, requests_(index)); }
+
+    // Only tiles for decode are split by their own length.
+    TILE_DEVICE int32_t own_pieces(const Load &load) const {
+        if (Rows > internal::kMostNarrowRows || !splits_by_length_) return 1;
+        return internal::clamped(divide_natural(load.span, deal().own_piece_blocks), 1, internal::kMostOwnPieces);
     }
 
-    TILE_DEVICE Load measure(int32_t index) const {
-        Load load{requests_(index), 0, 0, 0};
-        load.tiles = tiles_of(load.request.q_len);
-        load.span = load.shortest = whole_tile(call_, load.request, index, 0, 0, Rows, KeyBlock).blocks;
-        if (load.tiles > 1) {
-            const int32_t all =
-                whole_tile(call_, load.request, index, 0, 0, load.request.q_len * call_.group, KeyBlock)
-                    .blocks;
-            const uint32_t window = uint32_t(call_.window_left) + uint32_t(call_.window_right) + Rows;
-            load.span = minimum(all, int32_t(window / KeyBlock) + 2);
-        }
-        load.span = maximum(load.span, 1);
-        return load;
-    }
+    TILE_DEVICE int32_t tickets_of(const Load &load) const { return load.tiles * call_.kv_heads * own_pieces(load); }
 
     TILE_DEVICE int32_t length_of(const Load &load) const {
         return even_length_ > 0 ? even_length_ : load.span + call_.costs.item;
     }
 
     TILE_DEVICE int64_t cost_of(const Load &load) const {
-        return int64_t{call_.gang.divide(load.tiles * call_.kv_heads)} * length_of(load);
+        return int64_t{deal().gang.divide(load.tiles * call_.kv_heads)} * length_of(load);
     }
 
     // Returns the sum over all lanes, and leaves in `value` the sum over the lanes before this one.
@@ -151,6 +124,7 @@ private:
     }
 
     TILE_DEVICE void survey() {
+        splits_by_length_ = deal().own_piece_blocks > 0;
         int64_t cost = 0;
         int32_t tiles = 0, longest = 0, least_span = INT32_MAX, shortest = INT32_MAX;
         float work = 0;
@@ -161,7 +135,7 @@ private:
             const Load load = measure(index);
             follows_others |= load.request.q_len * call_.group > call_.most_rows;
             if (load.tiles == 0) continue;
-            cost += cost_of(load);
+            cost += splits_by_length_ ? tickets_of(load) : cost_of(load);
             tiles += load.tiles * call_.kv_heads;
             work += float(load.tiles * call_.kv_heads) *
                     (0.5F * float(load.span + load.shortest) + float(call_.costs.item));
@@ -189,28 +163,30 @@ private:
         const float by_tickets =
             maximum(float(longest) + item, all_tiles > cta_count() ? work * per_cta + tail : 0.F);
         int64_t share =
-            maximum<int64_t>(quotient(all_cost + call_.gangs - 1, call_.gangs), call_.costs.least_share);
+            maximum<int64_t>(quotient(all_cost + deal().gangs - 1, deal().gangs), call_.costs.least_share);
         // CTAs that wait for another launch's tiles start at different times, which only tickets even out.
         const float by_shares = float(share) * (follows_others ? kLateStart : 1.F) + float(call_.costs.split);
-        if (all_lanes(call_.may_split != 0 && by_shares < by_tickets)) {
+        if (all_lanes(deal().may_split != 0 && by_shares < by_tickets)) {
             // Shares that line up with tiles leave some gangs idle, but spare the others a second piece.
-            const int32_t columns = call_.gang.divide(all_tiles),
-                          pieces = divide_natural(call_.gangs, columns);
+            const int32_t columns = deal().gang.divide(all_tiles),
+                          pieces = divide_natural(deal().gangs, columns);
             const int32_t even_share =
                 maximum(divide_natural(longest + pieces - 1, maximum(pieces, 1)), call_.costs.least_share);
             if (all_lanes(pieces > 0 && even_share <= share + share / 8)) {
                 share = even_share;
                 even_length_ = divide_natural(longest + even_share - 1, even_share) * even_share;
-                cost = int64_t{call_.gang.divide(tiles)} * even_length_;
+                cost = int64_t{deal().gang.divide(tiles)} * even_length_;
                 all_cost = int64_t{columns} * even_length_;
             }
             share_ = share;
             lane_start_ = cost;
-            position_ = call_.gang.divide(cta_index()) * share;
+            position_ = deal().gang.divide(cta_index()) * share;
             end_ = minimum(all_cost, position_ + share);
         } else {
-            end_ = all_tiles;
-            lane_start_ = tiles;
+            // Only bad lengths can make more pieces than there are slots.
+            splits_by_length_ &= all_cost <= deal().slots;
+            end_ = splits_by_length_ ? all_cost : all_tiles;
+            lane_start_ = splits_by_length_ ? cost : tiles;
         }
     }
 
@@ -225,7 +201,7 @@ private:
         }
         for (;; index_++) {
             const Load load = measure(index_);
-            const int64_t weight = share_ > 0 ? cost_of(load) : load.tiles * call_.kv_heads;
+            const int64_t weight = share_ > 0 ? cost_of(load) : tickets_of(load);
             if (is_one_run() || position_ < start_ + weight || index_ == call_.lengths.batch - 1) return load;
             start_ += weight;
         }
@@ -240,9 +216,28 @@ private:
     }
 
     // A unit is one head of one request. Requests with the same number of queries make one run of units.
-    TILE_DEVICE bool is_one_run() const { return share_ == 0 && !call_.lengths.q_indptr; }
+    TILE_DEVICE bool is_one_run() const { return deal().surveys == 0; }
+
+    // A batch too large to survey has a ticket for each unit, whatever its tiles.
+    TILE_DEVICE bool is_by_units() const { return deal().surveys == 0 && call_.lengths.q_indptr; }
+
+    TILE_DEVICE Piece tile_of_unit() {
+        const int32_t unit = int32_t(position_), index = call_.heads.divide(unit);
+        const internal::Request request = requests_(index);
+        if (later_tiles_ == 0) later_tiles_ = tiles_of<Rows>(call_, request.q_len);
+        if (later_tiles_ == 0) return {};
+        return {request, index, unit - index * call_.kv_heads, --later_tiles_, 0, INT32_MAX, 0, 1, 0};
+    }
+
+    TILE_DEVICE Piece own_piece(const Load &load, int32_t count) const {
+        const int32_t rank = int32_t(position_ - start_), size = divide_natural(load.span + count - 1, count);
+        const int32_t round = call_.heads.divide(rank), number = divide_natural(round, load.tiles);
+        return {load.request, index_, rank - round * call_.kv_heads, round - number * load.tiles, number * size,
+                (number + 1) * size, number, count, int32_t(position_)};
+    }
 
     TILE_DEVICE Piece ticketed_tile(const Load &first) const {
+        if (const int32_t count = own_pieces(first); count > 1) return own_piece(first, count);
         const uint32_t units = call_.kv_heads * (is_one_run() ? call_.lengths.batch : 1), tiles = first.tiles;
         uint32_t rank = uint32_t(position_ - start_), unit = rank, tile = 0;
         if (tiles > 1) {
@@ -270,7 +265,8 @@ private:
                 0,
                 INT32_MAX,
                 0,
-                1};
+                1,
+                0};
     }
 
     TILE_DEVICE Piece next_piece(const Load &load) {
@@ -279,10 +275,10 @@ private:
         const int64_t first_block = start_ + int64_t{column + 1} * length - load.span;
         const int32_t begin = int32_t(maximum<int64_t>(position_ - first_block, 0));
         position_ = minimum(end_, first_block + load.span);
-        const int32_t gang = call_.gang.divide(cta_index()),
+        const int32_t gang = deal().gang.divide(cta_index()),
                       first_gang = int32_t(quotient(first_block, share_));
         const int32_t last_gang = int32_t(quotient(first_block + load.span - 1, share_));
-        const int32_t unit = (column - gang) * call_.gang + cta_index(), tile = call_.heads.divide(unit);
+        const int32_t unit = (column - gang) * deal().gang + cta_index(), tile = call_.heads.divide(unit);
         return {load.request,
                 index_,
                 unit - tile * call_.kv_heads,
@@ -290,7 +286,8 @@ private:
                 begin,
                 int32_t(position_ - first_block),
                 gang - first_gang,
-                last_gang - first_gang + 1};
+                last_gang - first_gang + 1,
+                slot_of_cta(gang - first_gang)};
     }
 };
 

@@ -1,9 +1,10 @@
 // The reduction of split-K, inside the launch that computed the pieces. The warps that hold a tile's pieces
 // divide its merge among themselves. A warp waits only so long for the others, which may not even be resident
-// yet; if one gives up, the last to arrive merges the whole tile. So no order of CTAs can deadlock.
+// yet; if one gives up, the last to arrive merges the whole tile. So no order of CTAs can deadlock. Pieces that
+// are tickets end at any time, so none of their warps waits.
 #pragma once
 #include "runtime/gpu/device/counter.h"
-#include "runtime/gpu/device/job.h"
+#include "runtime/gpu/device/loads.h"
 
 namespace halation::tile {
 
@@ -50,19 +51,24 @@ public:
         if (before + 1 == party.finished()) party.counter.clear();
         const int slot = job.partial % 2;
         const bool is_last = before % kDeparture + 1 == party.warps;
-        states_ |= (kHeld | (is_last ? kLast : 0) | (is_last && before >= kDeparture ? kAbandoned : 0))
-                   << (4 * slot);
+        const bool merges_all = is_last && (before >= kDeparture || are_tickets(call_));
+        if (merges_all || !are_tickets(call_))
+            states_ |= (kHeld | (is_last ? kLast : 0) | (merges_all ? kAbandoned : 0)) << (4 * slot);
         const uint32_t parked = ParkedJob(job).word();
         first_ = slot == 0 ? parked : first_;
         second_ = slot == 1 ? parked : second_;
     }
 
-    // After the warp's last item.
+    // True if the warp must merge before its next item.
+    TILE_DEVICE bool is_due() const { return are_tickets(call_) && states_ != 0; }
+
+    // Then, and after the warp's last item.
     TILE_DEVICE void merge() {
         TILE_UNROLL_BY(1)
         for (int slot = 0; slot < 2; slot++)
             if (const uint32_t state = states_ >> (4 * slot); (state & kHeld) != 0)
                 merge(ParkedJob(slot == 0 ? first_ : second_).job(), state);
+        states_ = 0;
     }
 
 private:
@@ -71,15 +77,22 @@ private:
     static constexpr uint32_t kHeld = 1, kLast = 2, kAbandoned = 4;
     static constexpr int kPolls = 400;  // some hundreds of microseconds
 
+    static TILE_DEVICE bool are_tickets(const AttentionLaunch &call) {
+        return Shape::kRows <= internal::kMostNarrowRows && call.deal.own_piece_blocks > 0;
+    }
+
     struct Party {
-        int32_t first_cta;
+        // Piece n > 0 is in slot base_slot + n * slot_step.
+        int32_t slot_step, base_slot, first_slot;
         Counter counter;
         uint32_t warps, rank, parts, mergers;
         bool deep;
 
         TILE_DEVICE Party(const AttentionLaunch &call, const Job &job)
-            : first_cta(cta_index() - job.piece * call.gang),
-              counter(call, 1 + first_cta),
+            : slot_step(are_tickets(call) ? tiles_of<Shape::kRows>(call, job.q_len) * call.kv_heads : 2 * call.deal.gang),
+              base_slot((are_tickets(call) ? job.partial : 2 * cta_index()) - job.piece * slot_step),
+              first_slot(base_slot + (are_tickets(call) ? 0 : 1)),
+              counter(call, 1 + base_slot),
               warps(job.pieces * Warps),
               rank((Warps > 1 ? warp_index() : 0) * job.pieces + job.piece) {
             const uint32_t rows = minimum(job.q_len * call.group - job.first_row, int(Shape::kRows));
@@ -88,7 +101,7 @@ private:
             deep = maximum(deep_parts, warps) * Shape::Deep::steps(job.pieces) <
                    maximum(broad_parts, warps) * Shape::Broad::steps(job.pieces);
             parts = deep ? deep_parts : broad_parts;
-            mergers = minimum(parts, warps);
+            mergers = are_tickets(call) ? 0 : minimum(parts, warps);
         }
         TILE_DEVICE uint32_t finished() const { return warps + kDeparture * mergers; }
     };
@@ -115,8 +128,8 @@ private:
         sync_warp();
         if (complete && departs) departure = party.counter.start_adding(kDeparture);
 
-        MergeItem item{job, job.pieces, 2 * party.first_cta + 1, 2 * call_.gang, 0, 0};
-        item.partial = 2 * party.first_cta;
+        MergeItem item{job, job.pieces, party.first_slot, party.slot_step, 0, 0};
+        item.partial = party.base_slot;
         TILE_UNROLL_BY(1)
         for (uint32_t part = merges_all ? 0 : party.rank; part < party.parts;
              part += merges_all ? 1 : party.warps) {

@@ -116,14 +116,17 @@ TILE_DEVICE void copy_async(uint32_t to, const void *from, bool present) {
         asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(present ? 4 : 0)
                      : "memory");
 }
-// The same for whole lines that should be the first to leave the L2 cache.
+TILE_DEVICE uint64_t evict_first() {
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    return policy;
+}
+// The same copy for whole lines that should be the first to leave the L2 cache.
 template <int Bytes>
 TILE_DEVICE void stream_async(uint32_t to, const void *from, bool present) {
     static_assert(Bytes == 16);
-    uint64_t policy;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
     asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(from),
-                 "r"(present ? 16 : 0), "l"(policy)
+                 "r"(present ? 16 : 0), "l"(evict_first())
                  : "memory");
 }
 TILE_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
