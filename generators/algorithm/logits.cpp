@@ -25,12 +25,21 @@ Expr capped(const Expr &s, const Expr &cap, const Tiling &tiling) {
     const Expr far = cap * ((1 - falling) / (1 + falling));
     Expr careful = select(abs(x) < 0.25F, near_zero, x < 0, -far, far);
     if (tiling.largest_short_cap == 0) return careful;
-    const Expr any = guarded(cap <= tiling.largest_short_cap,
-                             cap - 2 * cap / (1 + tiling.exp2(s * (2 * kLog2E / cap))), careful);
-    // Most logits are well under the cap, where a minimax polynomial is off by less than 1e-4 too.
-    const Expr reach = select(cap > 0.01F, min(0.6F * cap, 24), 0.F), unit = 1 / (cap * cap), u = s * s;
-    const Expr series = 1 + u * (-0.33319072F * unit + u * (0.13086396F * unit * unit + u * (-0.04138724F * unit * unit * unit)));
-    return guarded(abs(s) < reach, s * series, any);
+    return guarded(cap <= tiling.largest_short_cap, cap - 2 * cap / (1 + tiling.exp2(s * (2 * kLog2E / cap))),
+                   careful);
+}
+
+// The score times `scale`, and then capped if `cap` is not 0. Most logits are well under their cap, where a
+// minimax polynomial is as good as the short form and needs no exponential.
+Expr scaled_and_capped(const Expr &score, const Expr &scale, const Expr &cap, const Tiling &tiling) {
+    Expr any = guarded(cap > 0, capped(score * scale, cap, tiling), score * scale);
+    if (tiling.largest_short_cap == 0) return any;
+    const Expr ratio = select(cap > 0, scale / cap, 0.F), unit = ratio * ratio, square = score * score;
+    const Expr reach = select(1e-10F < unit && unit < 1e6F, min(0.6F * cap, 24) / abs(scale), 0.F);
+    const Expr series = 
+        scale + square * (scale * unit * -0.33319072F +
+                          square * (scale * unit * unit * 0.13086396F + square * (scale * unit * unit * unit * -0.04138724F)));
+    return select(abs(score) < reach, score * series, any);
 }
 
 Expr mask_bias(const AttentionInputs &in) {
@@ -80,22 +89,22 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     const Variant variant = spec.variant ? *spec.variant : Variant{};
 
     // With every option off, one test skips them all.
-    const auto option = [&](const std::string &name, const Expr &is_on, const Expr &value) {
-        step(name, guarded(scales_first(in, spec), guarded(is_on, value, s), s));
+    const Expr any_is_on = scales_first(in, spec);
+    const auto only_if = [&](const Expr &is_on, const Expr &value) {
+        return tiling.expects_options ? value : guarded(is_on, value, s);
     };
-    if (spec.softcap || spec.has_alibi() || variant.logit)
-        step("scaled", guarded(scales_first(in, spec), s * in.scale, s));
-    if (spec.softcap) {
-        option("capped", in.softcap > 0, capped(s, in.softcap, tiling));
-        if (tiling.largest_short_cap > 0) mostly_small = steps.back();
+    if (spec.softcap || spec.has_alibi() || variant.logit) {
+        const Expr scale = tiling.expects_options ? select(any_is_on, in.scale, 1.F) : in.scale;
+        step("scaled", only_if(any_is_on, spec.softcap ? scaled_and_capped(s, scale, in.softcap, tiling) : s * scale));
+        if (spec.softcap && tiling.largest_short_cap > 0) mostly_small = steps.back();
     }
     if (spec.has_alibi()) {
         slope(i) = in.alibi_slopes.of(in.head(i), in.has_alibi != 0);
-        option("sloped", in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)));
+        step("sloped", only_if(any_is_on, only_if(in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)))));
     }
     if (spec.biases) {
         const Expr bias = mask_bias(in);
-        option("masked", in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias));
+        step("masked", guarded(any_is_on, guarded(in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias), s), s));
     }
     const auto built_in = static_cast<ptrdiff_t>(steps.size());
     if (variant.logit) step("varied", select(is_hidden(s), kHidden, f32(variant.logit(s, site))));

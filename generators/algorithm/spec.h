@@ -64,6 +64,8 @@ struct Tiling {
     float largest_short_cap = 0;
     // Optional: the target's own conversion of an e4m3fn byte to a 16-bit float.
     std::function<Expr(Expr, Type)> from_e4m3 = nullptr;
+    // The soft cap and ALiBi are computed even when they are off, which is quicker when they are on.
+    bool expects_options = false;
 };
 
 constexpr float kLog2E = 1.44269504F;

@@ -73,6 +73,8 @@ public:
     int warps = 1;            // that compute
     int resident_blocks = 1;  // CTAs on one processor; it bounds the registers of a thread
     int producer_registers = 56;
+    // Where nothing goes in bulk, all the producer's copying warps take part in each of the loop's copies.
+    bool divides_gathers = false;
     // Ping-pong: warpgroups start their matrix instructions in turn, so one's other work hides behind
     // another's.
     bool take_turns = false;
@@ -89,8 +91,6 @@ public:
     void copy_with(const Halide::Func &f, CopyEngine engine, int box_rows = 0);
     // Nothing will read a copy's source again soon, so it is the first to leave the L2 cache.
     void stream(const Halide::Func &f) { of(f).streamed = true; }
-    // While the producer waits for room in a ring, it has the L2 cache fetch what it will copy there.
-    void prefetch(const Halide::Func &f) { of(f).prefetched = true; }
     // In a copy's source, each 16, 32 or 64 bytes of a row are followed by the next row's. The shared tile
     // then lies the same way, since an asynchronous copy makes a request for each pair of lines that it
     // joins.
@@ -122,7 +122,7 @@ public:
     struct OfFunc {
         int only_warps = 0;
         bool carried = false, delayed = false, usually_true = false, usually_unscaled = false,
-             fused_offset = false, streamed = false, prefetched = false, exact_division = false;
+             fused_offset = false, streamed = false, exact_division = false;
         std::optional<Speculation> speculation;
         std::optional<Matmul> matmul;
         std::map<int, Spread> spreads;  // by dimension

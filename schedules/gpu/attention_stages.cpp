@@ -19,6 +19,7 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.tiling.largest_short_cap = 128;  // then a logit is off by less than 1e-4
     if (tile::Architecture::named(context.target).has(tile::kE4m3Conversion))
         context.tiling.from_e4m3 = tile::from_e4m3;
+    context.tiling.expects_options = parameters.integer("expect_options", 0) != 0;
     context.tiles.warps = warps;
     context.tiles.resident_blocks = parameters.integer("resident", resident);
 
@@ -51,7 +52,7 @@ void place_softmax(OnlineSoftmax &s, Normalized &normalized, ScheduleContext &co
         if (stage.defined()) stage.compute_root();
 }
 
-Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
+Copies place_stages(AttentionPipeline &p, ScheduleContext &context, Panels panels) {
     OnlineSoftmax &softmax = p.softmax;
     Operands &x = p.operands;
     place_softmax(softmax, p.normalized.value(), context);
@@ -59,6 +60,7 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     for (Func &step : p.logits.steps) step.compute_at(softmax.mix, softmax.rb);
     p.logits.first_visible.compute_root();
     p.logits.last_visible.compute_root();
+    if (p.logits.slope.defined() && context.tiling.expects_options) p.logits.slope.compute_root();
     if (p.keys.consecutive) context.tiles.usually_true(p.logits.logit());
     if (p.logits.mostly_small.defined()) context.tiles.usually_true(p.logits.mostly_small);
     // A user may round a quotient down to choose a bucket, and must get the same one as on a CPU.
@@ -81,7 +83,7 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     // In the blocked layout it is a channel's keys that lie together: one by one in V, and by 16 bytes in K.
     if (context.spec.general && context.spec.rope_dim == 0) {
         x.values.stored.reorder_storage(j, d, b);
-        context.tiles.cut_into_panels(x.keys.stored, internal::kRunBytes);
+        if (panels == Panels::as_source) context.tiles.cut_into_panels(x.keys.stored, internal::kRunBytes);
     }
     return copies;
 }

@@ -89,7 +89,7 @@ void hopper::barrier_wait(uint32_t barrier, uint32_t parity) {
 
 void hopper::fence_async_proxy() { running_lane->cta->acquirer.fence_proxy(running_lane->view); }
 
-void hopper::copy_box(uint32_t to, uint32_t barrier, const void *map, int c0, int c1, int c2, int c3,
+void hopper::copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
                       int c4) {
     Lane &lane = *running_lane;
     MemoryBarrier &found = barrier_at(barrier);
@@ -102,13 +102,6 @@ void hopper::copy_box(uint32_t to, uint32_t barrier, const void *map, int c0, in
         found.missing_bytes -= piece.bytes;
     }
     complete_phase_if_due(found, barrier);
-}
-
-void hopper::prefetch_box(const void *map, int c0, int c1, int c2, int c3, int c4) {
-    std::vector<PendingCopy> pieces;
-    cut_box(pieces, map, 0, {c0, c1, c2, c3, c4});
-    for (const PendingCopy &piece : pieces)
-        if (piece.present_bytes > 0) common::prefetch_global(piece.from);
 }
 
 void hopper::prefetch_map(const void * /*map*/) {}

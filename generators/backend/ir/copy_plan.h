@@ -8,6 +8,9 @@
 
 namespace halation::tile {
 
+// The input that says where boxes start; see compile.h.
+constexpr const char *kBoxStarts = "box_starts";
+
 // An index that is loaded from memory, one step before the copy needs it.
 struct IndexLoad {
     Expr load;
@@ -23,15 +26,15 @@ struct CopyPlan {
     // Where in each row it starts. A tile that joins two inputs side by side has a copy for each.
     int first_column = 0;
 
-    int warps = 1;  // that divide the rows among them
-    int rows = 0;   // that one warp copies
+    int warps = 1, first_warp = 0;  // that divide the rows among them
+    int rows = 0;                   // that one warp copies; the last may have fewer
     int line_axis = 0;
     bool lines_are_rows = true;
     int lines = 0;  // whose addresses one warp works out
     int piece = 1;  // elements in one access
     int lanes_in_row = 1;
     bool checked = false;   // only a test at run time can tell that pieces are whole and aligned
-    bool streamed = false, prefetched = false;  // see Directives::stream and Directives::prefetch
+    bool streamed = false;  // see Directives::stream
     // If not 0, the copy is in boxes this tall, and its lines are only the first and last row of each.
     int box_rows = 0;
 

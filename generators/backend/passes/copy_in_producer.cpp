@@ -29,21 +29,52 @@ std::vector<Transfer> first_of_each_tile(std::vector<Transfer> copies) {
     return copies;
 }
 
+// The producer's loop over the given copies.
+Ops copy_each_step(const std::vector<Transfer> &copies, const Program &program) {
+    Ops body = for_step(each<Copy>(copies), step_variable());
+    append(body, look_up_for(copies, step_variable() + 1, program));
+    body.emplace_back(ReportProgress{});
+    Ops ops = look_up_for(copies, 0, program);
+    ops.emplace_back(Loop{{body}, 0, program.steps});
+    return ops;
+}
+
 // Each ring has a warp to itself as far as they go, so that a full ring holds up no other.
-Ops deal_to_warps(const Copies &copies, const Program &program) {
-    Ops producer{branch_on(warp_variable() == 1, look_up_and_copy(copies.of_item))};
+Ops ring_by_ring(const std::vector<Transfer> &copies, const Program &program) {
+    Ops producer;
     for (int warp = 2; warp < kProducerWarps; warp++) {
         std::vector<Transfer> own;
-        for (size_t n = warp - 2; n < copies.of_step.size(); n += kProducerWarps - 2)
-            own.push_back(copies.of_step[n]);
-        if (own.empty()) continue;
-        Ops body = for_step(each<Copy>(own), step_variable());
-        append(body, look_up_for(own, step_variable() + 1, program));
-        body.emplace_back(ReportProgress{});
-        Ops ops = look_up_for(own, 0, program);
-        ops.emplace_back(Loop{{body}, 0, program.steps});
-        producer.emplace_back(branch_on(warp_variable() == warp && 0 < program.steps, ops));
+        for (size_t n = warp - 2; n < copies.size(); n += kProducerWarps - 2) own.push_back(copies[n]);
+        if (!own.empty())
+            producer.emplace_back(branch_on(warp_variable() == warp && 0 < program.steps, copy_each_step(own, program)));
     }
+    return producer;
+}
+
+// One warp cannot start a gather's pieces as fast as matrix instructions use them up.
+Ops row_by_row(std::vector<Transfer> copies, const Program &program) {
+    for (Transfer &copy : copies) {
+        CopyPlan &plan = copy.plan = copy.plan.by_rows();
+        const int at_once = program.architecture->warp_size / plan.lanes_in_row;
+        plan.first_warp = 1;
+        plan.warps = kProducerWarps - 1;
+        plan.lines = plan.rows = (plan.rows + plan.warps * at_once - 1) / (plan.warps * at_once) * at_once;
+        for (IndexLoad &index : plan.index_loads) index.registers += text("_of_", plan.rows);
+    }
+    return {branch_on(0 < program.steps, copy_each_step(copies, program))};
+}
+
+Ops deal_to_warps(const Copies &copies, const Program &program) {
+    Ops producer{branch_on(warp_variable() == 1, look_up_and_copy(copies.of_item))};
+    const std::vector<Transfer> &of_step = copies.of_step;
+    const auto has_boxes = [](const Transfer &copy) { return copy.plan.box_rows > 0; };
+    const auto is_divisible = [](const Transfer &copy) { return copy.axes.size() == 2 && !copy.plan.checked; };
+    if (!program.directives.divides_gathers || of_step.empty() || !std::all_of(of_step.begin(), of_step.end(), is_divisible))
+        append(producer, ring_by_ring(of_step, program));
+    else if (std::none_of(of_step.begin(), of_step.end(), has_boxes))
+        append(producer, row_by_row(of_step, program));
+    else
+        producer.emplace_back(branch_on(Halide::Param<int>(kBoxStarts) != 0, ring_by_ring(of_step, program), row_by_row(of_step, program)));
     return producer;
 }
 

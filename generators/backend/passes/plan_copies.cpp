@@ -108,7 +108,6 @@ private:
             std::gcd(row_bytes() / 16,
                      std::max(tile_.directives.widest_panel / 16, lanes() / std::gcd(plan.rows, lanes())));
         plan.streamed = tile_.directives.streamed && program_.architecture->has(kCachePolicies);
-        plan.prefetched = tile_.directives.prefetched && tile_.from_producer;
         plan.checked = !moves_in_pieces(plan.buffer, indices_, plan.where, inner);
         return plan.checked ? obstacle_to_checking(across) : "";
     }
@@ -116,9 +115,7 @@ private:
     // The check across the lines is made once, before the loop.
     std::string obstacle_to_checking(const Axis &across) const {
         const std::string unaligned = "its rows may be unaligned, and then ";
-        if (plan.lines > lanes() || engine_ != CopyEngine::asynchronous)
-            return text(unaligned, "it needs the asynchronous engine and at most ", lanes(),
-                        " lines for each warp");
+        if (engine_ != CopyEngine::asynchronous) return text(unaligned, "it needs the asynchronous engine");
         if (uses(plan.where, line_axis()) || expr_uses_var(plan.where, "step"))
             return text(unaligned, "its condition may depend only on ", across.label);
         for (const Expr &index : indices_)

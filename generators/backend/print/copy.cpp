@@ -78,12 +78,7 @@ public:
     void print_warm() {
         if (plan_.checked || is_list()) return;
         declare_lines();
-        prefetch_lines();
-    }
-
-    void prefetch_lines() {
         // A prefetch brings 64 bytes. Lanes that have the same line take different parts of it.
-        const Writer::Braces loops(out_);
         const int lanes_on_line = std::max(lanes_ / plan_.lines, 1), per_part = 64 / tile_.type.bytes();
         out_.unrolled("n", line_registers());
         out_.unrolled("first", other_axis().extent, lanes_on_line * per_part);
@@ -101,11 +96,10 @@ public:
 
     void print_gather() {
         declare_lines();
-        if (plan_.prefetched && !plan_.checked && !is_list()) prefetch_lines();
         if (tile_.from_producer) wait_until_empty();
         if (plan_.checked) {
-            const std::string line_is_whole = is_line_whole();
-            out_.open("if (!all_lanes(", name_, "whole && ", line_is_whole, "))");
+            declare_lines_are_whole();
+            out_.open("if (!all_lanes(", name_, "whole && lines_are_whole))");
             print_elements();
             out_.open_else();
         }
@@ -125,7 +119,7 @@ public:
     // It leaves open the branch for rows that do not form boxes.
     void print_boxes() {
         const Scope corner = at_own_line("0").at_coordinate(other_axis(), "0");
-        const std::string starts = scope_.bound("box_starts"), full = scope_.ring_barrier(tile_, false);
+        const std::string starts = scope_.bound(kBoxStarts), full = scope_.ring_barrier(tile_, false);
         std::string is_box = "true";
         for (size_t n = 0; n < plan_.at.size(); n++) {
             out_.line("const int32_t c", n, " = ", corner.print(plan_.at[n]),
@@ -135,21 +129,19 @@ public:
             if (varies) is_box += text(" & (c", n, " == from_partner(c", n, ", 1))");
         }
         out_.line("const bool in_boxes = all_lanes(", is_box, ") && ", starts, " != 0;");
-        const auto each_box = [&](const std::string &call) {
-            const Writer::Braces of_starting_lanes(out_);
-            out_.open("if (lane % 2 == 0 && (", starts, " >> lane / 2 & 1) != 0)");
-            out_.unrolled("panel", row_bytes() / 128);
-            out_.line(call, "&", scope_.bound(plain_name(plan_.buffer.name()) + "_map"), ", c0 + panel * ",
-                      128 / tile_.type.bytes(), ", c1, c2, c3, c4);");
-        };
         out_.open("if (in_boxes)");
-        if (plan_.prefetched) each_box("prefetch_box(");
         wait_until_empty();
         out_.line("if (lane == 0) barrier_arrive_expecting(", full, ", ", plan_.rows * row_bytes(), ");");
         out_.line("sync_warp();");
-        each_box(text(plan_.streamed ? "stream_box(" : "copy_box(", scope_.stage_of(tile_), " + ((",
+        {
+            const Writer::Braces of_starting_lanes(out_);
+            out_.open("if (lane % 2 == 0 && (", starts, " >> lane / 2 & 1) != 0)");
+            out_.unrolled("panel", row_bytes() / 128);
+            out_.line(plan_.streamed ? "stream_box(" : "copy_box(", scope_.stage_of(tile_), " + ((",
                       plan_.first_column * tile_.type.bytes() / 128, " + panel) * ", plan_.rows, " + lane / 2 * ",
-                      plan_.box_rows, ") * 128, ", full, ", "));
+                      plan_.box_rows, ") * 128, &", scope_.bound(plain_name(plan_.buffer.name()) + "_map"), ", ", full,
+                      ", c0 + panel * ", 128 / tile_.type.bytes(), ", c1, c2, c3, c4);");
+        }
         out_.open_else();
     }
 
@@ -185,13 +177,12 @@ public:
         };
         const std::string first_row = text("pass * ", rows_at_once());
         if (plan_.lines_are_rows) {
-            if (from_lines) out_.line("const ", element_, " *fetched[", passes(), "];");
             each_row();
-            if (from_lines) fetch_lines_in_batches();
+            if (from_lines) fetch_line(text(first_row, " / ", lanes_));
             each_column();
         } else {
             each_column();
-            if (from_lines) out_.line("const ", element_, " *const line = from_lane(lines[0], int(column % ", lanes_, "));");
+            if (from_lines) fetch_line(text("c * ", lanes_in_row * plan_.piece, " / ", lanes_));
             each_row();
         }
 
@@ -207,7 +198,9 @@ public:
                                  plan_.lines_are_rows ? text("c * ", lanes_in_row) : first_row, pitch)
                           : text("line + ", offset_across(text(of_lane, " * ", plan_.piece)), " + c * ",
                                  lanes_in_row * plan_.piece);
-        out_.line(plan_.rows % rows_at_once() == 0 ? "" : text("if (row < ", plan_.rows, ") "),
+        const int rows_of_last = tile_.rows() - (plan_.warps - 1) * plan_.rows;
+        out_.line(overshoots() ? text("if (", first_row, " + ", rows_at_once(), " <= ", rows_of_last, " || ", in_tile("row"), " < ", tile_.rows(), ") ")
+                  : plan_.rows % rows_at_once() == 0 ? "" : text("if (row < ", plan_.rows, ") "),
                   move({from, to, at_row_and_column().print(plan_.where), name_ + "loaded[pass][c]"}));
     }
 
@@ -233,8 +226,9 @@ private:
 
     // Of a row that is counted within the warp's own.
     std::string in_tile(const std::string &row) const {
-        return plan_.warps > 1 ? text("warp * ", plan_.rows, " + ", row) : row;
+        return plan_.warps > 1 ? text("(warp - ", plan_.first_warp, ") * ", plan_.rows, " + ", row) : row;
     }
+    bool overshoots() const { return !is_list() && plan_.warps * plan_.rows > tile_.rows(); }
 
     // At the lane's n-th line.
     Scope at_own_line(const std::string &n) const {
@@ -242,6 +236,7 @@ private:
         Scope here = scope_.at_coordinate(
             line_axis(), plan_.box_rows > 0
                              ? text(index, " / 2 * ", plan_.box_rows, " + lane % 2 * ", plan_.box_rows - 1)
+                         : overshoots()         ? text("minimum(", in_tile(index), ", ", tile_.rows() - 1, "U)")
                          : plan_.lines_are_rows ? in_tile(index)
                                                 : index);
         for (const IndexLoad &load : plan_.index_loads)
@@ -259,42 +254,51 @@ private:
             .offset_in(plan_.buffer, plan_.at, [&](const Expr &index) { return !is_of_line(index); });
     }
 
-    // Takes the current pass's line from the lane that worked it out. A shuffle queues behind the copies before
-    // it, and a producer has no other warp to hide that, so it takes several passes' lines at once.
-    void fetch_lines_in_batches() {
-        const int batch = tile_.from_producer ? std::gcd(passes(), scope_.program().directives.producer_registers >= 56 ? 8 : 4) : 1;
-        out_.line("if (pass % ", batch, " == 0) { TILE_UNROLL for (int n = pass; n < pass + ", batch,
-                  "; n++) fetched[n] = from_lane(lines[n * ", rows_at_once(), " / ", lanes_, "], int((n * ",
-                  rows_at_once(), " + lane / ", plan_.lanes_in_row, ") % ", lanes_, ")); }");
-        out_.line("const ", element_, " *const line = fetched[pass];");
+    // Takes the address of the current row's or column's line from the lane that worked it out.
+    void fetch_line(const std::string &first_register) {
+        const std::string line = plan_.lines_are_rows ? "row" : "column";
+        const auto from = [&](int later) { return text("from_lane(lines[", first_register, " + ", later, "], int(", line, " % ", lanes_, "))"); };
+        // The pieces of one access may start in the lines of several registers.
+        const int spanned = plan_.lines_are_rows ? 1 : (plan_.lanes_in_row * plan_.piece + lanes_ - 1) / lanes_;
+        out_.line("const ", element_, " *line = ", from(0), ";");
+        for (int n = 1; n < spanned; n++)
+            out_.line("if (const auto *const later = ", from(n), "; ", line, " / ", lanes_, " == ", first_register, " + ", n, ") line = later;");
     }
 
-    // A condition that the lane's line starts an aligned piece, or continues one.
-    std::string is_line_whole() {
-        if (plan_.lines_are_rows) return "uint64_t(lines[0]) % 16 == 0";
-        out_.line("const ", element_, " *const start = from_lane(lines[0], int(lane / ", plan_.piece, " * ",
-                  plan_.piece, "));");
-        return text("lines[0] == start + lane % ", plan_.piece, " && uint64_t(start) % 16 == 0");
+    // Declares whether each of the lane's lines starts an aligned piece, or continues one.
+    void declare_lines_are_whole() {
+        out_.line("bool lines_are_whole = true;");
+        const Writer::Braces loop(out_);
+        out_.unrolled("n", line_registers());
+        if (plan_.lines_are_rows) return out_.line("lines_are_whole &= uint64_t(lines[n]) % 16 == 0;");
+        out_.line("const ", element_, " *const start = from_lane(lines[n], int(lane / ", plan_.piece, " * ", plan_.piece, "));");
+        out_.line("lines_are_whole &= lines[n] == start + lane % ", plan_.piece, " && uint64_t(start) % 16 == 0;");
     }
 
-    // The lanes lie along each line, as its elements probably do. Many loads start before any is stored.
+    // The lanes lie along the lines, as their elements probably do. Many loads start before any is stored.
     void print_elements() {
         constexpr int kLoadsInFlight = 32;
         // With lines down the columns, a warp copies only its own rows of each.
-        const int count = plan_.lines_are_rows ? other_axis().extent : plan_.rows, steps = (count + lanes_ - 1) / lanes_;
-        int together = std::clamp(kLoadsInFlight / steps, 1, plan_.lines);
-        while (plan_.lines % together != 0) together--;
+        const int count = plan_.lines_are_rows ? other_axis().extent : plan_.rows;
+        const int lines = std::gcd(plan_.lines, lanes_);
+        const int side_by_side = lanes_ % count == 0 ? std::gcd(lanes_ / count, lines) : 1, width = lanes_ / side_by_side;
+        const int steps = (count + width - 1) / width;
+        int together = lines / side_by_side;
+        while (together > 1 && together * steps > kLoadsInFlight) together /= 2;
         const Writer::Braces loop(out_);
-        out_.open("TILE_UNROLL_BY(1) for (uint32_t first = 0; first < ", plan_.lines, "; first += ", together, ")");
+        out_.open("TILE_UNROLL_BY(1) for (uint32_t first = 0; first < ", plan_.lines, "; first += ", together * side_by_side, ")");
+        out_.line("const ", element_, " *own = lines[0];");
+        for (int n = 1; n < line_registers(); n++) out_.line("if (first >= ", n * lanes_, ") own = lines[", n, "];");
         out_.line(element_, " elements[", together, "][", steps, "];");
         for (const bool stores : {false, true}) {
             const Writer::Braces loops(out_);
             out_.unrolled("n", together);
-            if (!stores) out_.line("const ", element_, " *const line = from_lane(lines[0], int(first + n));");
+            out_.line("const uint32_t along = first + n * ", side_by_side, " + lane / ", width, ";");
+            if (!stores) out_.line("const ", element_, " *const line = from_lane(own, int(along % ", lanes_, "));");
             out_.unrolled("e", steps);
-            out_.line("const uint32_t ", plan_.lines_are_rows ? "row" : "column", " = first + n, ",
-                      plan_.lines_are_rows ? "column" : "row", " = e * ", lanes_, " + lane;");
-            const std::string inside = count % lanes_ == 0 ? "true" : text("e * ", lanes_, " + lane < ", count);
+            out_.line("const uint32_t across = e * ", width, " + lane % ", width, ", row = ",
+                      plan_.lines_are_rows ? "along, column = across;" : "across, column = along;");
+            const std::string inside = count % width == 0 ? "true" : text("across < ", count);
             if (stores)
                 out_.line("if (", inside, ") store_shared(", scope_.shared_address(tile_, in_tile("row"), column_in_tile()), ", elements[n][e]);");
             else

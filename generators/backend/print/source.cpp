@@ -45,23 +45,36 @@ private:
 
     // ---- Functions ----
 
+    // How many warps arrive at a tile's barrier each time that it is filled.
+    std::string arrivals(const Ops &ops, const std::string &tile) const {
+        std::string sum = "0";
+        for (const Op &op : ops) {
+            const auto *nest = op.as<Nest>();
+            if (op.is<Copy>() && op.tile() == tile)
+                sum += text(" + ", op.as<Copy>()->plan.warps);
+            else if (op.is<Branch>() && !nest->otherwise.empty())
+                sum += text(" + (", top_.print(op.as<Branch>()->condition), " ? ", arrivals(nest->body, tile), " : ", arrivals(nest->otherwise, tile), ")");
+            else if (nest != nullptr)
+                sum += " + " + arrivals(nest->body, tile);
+        }
+        return sum;
+    }
+
     void print_prepare() {
         const Writer::Braces braces(out_);
         out_.open("template <class Call> static TILE_DEVICE void prepare(const Call &call)");
         if (!program_.has_producer()) return;
         out_.open("if (thread_index() == 0)");
-        std::map<std::string, int> copies;
-        for_each_op(program_.producer, [&](const Op &op) { copies[op.tile()] += op.is<Copy>() ? 1 : 0; });
         for (const auto &[name, tile] : program_.tiles)
             for (int slot = 0; tile.from_producer && slot < tile.depth; slot++) {
-                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", ", copies[name], ");");
+                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", ", arrivals(program_.producer, name), ");");
                 out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * (tile.depth + slot), ", ",
                           warps(), ");");
             }
         out_.line("fence_async_proxy();");
         for_each_op(program_.producer, [&](const Op &op) {
             if (const auto *copy = op.as<Copy>(); copy != nullptr && copy->plan.box_rows > 0)
-                out_.line("if (", top_.bound("box_starts"), " != 0) prefetch_map(&",
+                out_.line("if (", top_.bound(kBoxStarts), " != 0) prefetch_map(&",
                           top_.bound(plain_name(copy->plan.buffer.name()) + "_map"), ");");
         });
     }

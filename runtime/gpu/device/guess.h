@@ -12,7 +12,7 @@ class Guess {
 public:
     TILE_DEVICE explicit Guess(const AttentionLaunch &call)
         : call_(call),
-          open_(kStartsEarly && call.overlaps_previous == 0 && call.lengths.batch <= kMostRequests && (call.knobs & 1) == 0) {
+          open_(kStartsEarly && call.overlaps_previous == 0 && call.lengths.batch <= kMostRequests && call.deal.even_pieces == 0) {
         if (!is_open()) return;
         each_request([&](int32_t index, const Words &now) {
             TILE_UNROLL

@@ -52,7 +52,7 @@ protected:
         if (thread_index() == 0) {
             barrier_arrive_expecting(barrier, kTileBytes + (mistake == Mistake::too_many_bytes ? 16 : 0) -
                                                   (mistake == Mistake::too_few_bytes ? 16 : 0));
-            copy_box(b, barrier, &map, 0, 0, 0, 0, 0);
+            copy_box(b, &map, barrier, 0, 0, 0, 0, 0);
         }
         if (mistake != Mistake::no_barrier_wait) barrier_wait(barrier, 0);
 

@@ -45,7 +45,7 @@ TILE_DEVICE void acquire_async_proxy() {
 // ---- The bulk copy engine ----
 
 // Copies one box of a 5-dimensional tensor map, and counts its bytes on the barrier.
-TILE_DEVICE void copy_box(uint32_t to, uint32_t barrier, const void *map, int c0, int c1, int c2, int c3,
+TILE_DEVICE void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
                           int c4) {
     asm volatile(
         "cp.async.bulk.tensor.5d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
@@ -54,18 +54,13 @@ TILE_DEVICE void copy_box(uint32_t to, uint32_t barrier, const void *map, int c0
         : "memory");
 }
 // The same for a box that should be the first to leave the L2 cache.
-TILE_DEVICE void stream_box(uint32_t to, uint32_t barrier, const void *map, int c0, int c1, int c2, int c3,
+TILE_DEVICE void stream_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
                             int c4) {
     asm volatile(
         "cp.async.bulk.tensor.5d.shared::cluster.global.tile.mbarrier::complete_tx::bytes.L2::cache_hint"
         " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], %8;" ::"r"(to),
         "l"(map), "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4), "l"(evict_first())
         : "memory");
-}
-// Brings a box into the L2 cache.
-TILE_DEVICE void prefetch_box(const void *map, int c0, int c1, int c2, int c3, int c4) {
-    asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global.tile [%0, {%1, %2, %3, %4, %5}];" ::"l"(map),
-                 "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4));
 }
 TILE_DEVICE void prefetch_map(const void *map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
