@@ -1,9 +1,11 @@
 // The C API: each function validates, hands the call to a device, and turns exceptions into a status.
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <limits>
 #include <new>
 
+#include "runtime/mla_form.h"
 #include "runtime/sized_struct.h"
 #include "runtime/validation/validation.h"
 
@@ -61,9 +63,22 @@ halation_status attend(Operation operation, const halation_attention_args *args,
         const AttentionCall call = read_attention(*Current("args", args), operation, Pointers::required);
         on_device(where, [&](Device &device, const halation_context &context) {
             if (device.is_host()) check_contents(call, device, nullptr);
-            if (has_work(call)) device.run(call, context);
+            if (!has_work(call)) return;
+            // The test spares most calls a copy.
+            if (may_have_mla_form(call))
+                device.run(fastest_form(device.kernel_set(), call, context.kernel), context);
+            else
+                device.run(call, context);
         });
     });
+}
+
+size_t workspace_bytes(const AttentionCall &call, Device &device, const halation_context &context) {
+    if (!may_have_mla_form(call)) return device.workspace_bytes(call, context);
+    size_t most = 0;
+    for (const AttentionCall &form : possible_forms(device.kernel_set(), call, context.kernel))
+        most = std::max(most, device.workspace_bytes(form, context));
+    return most;
 }
 
 AttentionCall read_any_attention(const halation_attention_args *given, Pointers pointers) {
@@ -170,7 +185,7 @@ halation_status halation_attention_workspace(const halation_attention_args *args
         if (bytes == nullptr) refuse("bytes is NULL; it must point to where the answer goes");
         const AttentionCall call = read_any_attention(args, Pointers::optional);
         on_device(context, [&](Device &device, const halation_context &current) {
-            *bytes = has_work(call) ? device.workspace_bytes(call, current) : 0;
+            *bytes = has_work(call) ? workspace_bytes(call, device, current) : 0;
         });
     });
 }
@@ -187,7 +202,9 @@ halation_status halation_attention_explain(const halation_attention_args *args,
         const AttentionCall call = read_any_attention(args, Pointers::optional);
         on_device(context, [&](Device &device, const halation_context &current) {
             const Explanation why =
-                has_work(call) ? device.explain(call, current) : Explanation{"none", "there are no queries"};
+                has_work(call)
+                    ? device.explain(fastest_form(device.kernel_set(), call, current.kernel), current)
+                    : Explanation{"none", "there are no queries"};
             halation_choice answer{};
             copy_text(answer.kernel, sizeof answer.kernel, why.kernel.c_str());
             copy_text(answer.reason, sizeof answer.reason, why.reason.c_str());

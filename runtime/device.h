@@ -11,6 +11,8 @@
 
 namespace halation::internal {
 
+struct KernelSet;
+
 struct Explanation {
     std::string kernel, reason;
 };
@@ -25,6 +27,7 @@ public:
     // True if the host can read its memory, so that every call checks lengths and tables.
     virtual bool is_host() const = 0;
     virtual std::vector<const Kernel *> kernels() const = 0;
+    virtual const KernelSet &kernel_set() const = 0;
     virtual void initialize() = 0;
 
     virtual size_t workspace_bytes(const AttentionCall &call, const halation_context &context) = 0;

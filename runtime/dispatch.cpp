@@ -246,6 +246,20 @@ const Kernel &choose_kernel(const KernelSet &set, const AppendCall &call, const 
     return choose(set, {KernelKind::append_kv, call.type, call.key_dim, call.value_dim, 0, cache}, forced);
 }
 
+const Kernel *any_kernel_for(const KernelSet &set, const AttentionCall &call, const char *forced) {
+    const Demand demand = demand_of(call, 1);
+    const auto first_in = [&](const std::vector<const Kernel *> &kernels) -> const Kernel * {
+        for (const Kernel *kernel : kernels)
+            if ((forced != nullptr ? std::strcmp(kernel->name, forced) == 0 : kernel->format == nullptr) &&
+                obstacle(*kernel, demand) == nullptr)
+                return kernel;
+        return nullptr;
+    };
+    if (forced != nullptr) return first_in(set.all());
+    const Kernel *built_in = first_in(set.built_in);
+    return built_in != nullptr ? built_in : first_in(set.registered);
+}
+
 std::string reason_for(const KernelSet &set, const Kernel &kernel, const AttentionCall &call, int64_t rows,
                        const char *forced) {
     if (forced != nullptr) return "the caller named it";

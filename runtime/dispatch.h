@@ -36,6 +36,9 @@ const Kernel &choose_kernel(const KernelSet &set, const AttentionCall &call, int
 const Kernel &choose_kernel(const KernelSet &set, const MergeCall &call, const char *forced);
 const Kernel &choose_kernel(const KernelSet &set, const AppendCall &call, const char *forced);
 
+// Some kernel that can run the call, or null if choose_kernel would throw.
+const Kernel *any_kernel_for(const KernelSet &set, const AttentionCall &call, const char *forced);
+
 // Says why choose_kernel chose `kernel`.
 std::string reason_for(const KernelSet &set, const Kernel &kernel, const AttentionCall &call, int64_t rows,
                        const char *forced);

@@ -1,15 +1,15 @@
 #include "bench/tool/case_call.h"
 
+#include <limits>
 #include <set>
 
 #include "bench/support/words.h"
+#include "runtime/abi/head_dims.h"
 
 namespace halation::tool {
 namespace {
 
 using namespace support;
-
-constexpr int64_t kLargestHeadDim = 512;
 
 void apply(const Option &option, halation_attention_args &args) {
     if (option.name == "scale") {
@@ -32,10 +32,16 @@ void apply(const Option &option, halation_attention_args &args) {
         args.kv_layout = option.kv_layout();
     } else if (option.name == "batch_invariant") {
         args.batch_invariant = option.flag();
+    } else if (option.name == "chunk_invariant") {
+        args.chunk_invariant = option.flag();
+    } else if (option.name == "rope_is_value") {
+        args.rope_is_value = option.flag();
+    } else if (option.name == "max_q_len") {
+        args.max_q_len = static_cast<int32_t>(option.integer(0, std::numeric_limits<int32_t>::max()));
     } else if (option.name != "format") {
         refuse("there is no option ", in_quotes(option.name),
                "; the options are scale, softcap, causal, window_left, window_right, lse_base, layout, "
-               "kv_layout and batch_invariant");
+               "kv_layout, batch_invariant, chunk_invariant, rope_is_value and max_q_len");
     }
 }
 
@@ -72,9 +78,9 @@ int64_t value_dim(const halation_attention_args &args) {
     const bool blocked = kind == AttentionKind::paged && args.kv_layout == HALATION_KV_BLOCKED;
     const int64_t dim = values.shape[values.rank - (blocked ? 2 : 1)];
     // Checked here, since the output is allocated before the library sees the call.
-    if (dim > kLargestHeadDim)
-        refuse("the head dimension of ", name, " is ", dim, ", but the most is ", kLargestHeadDim);
-    return dim;
+    if (dim > internal::kMaxValueDim)
+        refuse("the head dimension of ", name, " is ", dim, ", but the most is ", internal::kMaxValueDim);
+    return args.rope_is_value != 0 && is_present(args.kpe_cache) ? dim + internal::kRopeDim : dim;
 }
 
 halation_tensor output_of(const CaseCall &call) {

@@ -6,6 +6,7 @@
 #include "generators/cpu/amx.h"
 #include "generators/cpu/passes.h"
 #include "generators/kernel_generator.h"
+#include "runtime/abi/head_dims.h"
 
 namespace halation::cpu {
 using namespace Halide;
@@ -72,6 +73,16 @@ Module lower_part(const Part &part, const Isa &isa, const std::string &symbol, B
     module.append(Internal::LoweredFunc(symbol, arguments, body, LinkageType::External));
     module.set_any_strict_float(stock.any_strict_float());
     return module;
+}
+
+// The fold takes its channels at run time, so a kernel serves more calls than the kernel list says.
+void declare_free_shapes(Spec &spec) {
+    if (spec.rope_dim == 0) {
+        spec.key_dim = internal::widest_key_for(spec.key_dim);
+        return;
+    }
+    spec.abilities |= internal::kRopeIsValue;
+    spec.value_dim = spec.key_dim + spec.rope_dim;
 }
 
 }  // namespace
@@ -155,7 +166,7 @@ void Library::add(const KernelRequest &request) {
         prefix_ =
             "halation_" + request.settings.at("architecture") + "_" + digest(request.name).substr(0, 8) + "_";
     listing_.clear();
-    const BuiltPipeline built = build_pipeline(request.generator, request.settings, isa.target);
+    BuiltPipeline built = build_pipeline(request.generator, request.settings, isa.target);
     const Part whole{request.name + "_part", [&] { return built.pipeline; }};
     std::string type = "CpuAttentionCode", code;
     if (request.generator == "merge_states") {
@@ -166,6 +177,7 @@ void Library::add(const KernelRequest &request) {
         code = include(whole, isa, "AppendFrame");
     } else {
         code = attention_code(request, built.pipeline, built.context);
+        declare_free_shapes(built.context.spec);
     }
     entries_ << "static const " << type << ' ' << request.name << "_code{" << code << "};\n"
              << table_entry(request, built.context, "&" + request.name + "_code");

@@ -1,11 +1,12 @@
 #include "generators/cpu/parts.h"
 
+#include "runtime/abi/head_dims.h"
+
 namespace halation::cpu {
 using namespace Halide;
 
 namespace {
 
-constexpr int kMostChannels = 512;
 // `locate` rounds its keys up to a multiple of this. The launcher's buffers are whole cache lines.
 constexpr int kLocatedKeys = 8;
 
@@ -224,7 +225,7 @@ Part Parts::finish() const {
                 for (Func f : {normalized.sink_logit, normalized.log_total, normalized.factor})
                     f.compute_root().vectorize(i, isa_.lanes, TailStrategy::RoundUp);
                 std::vector<Scatter> outputs = store_result(normalized, in, spec_, i < Param<int>("height"),
-                                                            0, kMostChannels, internal::kFinishRows);
+                                                            0, internal::kMaxKeyDim, internal::kFinishRows);
                 Scatter &out = outputs.front();
                 shorten(out.output, channels);
                 out.output.update().allow_race_conditions().vectorize(out.over.x, std::max(isa_.lanes, 8));

@@ -174,8 +174,11 @@ Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
     for (const Func &f : {softmax.block_peak, softmax.block_sum, softmax.block_mix}) shorten(f, keys);
     if (spec_.variant != nullptr) return {};
 
+    // The compiler may round a specialization differently, and which one a row gets depends on its tile.
+    const Expr may_vary = Param<int>("chunk_invariant") == 0;
     Expr plain = of_row(logits.first_visible, last_row) <= in.first_key &&
-                 in.first_key + keys - 1 <= of_row(logits.last_visible, 0) && !scales_first(in, spec_);
+                 in.first_key + keys - 1 <= of_row(logits.last_visible, 0) && !scales_first(in, spec_) &&
+                 may_vary;
     for (const Func &f : {softmax.block_peak, softmax.weight})
         redirect(f, logits.logit().name(), [&](const std::vector<Expr> &at) {
             const Expr score = pipeline.score(at);

@@ -72,8 +72,8 @@ struct Cache {
     int32_t kv_heads;
     // MLA: the latent's width; and the same, or with the rope's added if that is a value too.
     int32_t key_dim, value_dim;
-    int32_t rope_dim;  // MLA: 64; else 0
-    int32_t cache_type;          // a halation_dtype
+    int32_t rope_dim;    // MLA: 64; else 0
+    int32_t cache_type;  // a halation_dtype
     int32_t blocked;
     // The FP8 format: e4m3fn is (3, 7, 448), e4m3fnuz (3, 8, 240) and e5m2 (2, 15, 57344).
     int32_t fp8_fraction_bits, fp8_bias;
@@ -109,8 +109,8 @@ struct AttentionCall : Cache {
     int32_t mask_type, sinks_type, alibi_slopes_type;  // halation_dtypes
     int32_t window_left, window_right;                 // 0 to kNoWindow; causal is window_right = 0
     float scale, softcap;
-    float lse_unit;  // turns a base-2 logarithm into the caller's base: ln 2, or 1
-    int32_t batch_invariant, chunk_invariant;  // the second implies the first
+    float lse_unit;                             // turns a base-2 logarithm into the caller's base: ln 2, or 1
+    int32_t batch_invariant, chunk_invariant;   // the second implies the first
     int32_t variant_types[kMaxVariantTensors];  // halation_dtypes
     const char *variant;                        // host memory; null for plain attention
 
@@ -134,7 +134,7 @@ struct AppendCall : Cache {
     View<3> new_k, new_v;  // (d, head, token); MLA: ckv and kpe
     View<2> slots;         // I32 (word, token): an I64 slot is two words, low first
     int32_t slot_words, tokens;
-    int32_t new_v_dim;  // value_dim, or rope_dim for MLA
+    int32_t new_v_dim;  // value_dim; for MLA rope_dim, or 0 if nothing goes to v
     int32_t compute_scales;
 };
 

@@ -178,10 +178,14 @@ void BlockFeed::pack(const Block &block) {
     frame_->block_values = {packed_values_};
     std::byte *rest = copy(code_->pack_keys, block.keys, call_.key_dim, packed_keys_);
     if (mla_) copy(code_->pack_keys, block.values, call_.rope_dim, rest);
-    if (mla_ && code_->pack_values == code_->pack_keys)
+    if (!mla_) {
+        copy(code_->pack_values, block.values, call_.value_dim, packed_values_);
+    } else if (code_->pack_values == code_->pack_keys) {
         frame_->block_values = frame_->block_keys;
-    else
-        copy(code_->pack_values, mla_ ? block.keys : block.values, call_.value_dim, packed_values_);
+    } else {
+        rest = copy(code_->pack_values, block.keys, call_.key_dim, packed_values_);
+        if (call_.value_dim > call_.key_dim) copy(code_->pack_values, block.values, call_.rope_dim, rest);
+    }
 }
 
 BlockFeed::Lines BlockFeed::list_lines(const Block &block) const {

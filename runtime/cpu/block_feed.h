@@ -48,7 +48,7 @@ private:
     Lines list_lines(const Block &block) const;
 
     const AttentionCall &call_;
-    // MLA keeps the rest of each key in the cache of values, and its values are the first part.
+    // MLA keeps the rest of each key in the cache of values, and its values are the first part, or both.
     bool mla_;
     int32_t key_channels_, value_channels_, cache_bytes_;
     // Of the kernel in hand:

@@ -109,6 +109,7 @@ public:
     int processors() const override { return current_processors().usable; }
     bool is_host() const override { return true; }
     std::vector<const Kernel *> kernels() const override { return kernels_.all(); }
+    const KernelSet &kernel_set() const override { return kernels_; }
     void initialize() override {}
 
     size_t workspace_bytes(const AttentionCall &call, const halation_context &context) override {
@@ -130,9 +131,9 @@ public:
         }
         most = std::max<int64_t>(most, 1);
         const auto for_tokens = [&](int64_t tokens) {
-            const Kernel &kernel = choose_kernel(kernels_, call, tokens * call.group, context.kernel);
-            return Explanation{kernel.name,
-                               reason_for(kernels_, kernel, call, tokens * call.group, context.kernel)};
+            const int64_t rows = rows_to_choose_by(call, tokens);
+            const Kernel &kernel = choose_kernel(kernels_, call, rows, context.kernel);
+            return Explanation{kernel.name, reason_for(kernels_, kernel, call, rows, context.kernel)};
         };
         Explanation shortest = for_tokens(std::min(least, most)), longest = for_tokens(most);
         if (shortest.kernel == longest.kernel) return longest;

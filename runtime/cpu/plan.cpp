@@ -21,6 +21,9 @@ constexpr int32_t kTaskBytes = 384 * 1024;
 constexpr int32_t kLeastBandRows = 64, kLeastPieceKeys = 128, kSpareKeysPerRow = 32, kMostPieces = 256;
 // With batch_invariant, only requests of this few rows are split, and by their own length alone.
 constexpr int32_t kInvariantRows = 128, kInvariantPieceKeys = 1024, kInvariantPieces = 32;
+// With chunk_invariant, every request runs on the tile for this many rows, or for one token's if they are
+// more.
+constexpr int32_t kChunkInvariantRows = 16;
 
 int32_t rows_of(const AttentionCall &call, const RequestPlan &plan) {
     return plan.request.q_len * call.group;
@@ -69,7 +72,8 @@ void cut_finely(const AttentionCall &call, RequestPlan &plan, double target) {
             std::clamp<double>(pieces, 1, std::clamp(keys / kLeastPieceKeys, 1, kMostPieces)));
     };
     if (call.batch_invariant != 0) {
-        if (rows_of(call, plan) <= kInvariantRows)
+        // A prefilled token's keys are never split, so with chunk_invariant a decoded one's may not be.
+        if (rows_of(call, plan) <= kInvariantRows && call.chunk_invariant == 0)
             plan.pieces = std::clamp(keys / kInvariantPieceKeys, 1, kInvariantPieces);
     } else if (plan.bands == 1 && plan.band_rows <= kLeastBandRows) {
         // Each piece's state is written and joined, so spare pieces are made only if they dwarf that.
@@ -102,6 +106,10 @@ void add_tasks(const RequestPlan &plan, std::vector<Task> &tasks) {
 
 }  // namespace
 
+int64_t rows_to_choose_by(const AttentionCall &call, int64_t tokens) {
+    return call.chunk_invariant != 0 ? std::max(call.group.value, kChunkInvariantRows) : tokens * call.group;
+}
+
 double RequestPlan::start_of(int32_t piece) const {
     const double even = static_cast<double>(piece) / pieces;
     return tapered ? even * (1 + kTaper * (1 - even)) : even;
@@ -120,7 +128,8 @@ void Plan::make(const AttentionCall &call, const KernelSet &kernels, const char 
         if (plan.request.q_len == 0) continue;
         const bool as_before = !requests.empty() && requests.back().request.q_len == plan.request.q_len;
         plan.kernel =
-            as_before ? requests.back().kernel : &choose_kernel(kernels, call, rows_of(call, plan), forced);
+            as_before ? requests.back().kernel
+                      : &choose_kernel(kernels, call, rows_to_choose_by(call, plan.request.q_len), forced);
         cut_coarsely(call, plan);
         total += plan.cost * static_cast<double>(plan.tasks());
         requests.push_back(plan);

@@ -83,6 +83,9 @@ void Worker::run(const Task &task) {
         fold_blocks(blocks);
     }
     if (plan_->pieces > 1 && !climb_joins(task)) return;
+    // A hidden key can turn a sum of -0 into 0, and a row meets more of them in a longer chunk.
+    if (call_.chunk_invariant != 0)
+        std::replace(states_.mix, states_.mix + int64_t{plan_->state_rows()} * value_channels_, -0.F, 0.F);
     for (int32_t head = 0; head < heads_; head++) finish(head);
 }
 

@@ -69,6 +69,7 @@ public:
     int processors() const override { return driver_->properties().processors; }
     bool is_host() const override { return false; }
     std::vector<const Kernel *> kernels() const override { return kernels_.all(); }
+    const KernelSet &kernel_set() const override { return kernels_; }
 
     void initialize() override {
         // Loading the others could take minutes, since the driver would compile them for this card.

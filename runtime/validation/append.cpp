@@ -1,3 +1,4 @@
+#include "runtime/mla_form.h"
 #include "runtime/validation/cache.h"
 #include "runtime/validation/validation.h"
 
@@ -26,12 +27,25 @@ void read_heads(AppendCall &call, const Tensors &tensors, int32_t kv_layout) {
 
 void read_latents(AppendCall &call, const Tensors &tensors) {
     const auto &[ckv, kpe, ckv_cache, kpe_cache] = tensors;
-    ckv.expect(kQueryTypes, 2, 2, "[T, 512]");
-    ckv.expect_shape({ckv[0], kLatentDim}, "[T, 512]");
-    kpe.expect(only(ckv.type()), {ckv[0], kRopeDim}, "[T, 64]");
+    constexpr const char *kForm = "[T, latent]";
+    ckv.expect(kQueryTypes, 2, 2, kForm);
     read_latent(call, ckv_cache, kpe_cache, ckv.type());
+    ckv.expect_shape({ckv[0], ckv_cache[2]}, kForm);
     call.new_k = ckv.view<3>({1, kBroadcast, 0});
-    call.new_v = kpe.view<3>({1, kBroadcast, 0});
+    if (kpe_cache.present()) {
+        kpe.expect(only(ckv.type()), {ckv[0], kRopeDim}, "[T, 64]");
+        call.new_v = kpe.view<3>({1, kBroadcast, 0});
+        return;
+    }
+    kpe.expect_absent("kpe_cache is not; an append takes both or neither");
+    if (call.rope_dim > 0) {
+        call.new_v = split_off_rope(call.new_k, element_bytes(ckv.type()));
+        return;
+    }
+    // V is K, so no channel of it is written. To a kernel, rope_dim says only that they share a scale.
+    call.new_v = call.new_k;
+    call.new_v.extent[0] = 0;
+    call.rope_dim = kRopeDim;
 }
 
 void read_slots(AppendCall &call, const Argument &slots, const Argument &tokens) {
@@ -54,7 +68,10 @@ void expect_room_for_scales(const AppendCall &call, const Argument &scale, const
 
 void read_append_scales(AppendCall &call, const halation_append_args &args, const Argument &k_cache) {
     const Argument k_scale = argument("k_scale", args.k_scale), v_scale = argument("v_scale", args.v_scale);
-    read_scales(call, k_scale, v_scale, args.kv_layout);
+    if (call.rope_dim > 0)
+        read_latent_scales(call, k_scale, v_scale);
+    else
+        read_scales(call, k_scale, v_scale, args.kv_layout);
     if (args.compute_scales == 0) return;
     if (!kFp8Types.has(call.cache_type))
         refuse("compute_scales is set, but ", k_cache.name(), " is ", only(call.cache_type),
@@ -84,7 +101,7 @@ AppendCall read_append(const halation_append_args &args) {
     else
         read_heads(call, used, args.kv_layout);
     used.k_cache.expect_writable({&used.k, &used.v, &used.v_cache});
-    used.v_cache.expect_writable({&used.k, &used.v});
+    if (used.v_cache.present()) used.v_cache.expect_writable({&used.k, &used.v});
     // Kernels number the slots in 32 bits.
     if (const int64_t slots = int64_t{call.pages} * call.page_size; slots > int64_t{1} << 31)
         refuse(used.k_cache.name(), " has ", slots, " slots; an append takes a cache of at most 2^31");

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "runtime/mla_form.h"
 #include "runtime/validation/cache.h"
 #include "runtime/validation/validation.h"
 
@@ -23,6 +24,7 @@ public:
         : call_(call), args_(args), pointers_(pointers) {}
 
     void read() {
+        expect_option("args.reserved", args_.reserved, 0, "0");
         expect_option("layout", args_.layout, HALATION_BSHD, "HALATION_BHSD or HALATION_BSHD");
         expect_kv_layout(args_.kv_layout);
         refuse_other_operations();
@@ -67,6 +69,7 @@ private:
             unused("q_pe", args_.q_pe);
             unused("ckv_cache", args_.ckv_cache);
             unused("kpe_cache", args_.kpe_cache);
+            if (args_.rope_is_value != 0) refuse("rope_is_value is set, but only MLA decode has a rope");
         }
         if (is_flash()) {
             unused("block_table", args_.block_table);
@@ -110,11 +113,14 @@ private:
         lengths.batch = call_.q.extent[3];
         expect_rows(q.name(), int64_t{lengths.max_q_len} * lengths.batch, query_heads());
         lengths.total_tokens = lengths.max_q_len * lengths.batch;
+        expect_option("max_q_len", args_.max_q_len, std::numeric_limits<int32_t>::max(),
+                      "positive, or 0 if it is unknown");
         if (q_indptr.present()) {
             q_indptr.expect(kIndexTypes, 1, 1, "[B + 1]");
             q_indptr.expect_extent(0, 1, kMaxLength, "length, B + 1,");
             lengths.q_indptr = q_indptr.indices();
             lengths.batch = q_indptr[0] - 1;
+            if (args_.max_q_len > 0) lengths.max_q_len = std::min(lengths.max_q_len, args_.max_q_len);
         }
         if (int64_t{lengths.batch} * query_heads() > kMaxRows)
             refuse(q.name(), " has ", lengths.batch, " requests of ", query_heads(),
@@ -136,17 +142,21 @@ private:
     }
 
     void read_keys() {
+        const Argument k_scale = argument("k_scale", args_.k_scale),
+                       v_scale = argument("v_scale", args_.v_scale);
+        if (is_mla()) {
+            read_latent(call_, keys(), values(), call_.type);
+            if (args_.rope_is_value != 0) call_.value_dim = call_.key_dim + call_.rope_dim;
+            read_page_table();
+            return read_latent_scales(call_, k_scale, v_scale);
+        }
         if (is_flash()) {
             read_contiguous_keys();
         } else {
-            if (is_mla())
-                read_latent(call_, keys(), values(), call_.type);
-            else
-                read_paged(call_, keys(), values(), call_.type, args_.kv_layout);
+            read_paged(call_, keys(), values(), call_.type, args_.kv_layout);
             read_page_table();
         }
-        read_scales(call_, argument("k_scale", args_.k_scale), argument("v_scale", args_.v_scale),
-                    args_.kv_layout);
+        read_scales(call_, k_scale, v_scale, args_.kv_layout);
     }
 
     void read_kv_indptr(int32_t limit) {
@@ -211,22 +221,34 @@ private:
 
     void match_queries_to_keys() {
         const Argument q = queries();
-        if (call_.q.extent[0] != call_.key_dim)
-            refuse(q.name(), " has head dimension ", call_.q.extent[0], "; it must be ", call_.key_dim,
+        const int32_t channels = is_mla() ? keys()[2] : call_.key_dim;
+        if (call_.q.extent[0] != channels)
+            refuse(q.name(), " has head dimension ", call_.q.extent[0], "; it must be ", channels,
                    ", that of ", keys().name());
         if (query_heads() % call_.kv_heads != 0)
             refuse(q.name(), " has ", query_heads(), " heads; that must be a multiple of the ",
                    call_.kv_heads, " heads of ", keys().name());
         call_.group = Divisor::of(query_heads() / call_.kv_heads);
-        if (is_mla())
-            call_.q_rope =
-                like_queries(argument("q_pe", args_.q_pe), kRopeDim, "q_nope's shape with 64 channels");
+        if (is_mla()) read_query_rope();
+    }
+
+    void read_query_rope() {
+        const Argument q_pe = argument("q_pe", args_.q_pe);
+        if (values().present()) {
+            call_.q_rope = like_queries(q_pe, kRopeDim, "q_nope's shape with 64 channels");
+            return;
+        }
+        q_pe.expect_absent("kpe_cache is not; MLA takes both or neither");
+        if (call_.rope_dim > 0) call_.q_rope = split_off_rope(call_.q, element_bytes(call_.type));
     }
 
     void read_results() {
         const Argument q = queries(), k = keys(), v = values();
         const Argument out = argument("out", args_.out), lse = argument("lse", args_.lse);
-        call_.out = like_queries(out, call_.value_dim, "the queries' shape with V's head dimension");
+        call_.out = like_queries(out, call_.value_dim,
+                                 args_.rope_is_value != 0
+                                     ? "the queries' shape with the latent's and the rope's channels"
+                                     : "the queries' shape with V's head dimension");
         out.expect_writable({&q, &k, &v});
         call_.lse_unit = read_lse_base(args_.lse_base);
         if (!lse.present()) return;
@@ -289,7 +311,8 @@ private:
         call_.window_left = read_window("window_left", args_.window_left);
         call_.window_right = read_window("window_right", args_.window_right);
         if (args_.causal != 0) call_.window_right = 0;
-        call_.batch_invariant = args_.batch_invariant != 0 ? 1 : 0;
+        call_.chunk_invariant = args_.chunk_invariant != 0 ? 1 : 0;
+        call_.batch_invariant = args_.batch_invariant != 0 ? 1 : call_.chunk_invariant;
     }
 
     void read_variant() {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/mla_form.h"
+
 namespace halation::internal {
 namespace {
 
@@ -53,8 +55,8 @@ void read_rows(Cache &cache, const Argument &k, const Argument &v, Types types, 
         if (v[n] != k[n])
             refuse(v.name(), " has shape ", v.shape(), " and ", k.name(), " has ", k.shape(),
                    "; they may differ only in the head dimension");
-    k.expect_extent(rank - 1, 1, kMaxHeadDim, "head dimension");
-    v.expect_extent(rank - 1, 1, kMaxHeadDim, "head dimension");
+    k.expect_extent(rank - 1, 1, kMaxKeyDim, "head dimension");
+    v.expect_extent(rank - 1, 1, kMaxValueDim, "head dimension");
     k.expect_extent(axes.head, 1, kMaxLength, "number of heads");
     set_rows(cache, k, v, axes);
 }
@@ -67,11 +69,11 @@ void read_blocked(Cache &cache, const Argument &k, const Argument &v, Types type
     const auto run = static_cast<int32_t>(kRunBytes / element_bytes(k.type()));
     k.expect_shape({k[0], k[1], k[2], k[3], run}, kKeyForm);
     k.expect_extent(1, 1, kMaxLength, "number of heads");
-    k.expect_extent(2, 1, kMaxHeadDim / run, "head dimension over x");
+    k.expect_extent(2, 1, kMaxKeyDim / run, "head dimension over x");
     k.expect_extent(3, 1, kMaxLength, "page size");
     const bool in_runs = v.rank() == 5;
     const int channels = in_runs ? 3 : 2;
-    v.expect_extent(channels, 1, kMaxHeadDim, "head dimension");
+    v.expect_extent(channels, 1, kMaxValueDim, "head dimension");
     if (in_runs) {
         if (k[3] % run != 0)
             refuse(v.name(), " is [pages, Hkv, page/x, D, x] with x = ", run, ", but the page size of ",
@@ -153,24 +155,29 @@ void read_paged(Cache &cache, const Argument &k, const Argument &v, int32_t type
 }
 
 void read_latent(Cache &cache, const Argument &ckv, const Argument &kpe, int32_t type) {
-    constexpr const char *kForm = "[pages, page, 512]";
+    constexpr const char *kForm = "[pages, page, latent]";
     ckv.expect(only(type) | kFp8Types, 3, 3, kForm);
-    ckv.expect_shape({ckv[0], ckv[1], kLatentDim}, kForm);
+    if (ckv[2] < kRopeDim || ckv[2] > kMaxValueDim || ckv[2] % kRopeDim != 0)
+        refuse(ckv.name(), " has shape ", ckv.shape(), ", so its latent is ", ckv[2],
+               "; it must be a multiple of ", kRopeDim, ", from ", kRopeDim, " to ", kMaxValueDim);
     ckv.expect_extent(1, 1, kMaxLength, "page size");
-    kpe.expect(only(ckv.type()), {ckv[0], ckv[1], kRopeDim}, "[pages, page, 64]");
-    set_rows(cache, ckv, kpe, {0, 1, kBroadcast, kForm});
-    cache.value_dim = kLatentDim;
-    cache.rope_dim = kRopeDim;
+    if (kpe.present()) kpe.expect(only(ckv.type()), {ckv[0], ckv[1], kRopeDim}, "[pages, page, 64]");
+    set_rows(cache, ckv, kpe.present() ? kpe : ckv, {0, 1, kBroadcast, kForm});
+    cache.value_dim = cache.key_dim;
+    if (kpe.present())
+        cache.rope_dim = kRopeDim;
+    else if (cache.key_dim > kRopeDim)
+        split_keys(cache);
 }
 
 void read_scales(Cache &cache, const Argument &k_scale, const Argument &v_scale, int32_t kv_layout) {
-    if (cache.rope_dim > 0) {
-        v_scale.expect_absent("MLA takes k_scale alone, for both caches");
-        cache.v_scale = cache.k_scale = read_scale(cache, k_scale, true);
-    } else {
-        cache.k_scale = read_scale(cache, k_scale, kv_layout == HALATION_KV_NHD);
-        cache.v_scale = read_scale(cache, v_scale, kv_layout == HALATION_KV_NHD);
-    }
+    cache.k_scale = read_scale(cache, k_scale, kv_layout == HALATION_KV_NHD);
+    cache.v_scale = read_scale(cache, v_scale, kv_layout == HALATION_KV_NHD);
+}
+
+void read_latent_scales(Cache &cache, const Argument &k_scale, const Argument &v_scale) {
+    v_scale.expect_absent("MLA takes k_scale alone, for both caches");
+    cache.v_scale = cache.k_scale = read_scale(cache, k_scale, true);
 }
 
 void expect_kv_layout(int32_t kv_layout) {

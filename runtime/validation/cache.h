@@ -1,10 +1,10 @@
 // Reads each kind of K and V into the one form of Cache. Attention and append share these.
 #pragma once
+#include "runtime/abi/head_dims.h"
 #include "runtime/validation/argument.h"
 
 namespace halation::internal {
 
-constexpr int32_t kMaxHeadDim = 512, kLatentDim = 512, kRopeDim = 64;
 // Rows, which are (token, head) pairs, are numbered in 32 bits with room to round up.
 constexpr int64_t kMaxRows = int64_t{1} << 30;
 
@@ -12,10 +12,13 @@ constexpr int64_t kMaxRows = int64_t{1} << 30;
 void read_dense(Cache &cache, const Argument &k, const Argument &v, int32_t type, int32_t layout);
 void read_ragged(Cache &cache, const Argument &k, const Argument &v, int32_t type);
 void read_paged(Cache &cache, const Argument &k, const Argument &v, int32_t type, int32_t kv_layout);
+// Without kpe, the latent's last channels stand in for a rope that is a value too. A latent that has no
+// others becomes an ordinary cache whose V is its K.
 void read_latent(Cache &cache, const Argument &ckv, const Argument &kpe, int32_t type);
 
 // Fills the scales of a cache that is otherwise complete. Absent scales stay absent.
 void read_scales(Cache &cache, const Argument &k_scale, const Argument &v_scale, int32_t kv_layout);
+void read_latent_scales(Cache &cache, const Argument &k_scale, const Argument &v_scale);
 
 void expect_kv_layout(int32_t kv_layout);
 // Refuses more rows than kMaxRows. `name` is the tensor to blame.

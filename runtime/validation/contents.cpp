@@ -117,6 +117,9 @@ Request checked_request(const AttentionCall &call, int32_t index) {
         refuse("mask covers ", call.mask.extent[1], " queries and ", call.mask.extent[0],
                " keys, but request ", index, " has ", request.q_len, " and ", request.kv_len,
                "; it must cover the longest request");
+    if (request.q_len > lengths.max_q_len)
+        refuse("max_q_len is ", lengths.max_q_len, ", but q_indptr gives request ", index, " ", request.q_len,
+               " tokens; it must cover the longest request, or be 0");
     if (!lengths.q_positions)
         request.first_position = request.kv_len - request.q_len;
     else if (request.first_position != lengths.q_positions[index])

@@ -47,7 +47,7 @@ void read_states(MergeCall &call, const Argument &outs, const Argument &lses) {
     static_assert(kBroadcast == -1);
     if (state != kBroadcast) outs.expect_extent(state, 0, kMaxLength, "number of states");
     outs.expect_extent(head, 1, kMaxLength, "number of heads");
-    outs.expect_extent(head + 1, 1, kMaxHeadDim, "head dimension");
+    outs.expect_extent(head + 1, 1, kMaxKeyDim, "head dimension");
     expect_rows("outs", outs[token], outs[head]);
     lses.expect(only(HALATION_F32), Shape{outs.shape().extents, outs.shape().rank - 1},
                 state != kBroadcast ? "[N, T, H]" : "[T, H]", LastStride::any);

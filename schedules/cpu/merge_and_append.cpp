@@ -1,6 +1,7 @@
 // cpu_merge and cpu_append. Each run handles one head of one token, with channels along the vector lanes.
 #include "generators/cpu/isa.h"
 #include "generators/cpu/staging.h"
+#include "runtime/abi/head_dims.h"
 
 namespace halation::cpu {
 namespace {
@@ -25,6 +26,7 @@ void apply_merge(MergeStates &merge, ScheduleContext &context) {
 void choose_append(ScheduleContext &context) {
     context.tiling.rows = 1;
     context.spec.general = true;
+    context.spec.key_dim = internal::widest_key_for(context.spec.key_dim);
 }
 
 void apply_append(AppendKv &append, ScheduleContext &context) {

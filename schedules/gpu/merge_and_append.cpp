@@ -1,5 +1,6 @@
 // The operations that only move data, for every GPU. One warp computes a work item.
 #include "generators/backend/error.h"
+#include "runtime/abi/head_dims.h"
 #include "schedules/gpu/attention_stages.h"
 
 namespace halation::gpu {
@@ -49,7 +50,7 @@ const Registered<MergeStatesSchedule> merge_states("gpu_merge", {[](ScheduleCont
 
 const Registered<AppendSchedule> append(
     "gpu_append",
-    {[](ScheduleContext & /*context*/) {},
+    {[](ScheduleContext &context) { context.spec.key_dim = internal::widest_key_for(context.spec.key_dim); },
      [](AppendKv &append, ScheduleContext &context) {
          for (Func row : {append.key, append.value})
              context.tiles.spread(row.compute_root(), d, {warp_size(context)});

@@ -134,15 +134,15 @@ typedef struct halation_attention_args {
     size_t struct_size;
 
     halation_tensor q;           /* [T, Hq, D], or 4-D by `layout` */
-    halation_tensor q_nope;      /* MLA: [T, H, 512], or 4-D by `layout` */
-    halation_tensor q_pe;        /* MLA: [T, H, 64], likewise */
+    halation_tensor q_nope;      /* MLA: [T, H, latent], or 4-D by `layout` */
+    halation_tensor q_pe;        /* MLA: [T, H, 64], likewise; absent if kpe_cache is */
     halation_tensor q_indptr;    /* [B + 1] splits T, and may end before it; absent: one token each */
     halation_tensor q_positions; /* [B], each request's first position; absent: kv_len - q_len */
 
     halation_tensor k, v;             /* flash: 4-D by `layout`, or [Tkv, Hkv, D] with kv_indptr */
     halation_tensor k_cache, v_cache; /* paged: by `kv_layout` */
-    halation_tensor ckv_cache;        /* MLA: [pages, page, 512] */
-    halation_tensor kpe_cache;        /* MLA: [pages, page, 64] */
+    halation_tensor ckv_cache;        /* MLA: [pages, page, latent], a multiple of 64 up to 512 */
+    halation_tensor kpe_cache;        /* MLA: [pages, page, 64], or absent */
     /* FP8 caches, F32: one element, [Hkv], or [pages, page, Hkv] for NHD and else [pages, Hkv, page].
      * Or [B, Hkv] with a first stride of 0. Absent means 1. MLA takes k_scale alone, for both caches. */
     halation_tensor k_scale, v_scale;
@@ -179,7 +179,7 @@ typedef struct halation_attention_args {
     int32_t rope_is_value;   /* MLA, default 0. 1: out has the latent's channels and then the rope's */
     int32_t chunk_invariant; /* default 0. 1: batch_invariant, and the same bits for prefill and decode */
     int32_t max_q_len;       /* default 0: unknown. With q_indptr, no request has more tokens than this */
-    int32_t reserved;
+    int32_t reserved;        /* must be 0 */
 } halation_attention_args;
 
 HALATION_API halation_status halation_flash_attention(const halation_attention_args *args,
@@ -237,8 +237,8 @@ typedef struct halation_append_args {
     size_t struct_size;
     halation_tensor k, v;                 /* [T or more, Hkv, D] */
     halation_tensor k_cache, v_cache;     /* written: by `kv_layout` */
-    halation_tensor ckv, kpe;             /* MLA: [T or more, 512] and [T or more, 64] */
-    halation_tensor ckv_cache, kpe_cache; /* MLA, written */
+    halation_tensor ckv, kpe;             /* MLA: [T or more, latent] and [T or more, 64] */
+    halation_tensor ckv_cache, kpe_cache; /* MLA, written. kpe and kpe_cache may both be absent */
     halation_tensor slots;                /* I32 or I64 [T]: page * page_size + offset; -1 skips */
     halation_tensor k_scale, v_scale;     /* as in halation_attention_args */
     int32_t kv_layout;                    /* default NHD */
