@@ -13,6 +13,7 @@ namespace {
 using support::is_present;
 
 std::vector<double> new_row(const halation_tensor &tokens, int64_t token, int64_t head) {
+    if (!is_present(tokens)) return {};
     std::vector<double> row(tokens.shape[tokens.rank - 1]);
     load_row(address(tokens, {token, head}), tokens.dtype, static_cast<int64_t>(row.size()), row.data());
     return row;
@@ -57,6 +58,7 @@ void append(const halation_append_args &args) {
             // MLA's two caches share one scale.
             const double both = is_mla ? std::max(reach(key), reach(value)) : 0;
             write_row(args, keys, args.k_scale, Side::key, slot, key, std::max(reach(key), both));
+            if (value.empty()) continue;
             write_row(args, values, is_mla ? args.k_scale : args.v_scale, Side::value, slot, value,
                       std::max(reach(value), both));
         }

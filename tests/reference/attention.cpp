@@ -170,16 +170,17 @@ void Attention::load_token(Side side, int64_t request, int64_t key, int64_t kv_h
     const Slot slot = slot_of(request, key, kv_head);
     if (!is_mla())
         return load_cached(side == Side::key ? args_.k_cache : args_.v_cache, side, slot, count, row.data());
-    load_cached(args_.ckv_cache, side, slot, value_dim(), row.data());
-    if (side == Side::key)
-        load_cached(args_.kpe_cache, side, slot, count - value_dim(), row.data() + value_dim());
+    const int64_t latent = last_extent(args_.ckv_cache);
+    load_cached(args_.ckv_cache, side, slot, latent, row.data());
+    if (is_present(args_.kpe_cache) && (side == Side::key || args_.rope_is_value != 0))
+        load_cached(args_.kpe_cache, side, slot, count - latent, row.data() + latent);
 }
 
 std::vector<double> Attention::load_query(const RowIndex &index) const {
     std::vector<double> query(key_dim_);
     const int64_t first_part = last_extent(queries());
     load_row(locate_(address_in(queries(), index)), queries().dtype, first_part, query.data());
-    if (is_mla())
+    if (is_present(args_.q_pe))
         load_row(locate_(address_in(args_.q_pe, index)), args_.q_pe.dtype, key_dim_ - first_part,
                  query.data() + first_part);
     return query;

@@ -28,7 +28,12 @@ std::vector<Recipe> every_layout(const Recipe &base) {
             base.laid_out(HALATION_KV_HND).f16(),
             blocked,
             blocked.with(&R::values_in_runs, true),
+            base.dims(576, 512),
+            blocked.dims(576, 64),
             mla({}).quantized(base.fp8, base.scales),
+            mla({}).quantized(base.fp8, base.scales).latent_of(256),
+            mla({}).quantized(base.fp8, base.scales).latent_of(512, 0),
+            mla({}).quantized(base.fp8, base.scales).latent_of(64, 0),
             mla({}).quantized(base.fp8, base.scales).with(&R::joined, true)};
 }
 
@@ -129,6 +134,26 @@ TEST_P(EveryDevice, RefusesBadAppendsByName) {
     EXPECT_TRUE(no_fault(mirror.difference()));
 }
 
+TEST_P(EveryDevice, RefusesBadLatentsByName) {
+    using Args = halation_append_args;
+    const AppendCase append(mla({}).latent_of(256), kPages, some_slots());
+    Mirror mirror(target, append.buffers);
+    const halation_context context = target.context();
+    const std::vector<std::pair<const char *, void (*)(Args &)>> faults{
+        {"kpe is missing", [](Args &a) { a.kpe = {}; }},
+        {"kpe_cache", [](Args &a) { a.kpe_cache = {}; }},
+        {"ckv ", [](Args &a) { a.ckv.shape[1] = 192; }},
+        {"ckv_cache", [](Args &a) { a.ckv.shape[1] = a.ckv_cache.shape[2] = 200; }},
+    };
+    for (const auto &[word, spoil] : faults) {
+        Args args = append.placed(mirror);
+        spoil(args);
+        EXPECT_TRUE(no_fault(refusal_fault(halation_append_kv(&args, &context), word)));
+    }
+    mirror.download(nullptr);
+    EXPECT_TRUE(no_fault(mirror.difference()));
+}
+
 // An engine's step, with nothing waiting between its two calls.
 TEST_P(EveryDevice, AttendsToWhatWasJustAppended) {
     Call call(target, paged({40}).dims(128));
@@ -148,6 +173,31 @@ TEST_P(EveryDevice, AttendsToWhatWasJustAppended) {
     args.v_cache = call.args.v_cache;
     ASSERT_EQ(halation_append_kv(&args, &call.context), HALATION_OK) << halation_last_error();
     EXPECT_TRUE(no_fault(call.start_and_judge()));
+}
+
+TEST_P(EveryDevice, AttendsToLatentsThatWereJustAppended) {
+    using Args = halation_attention_args;
+    for (const Recipe &recipe : {mla({40}).latent_of(448).rope_as_value(), mla({40}).latent_of(512, 0),
+                                 mla({40}).latent_of(64, 0)}) {
+        Call call(target, recipe);
+        const Args &host = call.on_host().args;
+        const int64_t page = static_cast<const int32_t *>(host.block_table.data)[2], offset = 7;
+        AppendCase append(recipe, 1, {page * 16 + offset});
+        for (const auto &[fresh, field] :
+             {std::pair{&append.args.ckv, &Args::ckv_cache}, {&append.args.kpe, &Args::kpe_cache}}) {
+            if (!is_present(*fresh)) continue;
+            const Bytes nan(packed_bytes(*fresh), 0xff);
+            std::memcpy(fresh->data, reference::address(host.*field, {page, offset}), nan.size());
+            target.device().upload(reference::address(call.args.*field, {page, offset}), nan.data(),
+                                   nan.size(), nullptr);
+        }
+        const Mirror mirror(target, append.buffers);
+        halation_append_args args = append.placed(mirror);
+        args.ckv_cache = call.args.ckv_cache;
+        args.kpe_cache = call.args.kpe_cache;
+        ASSERT_EQ(halation_append_kv(&args, &call.context), HALATION_OK) << halation_last_error();
+        EXPECT_TRUE(no_fault(call.start_and_judge()));
+    }
 }
 
 }  // namespace

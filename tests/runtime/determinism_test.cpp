@@ -57,5 +57,44 @@ TEST_P(Cpu, KeepsARequestsBitsOnAnyNumberOfThreads) {
     }
 }
 
+TEST_P(EveryDevice, KeepsATokensBitsInAnyChunk) {
+    const Recipe prompt = paged({sized(150, 700)}).queries({sized(45, 300)}).grouped(3, 1);
+    const Recipe latent = mla({sized(70, 400)}).queries({sized(9, 90)}).grouped(5, 1);
+    for (const Recipe &recipe :
+         {prompt, prompt.f16().window(37).with(&R::sinks, true), prompt.with(&R::keys, Keys::ragged),
+          prompt.with(&R::softcap, 3).with(&R::alibi, true).with(&R::mask, HALATION_F32),
+          prompt.quantized(HALATION_F8_E4M3FN, Scales::token).window(70), latent,
+          latent.latent_of(448).rope_as_value()})
+        EXPECT_TRUE(no_fault(chunking_fault(target, recipe)));
+}
+
+// Kernels treat such logits with more care, which must not reach the other rows of a tile.
+TEST_P(EveryDevice, KeepsATokensBitsBesideExtremeLogits) {
+    const Content sometimes_huge = [](int64_t, int64_t n) {
+        return n % 7 == 3 ? 300 : 0.1 * static_cast<double>(n % 5);
+    };
+    const Content rising = [](int64_t, int64_t n) { return static_cast<double>(n) / 16; };
+    const Content by_turns = [](int64_t, int64_t n) { return n % 3 == 0 ? 1 : 0.01; };
+    const Recipe prompt = paged({sized(200, 700)}).queries({sized(40, 300)}).grouped(2, 1);
+    for (const Recipe &typed : {prompt, prompt.f16()}) {
+        EXPECT_TRUE(no_fault(chunking_fault(target, typed.holding(sometimes_huge, {}, {}))));
+        EXPECT_TRUE(no_fault(chunking_fault(target, typed.holding(by_turns, rising, {}))));
+    }
+}
+
+// Without chunk_invariant, the decode of these would be split.
+TEST_P(EveryDevice, KeepsATokensBitsAfterManyKeys) {
+    EXPECT_TRUE(
+        no_fault(chunking_fault(target, paged({sized(1100, 9000)}).queries({sized(9, 90)}).grouped(2, 1))));
+}
+
+// The sums of f32 start afresh every few thousand keys. These queries, and their windows, lie across such
+// places.
+TEST_P(Cpu, KeepsATokensBitsAcrossSegments) {
+    const Recipe recipe = paged({12288 + 60}).queries({150}).grouped(3, 1).with(&R::type, HALATION_F32);
+    EXPECT_TRUE(no_fault(chunking_fault(target, recipe)));
+    EXPECT_TRUE(no_fault(chunking_fault(target, recipe.window(6144))));
+}
+
 }  // namespace
 }  // namespace halation::tests

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "runtime/gpu/partition.h"
+#include "runtime/mla_form.h"
 #include "runtime/validation/validation.h"
 #include "tests/runtime/harness/devices.h"
 
@@ -136,8 +137,36 @@ TEST_F(Dispatch, SetsAsideKernelsOfAnotherReleaseAndSaysSo) {
     EXPECT_TRUE(is_refusal_naming(choice(set_for({"new"}), base, 4, "stale"), "build them again"));
 }
 
+TEST_F(Dispatch, GivesAViewMlasFormOnlyIfAKernelTakesIt) {
+    Kernel latent = entry("latent", "new", 256, 16, kPlain);
+    latent.rope_dim = 64;
+    std::vector<const Kernel *> kernels = set.built_in;
+    kernels.push_back(&latent);
+    const KernelSet both({"new", "old"}, {kernels.data(), kernels.size()}, kGpuRules);
+    const auto dims_on = [](const KernelSet &from, const Recipe &recipe, const char *forced = nullptr) {
+        const Case made(recipe);
+        const AttentionCall form = fastest_form(
+            from, read_attention(made.args, operation_of(made.args), Pointers::required), forced);
+        return text(form.key_dim, "+", form.rope_dim);
+    };
+    const Recipe view = base.viewing(320, 256);
+    EXPECT_EQ(dims_on(both, view), "256+64");
+    EXPECT_EQ(dims_on(both, view, "latent"), "256+64");
+    EXPECT_EQ(dims_on(both, view, "general"), "320+0");
+    EXPECT_EQ(dims_on(set, view), "320+0");
+    EXPECT_EQ(dims_on(both, view.with(&R::alibi, true)), "320+0");
+    EXPECT_EQ(dims_on(both, base.dims(320, 256)), "320+0");
+    EXPECT_EQ(dims_on(both, base.viewing(192, 128)), "192+0");
+}
+
 std::vector<Recipe> every_kind_of_call() {
     std::vector<Recipe> recipes{mla({1}), mla({1}).quantized(HALATION_F8_E4M3FN, Scales::token)};
+    for (const Recipe &latent : std::vector<Recipe>(recipes))
+        recipes.insert(recipes.end(), {latent.rope_as_value(), latent.latent_of(64), latent.latent_of(64, 0),
+                                       latent.latent_of(320, 0)});
+    const Recipe widest = paged({1}).dims(576, 512);
+    recipes.insert(recipes.end(), {widest, widest.laid_out(HALATION_KV_BLOCKED), dense(1, 1).dims(576, 512),
+                                   widest.quantized(HALATION_F8_E5M2, Scales::head)});
     for (const int64_t dim : {16, 64, 80, 128, 192, 256, 512}) {
         const Recipe cached = paged({1}).dims(dim), fp8 = cached.quantized(HALATION_F8_E5M2, Scales::head);
         recipes.insert(recipes.end(),

@@ -116,5 +116,29 @@ TEST_P(EveryDevice, AppendsOnlyAsManyRowsAsThereAreSlots) {
     EXPECT_NE(append.fault(target).find("slots has shape [4]"), std::string::npos);
 }
 
+TEST_P(EveryDevice, TakesABoundOnTheQueriesOfARequest) {
+    const Recipe mixed = paged({90, 40, 70}).queries({1, 20, 3});
+    for (const int32_t bound : {20, 21, INT32_MAX})
+        EXPECT_TRUE(computes(mixed.with(&Recipe::max_q_len, bound)));
+    EXPECT_TRUE(computes(paged({90, 40}).with(&Recipe::spare_tokens, 30).with(&Recipe::max_q_len, 1)));
+    // Without q_indptr, the shapes say it all.
+    EXPECT_TRUE(computes(dense(2, 9).with(&Recipe::max_q_len, 1)));
+}
+
+// A CPU refuses the call. A GPU cannot look, so it must stay inside its tensors and spare the other request.
+TEST_P(EveryDevice, SurvivesAndNamesARequestOverTheBound) {
+    Call call(target, paged({90, 40}).queries({2, 20}).with(&Recipe::max_q_len, 19));
+    EXPECT_TRUE(no_fault(refusal_fault(halation_attention_validate(&call.args, &call.context), "max_q_len")));
+    const halation_status status = call.start();
+    EXPECT_TRUE(no_fault(on_cpu() ? call.refusal_fault(status, "max_q_len") : call.fault_in_first(1)));
+}
+
+TEST_P(EveryDevice, ReadsNoFieldThatAnOlderProgramLacks) {
+    Call call(target, paged({90, 40}).queries({2, 20}));
+    call.args.struct_size = offsetof(halation_attention_args, rope_is_value);
+    call.args.rope_is_value = call.args.max_q_len = call.args.reserved = 1;
+    EXPECT_TRUE(no_fault(call.start_and_judge()));
+}
+
 }  // namespace
 }  // namespace halation::tests

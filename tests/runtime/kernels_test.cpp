@@ -38,7 +38,8 @@ protected:
     Recipe plain() const {
         const int64_t tokens = kernel->rows / 3 + 2, block = kernel->key_block;
         const Numbers keys{std::max(tokens, block) + block / 2 + 3, sized(3, 40) * block - 1};
-        Recipe recipe = is_mla() ? mla(keys) : paged(keys).dims(kernel->key_dim, kernel->value_dim);
+        Recipe recipe = is_mla() ? mla(keys).latent_of(kernel->key_dim)
+                                 : paged(keys).dims(kernel->key_dim, kernel->value_dim);
         // A CPU kernel takes its dimensions at run time.
         if (on_cpu() && !is_mla()) recipe = recipe.dims(128);
         const int64_t kv_heads = is_mla() ? 1 : sized(1, 2);
@@ -51,6 +52,7 @@ protected:
     Recipe with_every_ability() const {
         Recipe recipe = plain().window(kernel->key_block + 9).pages_of(5).in_csr().with(&R::sinks, true);
         if (!is_mla()) recipe = recipe.dims(recipe.key_dim - 16, recipe.value_dim - 32);
+        if (can(kRopeIsValue)) recipe = recipe.rope_as_value();
         if (can(kFp8Cache))
             recipe =
                 recipe.quantized(can(kOtherFp8) ? HALATION_F8_E4M3FNUZ : HALATION_F8_E4M3FN, Scales::token);
@@ -74,6 +76,10 @@ protected:
     std::vector<Recipe> attention_recipes() const {
         std::vector<Recipe> recipes{plain(), with_every_ability()};
         if (can(kPagedKeys)) recipes.push_back(plain().pages_of(256).non_causal().with(&R::joined, true));
+        if (can(kRopeIsValue)) recipes.push_back(plain().rope_as_value());
+        if (on_cpu())
+            recipes.push_back(is_mla() ? plain().latent_of(192, 0)
+                                       : plain().dims(kernel->key_dim, kernel->value_dim));
         if (can(kOtherFp8)) recipes.push_back(plain().quantized(HALATION_F8_E5M2, Scales::head));
         if (can(kBlockedLayout) && !is_mla() && !on_cpu())
             recipes.push_back(plain().laid_out(HALATION_KV_BLOCKED));
@@ -106,6 +112,11 @@ TEST_P(EveryKernel, AgreesWithTheReference) {
     if (kernel->kind == KernelKind::attention) {
         for (const Recipe &recipe : attention_recipes()) EXPECT_TRUE(computes(recipe, kernel->name));
         EXPECT_TRUE(computes(poisoned(), kernel->name));
+        // A token's place in its tile changes with the chunk, and each place has code of its own.
+        if (!on_cpu()) return;
+        for (const Recipe &recipe : {plain(), with_every_ability()})
+            EXPECT_TRUE(no_fault(
+                chunking_fault(target, recipe.with(&R::kv_lens, Numbers{300}).queries({70}), kernel->name)));
     } else if (kernel->kind == KernelKind::merge_states) {
         EXPECT_TRUE(no_fault(MergeCase(kernel->type, {37, 3, 2, 136}).fault(target, kernel->name)));
     } else {

@@ -41,6 +41,8 @@ void draw_heads(Dice &dice, Recipe &r, bool on_cpu) {
     r.type = on_cpu && dice.one_in(4) ? HALATION_F32 : dice.pick({HALATION_BF16, HALATION_F16});
     if (r.keys == Keys::mla) {
         r.heads = dice.pick({1, 3, 16, 16, 40, 128});
+        if (dice.one_in(2)) r = r.latent_of(64 * dice.between(1, 8), dice.one_in(3) ? 0 : 64);
+        if (dice.one_in(3)) r = r.rope_as_value();
         return;
     }
     r.kv_heads = dice.pick({1, 1, 2, 3, 4});
@@ -50,6 +52,10 @@ void draw_heads(Dice &dice, Recipe &r, bool on_cpu) {
                                : dice.pick({64, 128, 128, 256});
     r.value_dim = dice.one_in(5) ? step * dice.between(1, 256 / step) : r.key_dim;
     if (dice.one_in(20)) r = r.dims(192, 128);
+    if (dice.one_in(20)) r = r.dims(dice.pick({520, 576}), dice.pick({128, 512}));
+    if (!dice.one_in(10)) return;
+    const int64_t values = dice.pick({64, 256, 320, 512, 512});
+    r = r.viewing(values + dice.pick({0, 64, 64}), values);
 }
 
 void draw_cache(Dice &dice, Recipe &r) {
@@ -62,8 +68,9 @@ void draw_cache(Dice &dice, Recipe &r) {
     r.joined = dice.one_in(2);
     if (r.keys == Keys::mla) return;
     const int64_t run = 16 / element_bytes(r.cache_type());
-    r.kv_layout = r.key_dim % run == 0 && dice.one_in(4) ? HALATION_KV_BLOCKED
-                                                         : dice.pick({HALATION_KV_NHD, HALATION_KV_HND});
+    r.kv_layout = r.key_dim % run == 0 && !r.v_in_k && dice.one_in(4)
+                      ? HALATION_KV_BLOCKED
+                      : dice.pick({HALATION_KV_NHD, HALATION_KV_HND});
     r.values_in_runs = r.kv_layout == HALATION_KV_BLOCKED && r.page % run == 0 && dice.one_in(2);
 }
 
@@ -102,6 +109,10 @@ void draw_options(Dice &dice, Recipe &r) {
     r.has_lse = !dice.one_in(5);
     r.lse_base = dice.pick({HALATION_LSE_BASE_E, HALATION_LSE_BASE_2});
     r.batch_invariant = dice.one_in(6);
+    r.chunk_invariant = dice.one_in(8);
+    if (dice.one_in(4))
+        r.max_q_len =
+            static_cast<int32_t>(*std::max_element(r.q_lens.begin(), r.q_lens.end()) + dice.pick({0, 0, 5}));
 }
 
 Recipe draw_recipe(Dice &dice, bool on_cpu, int64_t budget) {

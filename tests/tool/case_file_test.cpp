@@ -124,6 +124,13 @@ TEST(CaseOptions, IgnoreLetterCase) {
               std::tuple(1, 1, 1, 1));
 }
 
+TEST(CaseOptions, ReachTheLastFields) {
+    const halation_attention_args args =
+        Bound(small_call(R"("chunk_invariant":"true","rope_is_value":"true","max_q_len":"7")"))
+            .call.attention;
+    EXPECT_EQ(std::tie(args.chunk_invariant, args.rope_is_value, args.max_q_len), std::tuple(1, 1, 7));
+}
+
 TEST(CaseOptions, AreRefusedByName) {
     for (const auto &[name, value] : {std::pair{"scale", "inf"},
                                       {"scale", "1e39"},
@@ -136,6 +143,10 @@ TEST(CaseOptions, AreRefusedByName) {
                                       {"lse_base", "10"},
                                       {"layout", "sbhd"},
                                       {"kv_layout", "dnh"},
+                                      {"chunk_invariant", "2"},
+                                      {"rope_is_value", "maybe"},
+                                      {"max_q_len", "-1"},
+                                      {"max_q_len", "99999999999"},
                                       {"sofcap", "1"}})
         EXPECT_TRUE(is_refused(small_call(text('"', name, R"(":")", value, '"')), name)) << value;
     EXPECT_TRUE(is_refused(small_call(R"("scale":"1","SCALE":"2")"), "twice"));

@@ -78,6 +78,9 @@ TEST_F(Tool, ReplaysEveryKindOfAttention) {
         {ragged({5, 0}), {}},
         {paged({}), {}},
         {mla({20}).in_csr(), {{"scale", "0.06"}}},
+        {mla({20}).latent_of(512).rope_as_value(), {{"scale", "0.06"}, {"rope_is_value", "true"}}},
+        {mla({20}).latent_of(128, 0), {{"scale", "0.06"}, {"rope_is_value", "true"}}},
+        {ragged({5, 3}).dims(576, 512), {{"chunk_invariant", "true"}, {"max_q_len", "5"}}},
     };
     for (const auto &[recipe, options] : cases) {
         const Case made(recipe);

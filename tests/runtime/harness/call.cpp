@@ -164,18 +164,61 @@ std::string Call::refusal_fault(halation_status status, const std::string &word)
 }
 
 Bytes Call::result_bits(int64_t request) {
+    Bytes bits;
+    for (const Bytes &token : token_bits(request)) bits.insert(bits.end(), token.begin(), token.end());
+    return bits;
+}
+
+std::vector<Bytes> Call::token_bits(int64_t request) {
     mirror_.download(context.stream);
     const halation_attention_args &host = case_->args;
     const Attention attention(host);
-    Bytes bits;
+    std::vector<Bytes> tokens(attention.q_len(request));
     for (const RowIndex &row : attention.all_rows()) {
         if (row.request != request) continue;
         const unsigned char *out = mirror_.downloaded(attention.address_in(host.out, row));
         const unsigned char *lse = mirror_.downloaded(attention.address_in(host.lse, row));
+        Bytes &bits = tokens[row.token];
         bits.insert(bits.end(), out, out + case_->recipe.value_dim * element_bytes(host.out.dtype));
         bits.insert(bits.end(), lse, lse + sizeof(float));
     }
-    return bits;
+    return tokens;
+}
+
+std::string chunking_fault(const Target &target, const Recipe &whole, const char *kernel) {
+    const Recipe base = whole.with(&Recipe::chunk_invariant, true).with(&Recipe::by_position, true);
+    Call at_once(target, base, kernel);
+    if (std::string problem = at_once.start_and_judge(); !problem.empty()) return problem;
+    const std::vector<Bytes> expected = at_once.token_bits(0);
+
+    // Each chunk is a request of its own, whose keys end where it does.
+    struct Chunk {
+        int64_t first, tokens;
+    };
+    const int64_t tokens = base.q_lens[0], cached = base.kv_lens[0] - tokens, cut = tokens / 3 | 1;
+    const std::vector<Chunk> prefill{{0, cut}, {cut, 2}, {cut + 2, 1}, {cut + 3, tokens - cut - 3}},
+        decode{{0, 1}, {cut + 1, 1}, {tokens - 2, 1}, {tokens - 1, 1}}, alone{{tokens - 1, 1}};
+    for (const auto &[chunks, threads] : {std::pair{prefill, 3}, {decode, 1}, {alone, 5}}) {
+        Recipe batch = base.with(&Recipe::identities, Numbers(chunks.size(), 0));
+        batch.kv_lens.clear();
+        batch.q_lens.clear();
+        for (const Chunk &chunk : chunks) {
+            batch.q_lens.push_back(chunk.tokens);
+            batch.kv_lens.push_back(cached + chunk.first + chunk.tokens);
+        }
+        Call call(target, batch, kernel);
+        call.context.threads = threads;
+        if (call.start() != HALATION_OK) return halation_last_error();
+        for (int64_t request = 0; request < batch.batch(); request++) {
+            const std::vector<Bytes> got = call.token_bits(request);
+            const auto wrong =
+                std::mismatch(got.begin(), got.end(), expected.begin() + chunks[request].first);
+            if (wrong.first != got.end())
+                return text("token ", wrong.second - expected.begin(), " has other bits as request ", request,
+                            " of ", batch.description());
+        }
+    }
+    return "";
 }
 
 std::vector<double> Call::first_channel() {

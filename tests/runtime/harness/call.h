@@ -36,6 +36,8 @@ public:
 
     // The request's out and lse.
     Bytes result_bits(int64_t request);
+    // The same for each of its tokens.
+    std::vector<Bytes> token_bits(int64_t request);
     // Head 0 and channel 0 of each token.
     std::vector<double> first_channel();
 
@@ -47,5 +49,9 @@ private:
 };
 
 std::string refusal_fault(halation_status status, const std::string &word);
+
+// `whole` is one request whose queries end at its last key. With chunk_invariant, it must be right, and its
+// tokens must keep their bits when they come in chunks or one at a time.
+std::string chunking_fault(const support::Target &target, const Recipe &whole, const char *kernel = nullptr);
 
 }  // namespace halation::tests

@@ -61,6 +61,11 @@ private:
     int64_t room() const { return std::max(r_.room, most(r_.kv_lens)); }
     int64_t pages_for(int64_t keys) const { return (keys + r_.page - 1) / r_.page; }
 
+    // What a token's random numbers are drawn by.
+    int64_t token_identity(int64_t request, int64_t token) const {
+        return r_.by_position ? r_.kv_lens[request] - r_.q_lens[request] + token : token;
+    }
+
     int64_t first_needed_key(int64_t request) const {
         if (r_.window_left < 0 || r_.q_lens[request] == 0) return 0;
         const int64_t first =
@@ -91,6 +96,9 @@ private:
         args_.layout = r_.layout.value_or(HALATION_BHSD);
         args_.lse_base = r_.lse_base;
         args_.batch_invariant = r_.batch_invariant ? 1 : 0;
+        args_.chunk_invariant = r_.chunk_invariant ? 1 : 0;
+        args_.rope_is_value = r_.keys == Keys::mla && r_.value_dim > r_.latent() ? 1 : 0;
+        args_.max_q_len = r_.max_q_len;
         if (!r_.positions.empty()) args_.q_positions = indices(r_.positions);
     }
 
@@ -112,7 +120,7 @@ private:
         const Shape shape = is_dense ? dense_shape(room(), r_.kv_heads)
                                      : Shape{std::max(starts.back(), r_.room * r_.batch()), r_.kv_heads};
         args_.k = make_rows(shape, r_.key_dim);
-        args_.v = make_rows(shape, r_.value_dim);
+        args_.v = r_.v_in_k ? channels_of(args_.k, 0, r_.value_dim) : make_rows(shape, r_.value_dim);
         if (!is_dense) args_.kv_indptr = indices(starts);
         if (is_dense ? r_.room > 0 || starts.back() != room() * r_.batch() : r_.lens_by_indptr)
             args_.kv_lens = indices(r_.kv_lens);
@@ -124,7 +132,7 @@ private:
                                                      : address(tensor, {request, head, key});
             };
             fill_row(row_in(args_.k), r_.type, r_.key_dim, kKeys, index);
-            fill_row(row_in(args_.v), r_.type, r_.value_dim, kValues, index);
+            if (!r_.v_in_k) fill_row(row_in(args_.v), r_.type, r_.value_dim, kValues, index);
         });
     }
 
@@ -198,11 +206,11 @@ private:
 
     void fill_slot(const Slot &slot, const reference::RowIndex &index) {
         if (r_.keys == Keys::mla) {
-            fill_cached(args_.ckv_cache, Side::value, kValues, r_.value_dim, slot, index);
-            fill_cached(args_.kpe_cache, Side::key, kRope, r_.key_dim - r_.value_dim, slot, index);
+            fill_cached(args_.ckv_cache, Side::value, kValues, r_.latent(), slot, index);
+            if (r_.rope_dim > 0) fill_cached(args_.kpe_cache, Side::key, kRope, r_.rope_dim, slot, index);
         } else {
             fill_cached(args_.k_cache, Side::key, kKeys, r_.key_dim, slot, index);
-            fill_cached(args_.v_cache, Side::value, kValues, r_.value_dim, slot, index);
+            if (!r_.v_in_k) fill_cached(args_.v_cache, Side::value, kValues, r_.value_dim, slot, index);
         }
         const bool each_token = r_.scales == Scales::token;
         for (const halation_tensor *scales : {&args_.k_scale, &args_.v_scale}) {
@@ -223,19 +231,19 @@ private:
         if (r_.spare_tokens > 0 ||
             (!r_.layout && std::count(r_.q_lens.begin(), r_.q_lens.end(), 1) != r_.batch()))
             args_.q_indptr = indices(starts);
-        const bool is_mla = r_.keys == Keys::mla;
-        halation_tensor &q = is_mla ? args_.q_nope : args_.q;
-        q = make_rows(shape, is_mla ? r_.value_dim : r_.key_dim);
-        if (is_mla) args_.q_pe = make_rows(shape, r_.key_dim - r_.value_dim);
+        halation_tensor &q = r_.keys == Keys::mla ? args_.q_nope : args_.q;
+        q = make_rows(shape, r_.latent());
+        if (r_.rope_dim > 0) args_.q_pe = make_rows(shape, r_.rope_dim);
         args_.out = make_rows(shape, r_.value_dim);
         if (r_.has_lse) args_.lse = buffers_.make(HALATION_F32, shape, r_.spacing);
 
         const reference::Attention attention(args_);
         for (const reference::RowIndex &index : attention.all_rows()) {
-            fill_row(attention.address_in(q, index), r_.type, q.shape[q.rank - 1], kQueries, index);
-            if (is_mla)
-                fill_row(attention.address_in(args_.q_pe, index), r_.type, r_.key_dim - r_.value_dim,
-                         kQueryRope, index);
+            const reference::RowIndex drawn{index.request, token_identity(index.request, index.token),
+                                            index.head};
+            fill_row(attention.address_in(q, index), r_.type, r_.latent(), kQueries, drawn);
+            if (r_.rope_dim > 0)
+                fill_row(attention.address_in(args_.q_pe, index), r_.type, r_.rope_dim, kQueryRope, drawn);
         }
     }
 
@@ -272,7 +280,7 @@ private:
                     for (int64_t key = 0; key < r_.kv_lens[request]; key++)
                         store(address(args_.mask, {request, head, token, key}), r_.mask,
                               mask_value(mix({r_.seed, kMask, r_.mask_per_request ? identity(request) : 0,
-                                              head, token, key})));
+                                              head, token_identity(request, token), key})));
     }
 
     const Recipe &r_;
@@ -282,6 +290,12 @@ private:
 };
 
 }  // namespace
+
+halation_tensor channels_of(halation_tensor rows, int64_t first, int64_t count) {
+    if (rows.data != nullptr) rows.data = static_cast<char *>(rows.data) + first * element_bytes(rows.dtype);
+    rows.shape[rows.rank - 1] = count;
+    return rows;
+}
 
 Case::Case(const Recipe &recipe) : recipe(recipe) { Builder(*this).build(); }
 
@@ -296,8 +310,10 @@ Case &Case::poison_query(int64_t request, int64_t token, int64_t channel) {
 
 Case &Case::poison(Side side, int64_t request, int64_t key, int64_t channel) {
     const bool is_mla = recipe.keys == Keys::mla;
-    const halation_tensor &cache = side == Side::key ? (is_mla ? args.kpe_cache : args.k_cache)
-                                                     : (is_mla ? args.ckv_cache : args.v_cache);
+    const halation_tensor &cache = side == Side::key && recipe.rope_dim > 0 ? args.kpe_cache
+                                   : is_mla                                 ? args.ckv_cache
+                                   : side == Side::key                      ? args.k_cache
+                                                                            : args.v_cache;
     const auto page = static_cast<int64_t>(
         reference::load(address(args.block_table, {request, key / recipe.page}), recipe.index_type));
     store_nan(reference::cache_address(cache, recipe.kv_layout, side, {page, key % recipe.page, 0}, channel),

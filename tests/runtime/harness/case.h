@@ -22,6 +22,9 @@ struct Case {
     halation_attention_args args{};
 };
 
+// A view of some of each row's channels.
+halation_tensor channels_of(halation_tensor rows, int64_t first, int64_t count);
+
 // Makes the K and V caches of a recipe, and their scales, all NaN. `Args` is for attention or an append.
 template <class Args>
 void make_caches(const Recipe &r, int64_t pages, Buffers &buffers, Args &args) {
@@ -29,20 +32,18 @@ void make_caches(const Recipe &r, int64_t pages, Buffers &buffers, Args &args) {
     support::CacheShapes shapes =
         support::cache_shapes(r.kv_layout, type, pages, r.page, r.kv_heads, r.key_dim, r.value_dim);
     if (r.keys == Keys::mla) {
-        args.ckv_cache = buffers.make(type, {pages, r.page, r.joined ? r.key_dim : r.value_dim}, r.spacing);
-        args.kpe_cache = r.joined ? args.ckv_cache
-                                  : buffers.make(type, {pages, r.page, r.key_dim - r.value_dim}, r.spacing);
-        if (r.joined) {
-            args.kpe_cache.data =
-                static_cast<char *>(args.ckv_cache.data) + r.value_dim * support::element_bytes(type);
-            args.ckv_cache.shape[2] = r.value_dim;
-            args.kpe_cache.shape[2] = r.key_dim - r.value_dim;
-        }
+        const halation_tensor rows =
+            buffers.make(type, {pages, r.page, r.joined ? r.key_dim : r.latent()}, r.spacing);
+        args.ckv_cache = channels_of(rows, 0, r.latent());
+        if (r.rope_dim > 0)
+            args.kpe_cache = r.joined ? channels_of(rows, r.latent(), r.rope_dim)
+                                      : buffers.make(type, {pages, r.page, r.rope_dim}, r.spacing);
     } else {
         const int64_t run = 16 / support::element_bytes(type);
         if (r.values_in_runs) shapes.v = {pages, r.kv_heads, r.page / run, r.value_dim, run};
         args.k_cache = buffers.make(type, shapes.k, r.spacing);
-        args.v_cache = buffers.make(type, shapes.v, r.spacing);
+        args.v_cache =
+            r.v_in_k ? channels_of(args.k_cache, 0, r.value_dim) : buffers.make(type, shapes.v, r.spacing);
     }
     args.kv_layout = r.kv_layout;
     if (r.scales == Scales::none) return;

@@ -95,8 +95,9 @@ AppendCase::AppendCase(const Recipe &recipe, int64_t pages, const Numbers &slots
     args.slots = buffers.indices(slots, slot_type);
     const int64_t tokens = args.slots.shape[0];
     if (recipe.keys == Keys::mla) {
-        args.ckv = buffers.make(recipe.type, {tokens, recipe.value_dim}, recipe.spacing);
-        args.kpe = buffers.make(recipe.type, {tokens, recipe.key_dim - recipe.value_dim}, recipe.spacing);
+        args.ckv = buffers.make(recipe.type, {tokens, recipe.latent()}, recipe.spacing);
+        if (recipe.rope_dim > 0)
+            args.kpe = buffers.make(recipe.type, {tokens, recipe.rope_dim}, recipe.spacing);
     } else {
         args.k = buffers.make(recipe.type, {tokens, recipe.kv_heads, recipe.key_dim}, recipe.spacing);
         args.v = buffers.make(recipe.type, {tokens, recipe.kv_heads, recipe.value_dim}, recipe.spacing);

@@ -33,7 +33,7 @@ Recipe mla(const Numbers &kv_lens) {
     return paged(kv_lens)
         .with(&Recipe::keys, Keys::mla)
         .grouped(16, 1)
-        .dims(576, 512)
+        .latent_of(512)
         .with(&Recipe::scale, 0.06F);
 }
 
@@ -72,6 +72,8 @@ std::string Recipe::description() const {
            unless("window_right", window_right, -1) + unless("softcap", softcap, 0.F) +
            unless("sinks", sinks, false) + unless("alibi", alibi, false) + unless("lse", has_lse, true) +
            unless("lse_base", lse_base, 0) + unless("batch_invariant", batch_invariant, false) +
+           unless("chunk_invariant", chunk_invariant, false) + unless("max_q_len", max_q_len, 0) +
+           unless("rope", rope_dim, int64_t{0}) + unless("v_in_k", v_in_k, false) +
            unless("room", room, int64_t{0}) + unless("spare_tokens", spare_tokens, int64_t{0}) +
            unless("i64", index_type == HALATION_I64, false);
 }

@@ -24,6 +24,9 @@ struct Recipe {
     Keys keys = Keys::paged;
     Numbers kv_lens, q_lens;
     int64_t heads = 4, kv_heads = 2, key_dim = 64, value_dim = 64;
+    // MLA: the last channels of key_dim, which kpe_cache holds. If value_dim has them too, the rope is a
+    // value.
+    int64_t rope_dim = 0;
     int32_t type = HALATION_BF16, fp8 = HALATION_DTYPE_NONE;
     Scales scales = Scales::none;
     double value_scale = 1;  // the size of V's scales
@@ -34,6 +37,7 @@ struct Recipe {
     int32_t kv_layout = HALATION_KV_NHD;
     bool values_in_runs = false;  // the 5-D form of a blocked V
     bool joined = false;          // MLA's caches are views of one buffer
+    bool v_in_k = false;          // V is a view of K's first channels; not for MLA or the blocked layout
     int64_t room = 0;             // the keys that each request has room for; 0 is just enough
     Spacing spacing = Spacing::packed;
     int32_t index_type = HALATION_I32;
@@ -41,6 +45,8 @@ struct Recipe {
     bool lens_by_indptr = false;  // kv_lens stands beside kv_indptr; ragged keys then have gaps
 
     bool causal = true, has_lse = true, batch_invariant = false, sinks = false, alibi = false;
+    bool chunk_invariant = false;
+    int32_t max_q_len = 0;
     int32_t window_left = -1, window_right = -1, lse_base = HALATION_LSE_BASE_E;
     float softcap = 0;
     std::optional<float> scale;
@@ -53,7 +59,10 @@ struct Recipe {
     Content q, k, v;
     int64_t seed = 0;
     Numbers identities;  // requests with the same identity have the same numbers; empty: their indices
+    bool by_position =
+        false;  // a query's numbers, and its row of the mask, follow its position and not its index
 
+    int64_t latent() const { return key_dim - rope_dim; }
     int64_t batch() const { return static_cast<int64_t>(kv_lens.size()); }
     int32_t cache_type() const { return fp8 != HALATION_DTYPE_NONE ? fp8 : type; }
     std::string description() const;
@@ -71,6 +80,14 @@ struct Recipe {
     }
     Recipe dims(int64_t of_keys, int64_t of_values = 0) const {
         return with(&Recipe::key_dim, of_keys).with(&Recipe::value_dim, of_values > 0 ? of_values : of_keys);
+    }
+    // These two are for MLA.
+    Recipe latent_of(int64_t channels, int64_t rope = 64) const {
+        return dims(channels + rope, channels).with(&Recipe::rope_dim, rope);
+    }
+    Recipe rope_as_value() const { return dims(key_dim); }
+    Recipe viewing(int64_t of_keys, int64_t of_values) const {
+        return dims(of_keys, of_values).with(&Recipe::v_in_k, true);
     }
     Recipe f16() const { return with(&Recipe::type, HALATION_F16); }
     Recipe pages_of(int64_t tokens) const { return with(&Recipe::page, tokens); }
