@@ -131,7 +131,7 @@ public:
         }
         most = std::max<int64_t>(most, 1);
         const auto for_tokens = [&](int64_t tokens) {
-            const int64_t rows = rows_to_choose_by(call, tokens);
+            const int64_t rows = rows_to_choose_by(kernels_, call, tokens, context.kernel);
             const Kernel &kernel = choose_kernel(kernels_, call, rows, context.kernel);
             return Explanation{kernel.name, reason_for(kernels_, kernel, call, rows, context.kernel)};
         };

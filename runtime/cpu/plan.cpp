@@ -21,9 +21,9 @@ constexpr int32_t kTaskBytes = 384 * 1024;
 constexpr int32_t kLeastBandRows = 64, kLeastPieceKeys = 128, kSpareKeysPerRow = 32, kMostPieces = 256;
 // With batch_invariant, only requests of this few rows are split, and by their own length alone.
 constexpr int32_t kInvariantRows = 128, kInvariantPieceKeys = 1024, kInvariantPieces = 32;
-// With chunk_invariant, every request runs on the tile for this many rows, or for one token's if they are
-// more.
-constexpr int32_t kChunkInvariantRows = 16;
+// With chunk_invariant one tile serves decode and prefill. A short one is the fairest to both, unless a
+// taller one brings bf16 instructions, which prefill cannot do without.
+constexpr int32_t kSharedRows = 8, kSharedBf16Rows = 16;
 
 int32_t rows_of(const AttentionCall &call, const RequestPlan &plan) {
     return plan.request.q_len * call.group;
@@ -106,8 +106,11 @@ void add_tasks(const RequestPlan &plan, std::vector<Task> &tasks) {
 
 }  // namespace
 
-int64_t rows_to_choose_by(const AttentionCall &call, int64_t tokens) {
-    return call.chunk_invariant != 0 ? std::max(call.group.value, kChunkInvariantRows) : tokens * call.group;
+int64_t rows_to_choose_by(const KernelSet &kernels, const AttentionCall &call, int64_t tokens,
+                          const char *forced) {
+    if (call.chunk_invariant == 0) return tokens * call.group;
+    const bool in_bf16 = code_of(choose_kernel(kernels, call, kSharedBf16Rows, forced)).packed_bytes == 2;
+    return std::max(call.group.value, in_bf16 ? kSharedBf16Rows : kSharedRows);
 }
 
 double RequestPlan::start_of(int32_t piece) const {
@@ -127,9 +130,11 @@ void Plan::make(const AttentionCall &call, const KernelSet &kernels, const char 
         plan.index = index;
         if (plan.request.q_len == 0) continue;
         const bool as_before = !requests.empty() && requests.back().request.q_len == plan.request.q_len;
-        plan.kernel =
-            as_before ? requests.back().kernel
-                      : &choose_kernel(kernels, call, rows_to_choose_by(call, plan.request.q_len), forced);
+        const auto choose = [&] {
+            const int64_t rows = rows_to_choose_by(kernels, call, plan.request.q_len, forced);
+            return &choose_kernel(kernels, call, rows, forced);
+        };
+        plan.kernel = as_before ? requests.back().kernel : choose();
         cut_coarsely(call, plan);
         total += plan.cost * static_cast<double>(plan.tasks());
         requests.push_back(plan);

@@ -49,7 +49,8 @@ inline bool reads_in_place(const Kernel &kernel) { return code_of(kernel).pack_k
 // A tile's height does not tell its kind here: prefill's has 8 to 64 rows, by the instruction set.
 constexpr DispatchRules kCpuRules{3, reads_in_place};
 // The rows that choose the kernel for a request of this many tokens.
-int64_t rows_to_choose_by(const AttentionCall &call, int64_t tokens);
+int64_t rows_to_choose_by(const KernelSet &kernels, const AttentionCall &call, int64_t tokens,
+                          const char *forced);
 inline int32_t padded_channels(int32_t count) { return divide_up(count, kChannelChunk) * kChannelChunk; }
 // MLA's second run of channels follows its first.
 inline int32_t key_channels(const AttentionCall &call) {

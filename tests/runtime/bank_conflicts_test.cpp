@@ -21,8 +21,8 @@ TEST_P(SimulatedAmdgpu, TunedKernelsHaveNoBankConflicts) {
             (kernel->abilities & kUnaligned) != 0)
             continue;
         const Numbers keys{int64_t{2} * kernel->key_block};
-        Recipe recipe =
-            kernel->rope_dim > 0 ? mla(keys) : paged(keys).dims(kernel->key_dim, kernel->value_dim);
+        Recipe recipe = kernel->rope_dim > 0 ? mla(keys).latent_of(kernel->key_dim)
+                                             : paged(keys).dims(kernel->key_dim, kernel->value_dim);
         if ((kernel->abilities & kFp8Cache) != 0)
             recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::token);
         simulator::take_counts();
