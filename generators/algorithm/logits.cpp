@@ -1,5 +1,6 @@
 #include "generators/algorithm/logits.h"
 
+#include "generators/algorithm/soft_cap.h"
 #include "halation/halation.h"
 
 namespace halation::algorithm {
@@ -16,31 +17,6 @@ Expr scales_first(const AttentionInputs &in, const Spec &spec) {
 }
 
 namespace {
-
-// cap * tanh(s / cap). Hardware tanh has 11 bits, which a cap of 50 would turn into 2% of a weight.
-Expr capped(const Expr &s, const Expr &cap, const Tiling &tiling) {
-    const Expr x = s / cap, square = x * x, falling = tiling.exp2(abs(x) * (-2 * kLog2E));
-    // It starts from s, since a huge cap leaves nothing of x.
-    const Expr near_zero = s + s * square * (-1.F / 3 + square * (2.F / 15 - square * (17.F / 315)));
-    const Expr far = cap * ((1 - falling) / (1 + falling));
-    Expr careful = select(abs(x) < 0.25F, near_zero, x < 0, -far, far);
-    if (tiling.largest_short_cap == 0) return careful;
-    return guarded(cap <= tiling.largest_short_cap, cap - 2 * cap / (1 + tiling.exp2(s * (2 * kLog2E / cap))),
-                   careful);
-}
-
-// The score times `scale`, and then capped if `cap` is not 0. Most logits are well under their cap, where a
-// minimax polynomial is as good as the short form and needs no exponential.
-Expr scaled_and_capped(const Expr &score, const Expr &scale, const Expr &cap, const Tiling &tiling) {
-    Expr any = guarded(cap > 0, capped(score * scale, cap, tiling), score * scale);
-    if (tiling.largest_short_cap == 0) return any;
-    const Expr ratio = select(cap > 0, scale / cap, 0.F), unit = ratio * ratio, square = score * score;
-    const Expr reach = select(1e-10F < unit && unit < 1e6F, min(0.6F * cap, 24) / abs(scale), 0.F);
-    const Expr series = 
-        scale + square * (scale * unit * -0.33319072F +
-                          square * (scale * unit * unit * 0.13086396F + square * (scale * unit * unit * unit * -0.04138724F)));
-    return select(abs(score) < reach, score * series, any);
-}
 
 Expr mask_bias(const AttentionInputs &in) {
     const std::vector<Expr> at{in.keys.loaded, in.token(i), in.head(i), in.request};
@@ -95,8 +71,9 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     };
     if (spec.softcap || spec.has_alibi() || variant.logit) {
         const Expr scale = tiling.expects_options ? select(any_is_on, in.scale, 1.F) : in.scale;
-        step("scaled", only_if(any_is_on, spec.softcap ? scaled_and_capped(s, scale, in.softcap, tiling) : s * scale));
-        if (spec.softcap && tiling.largest_short_cap > 0) mostly_small = steps.back();
+        const SoftCap capped(s, scale, in.softcap, tiling);
+        if (spec.softcap) constants = capped.constants;
+        step("scaled", only_if(any_is_on, spec.softcap ? capped.logit : s * scale));
     }
     if (spec.has_alibi()) {
         slope(i) = in.alibi_slopes.of(in.head(i), in.has_alibi != 0);

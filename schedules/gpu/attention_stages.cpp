@@ -62,7 +62,8 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context, Panels panel
     p.logits.last_visible.compute_root();
     if (p.logits.slope.defined() && context.tiling.expects_options) p.logits.slope.compute_root();
     if (p.keys.consecutive) context.tiles.usually_true(p.logits.logit());
-    if (p.logits.mostly_small.defined()) context.tiles.usually_true(p.logits.mostly_small);
+    for (Func constant : p.logits.constants) constant.compute_root();
+    if (!p.logits.constants.empty()) context.tiles.usually_true(p.logits.steps.front());
     // A user may round a quotient down to choose a bucket, and must get the same one as on a CPU.
     for (const Func &stage : p.logits.of_variant) context.tiles.divide_exactly(stage);
     if (context.tiling.peak_slack > 0) context.tiles.usually_unscaled(softmax.mix);
