@@ -27,7 +27,7 @@ Calls Calls::of(const benchmarks::Workload &workload) {
     if (is_prefill(*shortest) != is_prefill(*longest))
         refuse("the shape '", workload.description,
                "' mixes decode and prefill; give the two as separate shapes");
-    return {workload.mla ? benchmarks::kMlaLatentDim : workload.key_dim, group, is_prefill(*longest)};
+    return {workload.mla ? workload.latent_dim() : workload.key_dim, group, is_prefill(*longest)};
 }
 
 std::string profile_line(const Calls &calls, const Fields &kernel) {

@@ -56,6 +56,7 @@ Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling
 
     Operands operands;
     if (spec.joins_rope()) {
+        if (spec.k_format.is_packed()) throw std::invalid_argument("a packed format cannot join its rope to its latent");
         const Expr latent = d + first_channel(in, spec), rope = d - spec.key_dim;
         const auto joined = [&](const Expr &of_latent, const Expr &of_rope) {
             return guarded(d < spec.key_dim, guarded(0 <= latent / spec.rope_dim, of_latent), of_rope);

@@ -21,6 +21,7 @@ struct Scramble {
 struct Deal {
     int32_t surveys;  // each CTA first reads every request's lengths
     int32_t may_split;
+    int32_t by_units;  // a ticket is one head of one request, whatever its tiles
     // A gang of CTAs takes the same keys for neighbouring heads, which lie side by side in memory.
     Divisor gang;
     int32_t gangs;

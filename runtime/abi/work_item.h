@@ -19,14 +19,20 @@ struct Request {
     int32_t kv_offset;  // its first entry in a CSR table, or its first slot in ragged K and V
 };
 
-HALATION_PORTABLE Request read_request(const AttentionCall &call, int32_t index) {
-    const Lengths &lengths = call.lengths;
+// A request with its own queries, and the most keys that any may have.
+HALATION_PORTABLE Request read_queries(const Lengths &lengths, int32_t index) {
     Request request{0, lengths.max_q_len, lengths.max_kv_len, 0, 0};
     if (lengths.q_indptr) {
         request.first_token = clamped(lengths.q_indptr[index], 0, lengths.total_tokens);
         const int32_t end = clamped(lengths.q_indptr[index + 1], request.first_token, lengths.total_tokens);
         request.q_len = lesser(end - request.first_token, lengths.max_q_len);
     }
+    return request;
+}
+
+HALATION_PORTABLE Request read_request(const AttentionCall &call, int32_t index) {
+    const Lengths &lengths = call.lengths;
+    Request request = read_queries(lengths, index);
     if (lengths.kv_lens) request.kv_len = clamped(lengths.kv_lens[index], 0, lengths.max_kv_len);
     if (lengths.kv_indptr) {
         request.kv_offset = clamped(lengths.kv_indptr[index], 0, lengths.kv_indptr_limit);

@@ -9,6 +9,7 @@
 
 #include "runtime/dispatch.h"
 #include "runtime/error.h"
+#include "runtime/gpu/kernel_pair.h"
 #include "runtime/gpu/partition.h"
 #include "runtime/validation/argument.h"
 
@@ -188,33 +189,6 @@ private:
             if (scale->data == nullptr) *scale = {unit_scale(), {0, 0, 0}, {1, 1, 1}};
     }
 
-    struct KernelRows {
-        int32_t shortest, longest;
-    };
-
-    // The rows that a call's short and long requests probably have. Only the device knows each request's.
-    static KernelRows rows_to_choose_kernels_by(const AttentionCall &call) {
-        const Lengths &lengths = call.lengths;
-        const int32_t most_rows = lengths.max_q_len * call.group;
-        const int32_t one_token = std::min(call.group.value, kMostNarrowRows);
-        const bool any_long = most_rows > kMostNarrowRows;
-        if (call.chunk_invariant != 0) return {kMaxLength, kMaxLength};
-        if (call.batch_invariant != 0) {
-            // A request's kernel must not depend on its batch, nor on how many tokens are spare.
-            const int32_t longest = any_long ? kMaxLength : one_token;
-            return {lengths.q_indptr ? one_token : longest, longest};
-        }
-        if (!lengths.q_indptr || lengths.batch <= 1) return {most_rows, most_rows};
-        // The mean says what the short ones are like, unless long ones inflate it.
-        const int32_t mean_rows = divide_up(lengths.total_tokens, lengths.batch) * call.group;
-        const int32_t shortest = mean_rows > kMostNarrowRows ? one_token : mean_rows;
-        // As many tokens as requests is all but surely plain decode, and not worth a second launch.
-        if (!any_long || lengths.total_tokens == lengths.batch) return {shortest, shortest};
-        // If the tokens divide evenly, the long requests are probably all alike too.
-        const bool alike = lengths.total_tokens % lengths.batch == 0 && mean_rows > kMostNarrowRows;
-        return {shortest, alike ? mean_rows : kMaxLength};
-    }
-
     Steps steps_of(const AttentionCall &call, const halation_context &context) {
         const Lengths &lengths = call.lengths;
         if (int64_t{lengths.total_tokens} * call.group * call.kv_heads > kMaxLength * int64_t{2})
@@ -222,11 +196,7 @@ private:
                  int64_t{call.group} * call.kv_heads,
                  " heads; a GPU call takes at most 2^30 (token, head) pairs");
         const int32_t most_rows = lengths.max_q_len * call.group;
-        const KernelRows rows = rows_to_choose_kernels_by(call);
-        const Kernel *longest = &choose_kernel(kernels_, call, rows.longest, context.kernel);
-        const Kernel *shortest = rows.shortest == rows.longest
-                                     ? longest
-                                     : &choose_kernel(kernels_, call, rows.shortest, context.kernel);
+        const auto [first, for_short] = choose_kernel_pair(kernels_, call, context.kernel);
         Steps steps;
         const auto add = [&](const Kernel *kernel, int32_t fewest, int32_t most) {
             const LoadedKernel &loaded = load(*kernel);
@@ -234,8 +204,8 @@ private:
             steps.list.at(steps.count++) = {kernel, &loaded, fewest, most,
                                             partition(call, *kernel, resident * processors(), most)};
         };
-        add(longest, shortest == longest ? 0 : kMostNarrowRows, most_rows);
-        if (shortest != longest) add(shortest, 0, kMostNarrowRows);
+        add(first, for_short != nullptr ? kMostNarrowRows : 0, most_rows);
+        if (for_short != nullptr) add(for_short, 0, kMostNarrowRows);
         return steps;
     }
 

@@ -12,7 +12,8 @@ constexpr int64_t kMostRoundsToSplit = 4;
 // Wider gangs gain no more locality.
 constexpr int32_t kWidestGang = 32;
 // Reading the lengths of more requests than this would take each CTA longer than an uneven end.
-constexpr int32_t kMostSurveyedRequests = 2048;
+constexpr int32_t kMostSurveyedRequests = 8192;
+constexpr int32_t kLeastRequestsByUnits = 128;
 // With batch_invariant a piece has at least this many keys for each row of its tile. Its state then takes about
 // a thousandth of the bytes of its keys.
 constexpr int32_t kOwnPieceKeysPerRow = 1024;
@@ -57,6 +58,7 @@ void allow_splits(Partition &plan, const AttentionCall &call, const Kernel &kern
 
     const int64_t all_tiles = tiles.most_of_request * call.lengths.batch;
     if (all_tiles > plan.ctas || knob("K_EVEN", 1) == 0) return;
+    deal.request_tiles = Divisor::of(static_cast<int32_t>(tiles.most_of_request));
     deal.even_pieces = Divisor::of(static_cast<int32_t>(plan.ctas / all_tiles));
     // If that suits the longest that one request can be, it suits a shorter one too.
     const float share = static_cast<float>(all_tiles * (tiles.most_blocks + costs.item)) / static_cast<float>(plan.ctas);
@@ -84,17 +86,18 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
     const Lengths &lengths = call.lengths;
     const Tiles tiles = tiles_of(call, kernel, most_rows);
     const bool narrow = kernel.rows <= kMostNarrowRows;
-    const bool is_vast = lengths.batch > kMostSurveyedRequests && most_rows <= kMostNarrowRows;
+    const bool are_short = narrow && most_rows <= kMostNarrowRows;
+    const bool is_vast = are_short && lengths.batch > kMostSurveyedRequests;
 
     Partition plan;
     // Even with no tiles there are spare rows to clear.
     plan.ctas = static_cast<int32_t>(std::clamp<int64_t>(tiles.most, 1, capacity));
     plan.deal.gang = Divisor::of(1);
+    plan.deal.gangs = plan.ctas;
     plan.deal.surveys = static_cast<int32_t>(lengths.q_indptr && !is_vast);
-    const int64_t of_request = lengths.q_indptr && is_vast ? call.kv_heads : tiles.most_of_request;
-    if (of_request > 0) plan.deal.request_tiles = Divisor::of(static_cast<int32_t>(of_request));
+    plan.deal.by_units = static_cast<int32_t>(are_short && lengths.q_indptr && lengths.batch >= kLeastRequestsByUnits);
     if (call.batch_invariant != 0) {
-        if (narrow && call.chunk_invariant == 0) allow_own_pieces(plan, call, kernel, tiles, capacity);
+        if (are_short && call.chunk_invariant == 0) allow_own_pieces(plan, call, kernel, tiles, capacity);
     } else if (!is_vast && tiles.most > 0 && tiles.most_blocks + costs.item > costs.least_share + costs.split &&
                (narrow || tiles.fewest < kMostRoundsToSplit * capacity) && knob("K_SPLIT", 1) != 0) {
         allow_splits(plan, call, kernel, tiles, capacity);

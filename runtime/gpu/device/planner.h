@@ -42,10 +42,12 @@ public:
         position_ = cta_index();
         is_even_ = deal().even_pieces > 0 && is_even_enough<Rows, KeyBlock>(call_, requests_);
         if (is_even_) return;
-        if (deal().surveys != 0)
+        if (deal().surveys != 0 && !serves_any())
+            end_ = 0;
+        else if (deal().surveys != 0)
             survey();
         else
-            end_ = int64_t{deal().request_tiles} * call_.lengths.batch;
+            end_ = all_units() * (is_by_units() ? 1 : tiles_of<Rows>(call_, call_.lengths.max_q_len));
     }
 
     // `broadcast(ticket)` gives the ticket that the one warp which `takes_tickets` took to all that plan.
@@ -123,6 +125,16 @@ private:
         return from_lane(through, kWarpSize - 1);
     }
 
+    // A quick look at a large batch, which seldom has a request for tall tiles.
+    TILE_DEVICE bool serves_any() const {
+        if (Rows <= internal::kMostNarrowRows || call_.lengths.batch <= 2 * kWarpSize || !call_.lengths.q_indptr) return true;
+        bool found = false;
+        TILE_UNROLL_BY(8)
+        for (int32_t index = lane_index(); index < call_.lengths.batch; index += kWarpSize)
+            found |= tiles_of<Rows>(call_, internal::read_queries(call_.lengths, index).q_len) > 0;
+        return !all_lanes(!found);
+    }
+
     TILE_DEVICE void survey() {
         splits_by_length_ = deal().own_piece_blocks > 0;
         int64_t cost = 0;
@@ -185,7 +197,7 @@ private:
         } else {
             // Only bad lengths can make more pieces than there are slots.
             splits_by_length_ &= all_cost <= deal().slots;
-            end_ = splits_by_length_ ? all_cost : all_tiles;
+            end_ = splits_by_length_ ? all_cost : is_by_units() ? all_units() : all_tiles;
             lane_start_ = splits_by_length_ ? cost : tiles;
         }
     }
@@ -216,10 +228,12 @@ private:
     }
 
     // A unit is one head of one request. Requests with the same number of queries make one run of units.
-    TILE_DEVICE bool is_one_run() const { return deal().surveys == 0; }
-
-    // A batch too large to survey has a ticket for each unit, whatever its tiles.
-    TILE_DEVICE bool is_by_units() const { return deal().surveys == 0 && call_.lengths.q_indptr; }
+    TILE_DEVICE int64_t all_units() const { return int64_t{call_.lengths.batch} * call_.kv_heads; }
+    TILE_DEVICE bool is_one_run() const { return share_ == 0 && !splits_by_length_ && !call_.lengths.q_indptr; }
+    // In a large batch, finding a tile among all the requests' would take longer than computing it.
+    TILE_DEVICE bool is_by_units() const {
+        return Rows <= internal::kMostNarrowRows && share_ == 0 && !splits_by_length_ && deal().by_units != 0;
+    }
 
     TILE_DEVICE Piece tile_of_unit() {
         const int32_t unit = int32_t(position_), index = call_.heads.divide(unit);
