@@ -29,6 +29,7 @@ struct WorkDealing {
     int suited_keys = 0;  // see Kernel in runtime/abi/kernel_table.h
     std::string merge_schedule = "gpu_merge";
     std::string broad_merge, deep_merge;  // its parameters for a tile of few pieces, and of many
+    int busy_percent = 100;               // see WorkCosts
 };
 
 struct ScheduleContext {

@@ -137,7 +137,7 @@ void emit(const KernelRequest &request) {
         text("namespace halation::internal {\nstatic const GpuKernelCode ", name,
              "_code{HALATION_KERNEL_IMAGE(", name, "), ", threads, ", ", emitted.shared_bytes, ", ", resident,
              ", ", emitted.box_rows, ", {", dealing.item_cost, ", ", dealing.split_cost, ", ",
-             dealing.least_share, "}};\n", table_entry(request, context, "&" + name + "_code"), "}\n"));
+             dealing.least_share, ", ", dealing.busy_percent, "}};\n", table_entry(request, context, "&" + name + "_code"), "}\n"));
 }
 
 }  // namespace

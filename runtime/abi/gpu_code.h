@@ -15,6 +15,8 @@ struct WorkCosts {
     int32_t item;         // starting and ending a work item
     int32_t split;        // merging a tile that was split
     int32_t least_share;  // the least that is worth a CTA of its own
+    // This percentage of the CTAs already keeps memory busy, so the others cost nothing while they are idle.
+    int32_t busy_percent;
 };
 
 struct GpuKernelCode {

@@ -25,8 +25,10 @@ struct Deal {
     // A gang of CTAs takes the same keys for neighbouring heads, which lie side by side in memory.
     Divisor gang;
     int32_t gangs;
-    // If there are gangs enough for every tile, how many each can have; else 0. See device/even_deal.h.
+    // The even deal of device/even_deal.h. Each tile has this many pieces, or 0 if there is no such deal; and
+    // it takes about as long as `even_rounds` of the longest piece.
     Divisor even_pieces;
+    float even_rounds;
     Divisor request_tiles;  // the most that a request has, over all heads
     int32_t is_surely_even;
     // If not 0, a tile is split by its own length alone, into pieces of at least this many blocks.
@@ -37,7 +39,7 @@ struct Deal {
 // True if an even deal of tiles of at most `longest` blocks ends about as soon as shares of `share` would.
 HALATION_PORTABLE bool is_even_enough(const Deal &deal, const WorkCosts &costs, int32_t longest, float share) {
     const int32_t piece = deal.even_pieces.divide(longest + deal.even_pieces - 1);
-    return piece <= costs.least_share || float(piece - (deal.even_pieces == 1 ? costs.split : 0)) <= 1.125F * share;
+    return (piece <= costs.least_share && deal.even_rounds <= 1) || float(piece + costs.item) * deal.even_rounds <= share + float(deal.even_pieces == 1 ? costs.split : 0);
 }
 
 // With batch_invariant, no tile is split into more.

@@ -13,6 +13,8 @@ constexpr int64_t kMostRoundsToSplit = 4;
 constexpr int32_t kWidestGang = 32;
 // Reading the lengths of more requests than this would take each CTA longer than an uneven end.
 constexpr int32_t kMostSurveyedRequests = 8192;
+// An even deal is as quick as stream-K even if its last round is this much of a longer one.
+constexpr float kEvenAllowance = 0.89F;
 constexpr int32_t kLeastRequestsByUnits = 128;
 // With batch_invariant a piece has at least this many keys for each row of its tile. Its state then takes about
 // a thousandth of the bytes of its keys.
@@ -57,9 +59,15 @@ void allow_splits(Partition &plan, const AttentionCall &call, const Kernel &kern
     deal.surveys = deal.may_split = 1;
 
     const int64_t all_tiles = tiles.most_of_request * call.lengths.batch;
-    if (all_tiles > plan.ctas || knob("K_EVEN", 1) == 0) return;
+    // With more tiles than CTAs it is a queue of tickets, which must be found without a survey.
+    if (all_tiles > plan.ctas && (kernel.rows > kMostNarrowRows || (call.lengths.q_indptr && deal.by_units == 0))) return;
+    if (knob("K_EVEN", 1) == 0) return;
     deal.request_tiles = Divisor::of(static_cast<int32_t>(tiles.most_of_request));
-    deal.even_pieces = Divisor::of(static_cast<int32_t>(plan.ctas / all_tiles));
+    deal.even_pieces = Divisor::of(static_cast<int32_t>(std::max<int64_t>(plan.ctas / all_tiles, 1)));
+    const int64_t pieces = all_tiles * deal.even_pieces, full_rounds = (pieces - 1) / plan.ctas;
+    const float last_round = static_cast<float>(pieces - full_rounds * plan.ctas) / static_cast<float>(plan.ctas);
+    // Stream-K starts later, and gives most CTAs a second piece.
+    deal.even_rounds = static_cast<float>(full_rounds) + std::max(last_round, static_cast<float>(costs.busy_percent) / 100) * kEvenAllowance;
     // If that suits the longest that one request can be, it suits a shorter one too.
     const float share = static_cast<float>(all_tiles * (tiles.most_blocks + costs.item)) / static_cast<float>(plan.ctas);
     deal.is_surely_even = static_cast<int32_t>(call.lengths.batch == 1 && is_even_enough(deal, costs, static_cast<int32_t>(tiles.most_blocks), share));
@@ -95,7 +103,7 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
     plan.deal.gang = Divisor::of(1);
     plan.deal.gangs = plan.ctas;
     plan.deal.surveys = static_cast<int32_t>(lengths.q_indptr && !is_vast);
-    plan.deal.by_units = static_cast<int32_t>(are_short && lengths.q_indptr && lengths.batch >= kLeastRequestsByUnits);
+    plan.deal.by_units = static_cast<int32_t>(are_short && lengths.q_indptr && (lengths.batch >= kLeastRequestsByUnits || most_rows <= kernel.rows));
     if (call.batch_invariant != 0) {
         if (are_short && call.chunk_invariant == 0) allow_own_pieces(plan, call, kernel, tiles, capacity);
     } else if (!is_vast && tiles.most > 0 && tiles.most_blocks + costs.item > costs.least_share + costs.split &&

@@ -1,7 +1,7 @@
 # The CUDA part of the kernel list.
 set(cuda sm_80 sm_90a)
 
-set(streaming stages=3 hold_queries=1 merge_pieces=40)
+set(streaming stages=3 hold_queries=1 merge_pieces=40 busy_percent=72)
 set(by_64_keys ${streaming} keys=64 item_cost=128 least_share=128)
 _halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" ${by_64_keys} column_warps=2 resident=4)
 set(decode_128 ${by_64_keys} column_warps=4 chains=2 resident=2)
@@ -75,7 +75,6 @@ _halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 key
 _halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" rows=128 keys=128 expect_options=1)
 _halation_gpu_tile(prefill_alibi sm_90a 128 cuda_wgmma "also_contiguous;alibi" rows=128 keys=128 expect_options=1
   speculate=0)
-_halation_gpu_tile(prefill_general sm_90a 128 cuda_wgmma "also_contiguous;general" rows=128 keys=64 stages=3 ${in_step})
 set(mla_wide ${small} column_groups=2 query_stages=0)
 _halation_gpu_tile(prefill sm_90a 512 cuda_wgmma also_contiguous ${mla_wide} one_scorer=1 stages=1)
 _halation_gpu_tile(mla_wide sm_90a "256+64;512+64" cuda_wgmma also_contiguous ${mla_wide} one_scorer=1)

@@ -47,21 +47,17 @@ void widen_into_shared(AttentionPipeline &p, ScheduleContext &context) {
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     tile::Directives &tiles = context.tiles;
-    const gpu::Copies copies = gpu::place_stages(p, context, gpu::Panels::of_128_bytes);
+    const gpu::Copies copies = gpu::place_stages(p, context);
     // wgmma reads rows of whole panels, but can stop short of their end.
     if (context.spec.key_dim % 64 != 0)
         for (algorithm::Operand operand : {p.operands.queries, p.operands.keys, p.operands.values})
             operand.stored.align_extent(algorithm::d, 64);
-    // The computing warps are better at rows that turn out to be unaligned.
-    const bool has_producer = !context.spec.general;
     // With no room to load them ahead, all the computing warps fetch queries faster than one producer warp.
-    if (const int stages = given.integer("query_stages", 2); stages > 0 && has_producer)
+    if (const int stages = given.integer("query_stages", 2); stages > 0)
         for (Halide::Func copy : copies.queries) copy.ring_buffer(stages).async();
     if (context.spec.cache_type() != context.tiling.operand) widen_into_shared(p, context);
     for (Halide::Func copy : copies.cache) {
-        copy.ring_buffer(given.integer("stages", 2));
-        if (!has_producer) continue;
-        copy.async();
+        copy.ring_buffer(given.integer("stages", 2)).async();
         if (given.integer("stream", 0) != 0) tiles.stream(copy);
         // A box is whole rows of consecutive keys.
         const bool has_boxes =

@@ -30,6 +30,7 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.dealing.item_cost = in_blocks("item_cost", narrow ? 32 : 128);
     context.dealing.split_cost = in_blocks("split_cost", narrow ? 128 : 768);
     context.dealing.least_share = in_blocks("least_share", narrow ? 32 : 256);
+    context.dealing.busy_percent = parameters.integer("busy_percent", 100);
     context.dealing.suited_keys = parameters.integer("suited_keys", 0);
     // Either way a lane has all of its loads in flight at once.
     context.dealing.broad_merge =
@@ -52,7 +53,7 @@ void place_softmax(OnlineSoftmax &s, Normalized &normalized, ScheduleContext &co
         if (stage.defined()) stage.compute_root();
 }
 
-Copies place_stages(AttentionPipeline &p, ScheduleContext &context, Panels panels) {
+Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     OnlineSoftmax &softmax = p.softmax;
     Operands &x = p.operands;
     place_softmax(softmax, p.normalized.value(), context);
@@ -84,7 +85,7 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context, Panels panel
     // In the blocked layout it is a channel's keys that lie together: one by one in V, and by 16 bytes in K.
     if (context.spec.general && context.spec.rope_dim == 0) {
         x.values.stored.reorder_storage(j, d, b);
-        if (panels == Panels::as_source) context.tiles.cut_into_panels(x.keys.stored, internal::kRunBytes);
+        context.tiles.cut_into_panels(x.keys.stored, internal::kRunBytes);
     }
     return copies;
 }

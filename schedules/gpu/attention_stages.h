@@ -18,12 +18,9 @@ struct Copies {
     std::vector<Halide::Func> cache;  // for each block: keys, values and any scales
 };
 
-// How shared tiles are cut: to suit the cache's layout, or into the rows of 128 bytes that wgmma reads.
-enum class Panels { as_source, of_128_bytes };
-
 // Makes one loop over the key blocks, with every stage a tile inside it or around it. The operands are
 // in shared memory and all else is in registers. The caller adds the two tile_matmuls.
-Copies place_stages(AttentionPipeline &p, ScheduleContext &context, Panels panels = Panels::as_source);
+Copies place_stages(AttentionPipeline &p, ScheduleContext &context);
 
 // Keeps the queries in registers for the whole loop, rather than reading them again for each block.
 void hold_queries(AttentionPipeline &p);

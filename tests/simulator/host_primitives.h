@@ -145,6 +145,11 @@ TILE_DEVICE void mma_16x8x16(T type, float (&c)[4], const uint32_t (&a)[4], cons
 
 using namespace simulated::hopper;
 
+TILE_ACCESS void store_matrices(uint32_t address, const Vector<uint32_t, 4> &words) {
+    Vector<uint32_t, 4> row{};
+    simulated::gather_matrix_rows(row.at, words.at);
+    store_shared(address, row);
+}
 template <int Registers>
 TILE_DEVICE void grow_registers() {
     static_assert(Registers % 8 == 0 && Registers >= 24 && Registers <= 256);

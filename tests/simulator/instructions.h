@@ -79,6 +79,8 @@ inline uint32_t hidden_zero() { return 0; }
 }  // namespace nvidia
 
 void ldmatrix(uint32_t *registers, uint32_t address, bool transposed);
+// Gives each lane the row that it would store: row lane % 8 of matrix lane / 8.
+void gather_matrix_rows(uint32_t *row, const uint32_t *registers);
 // `a` is in the order of PTX's operand list.
 void mma_m16n8k16(Element element, float *c, const uint32_t *a, const uint32_t *b);
 

@@ -125,6 +125,17 @@ void load_four_matrices(Team &team) {
     }
 }
 
+struct MatrixStore {
+    uint32_t *row;
+    const uint32_t *registers;
+};
+
+void gather_rows(Team &warp) {
+    for (int lane = 0; lane < 32; lane++)
+        for (int word = 0; word < 4; word++)
+            operands_of<MatrixStore>(warp, lane).row[word] = operands_of<MatrixStore>(warp, lane % 8 * 4 + word).registers[lane / 8];
+}
+
 void issue(Operands operands, void (*execute)(Team &)) {
     join(*running_lane->warp, "a matrix instruction", &operands, execute);
 }
@@ -135,6 +146,11 @@ void issue(Operands operands, void (*execute)(Team &)) {
 void ldmatrix(uint32_t *registers, uint32_t address, bool transposed) {
     MatrixLoad load{registers, address, transposed};
     join(*running_lane->warp, "ldmatrix", &load, load_four_matrices);
+}
+
+void gather_matrix_rows(uint32_t *row, const uint32_t *registers) {
+    MatrixStore store{row, registers};
+    join(*running_lane->warp, "stmatrix", &store, gather_rows);
 }
 
 void mma_m16n8k16(Element element, float *c, const uint32_t *a, const uint32_t *b) {

@@ -47,6 +47,9 @@ struct AxisLayout {
     int run(int most = 1 << 20) const;
     // True if each thread holds every coordinate, in order.
     bool is_whole() const;
+    // True if it lies as the columns of an mma.sync's result do, in whole runs of 32: a quad of lanes holds
+    // every 8 in pairs.
+    bool is_in_quads() const;
     // The layout of coordinate / unit % count, if that is made of whole digits. In the example above,
     // part(8, 2) of the columns is r0 % 2: the thread holds both halves.
     std::optional<AxisLayout> part(int unit, int count) const;

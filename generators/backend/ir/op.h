@@ -124,6 +124,7 @@ struct Copy : Transfer {
 // Loads the indices that a copy will need.
 struct LookUp : Transfer {
     static constexpr const char *kName = "look_up";
+    bool is_repeated = false;  // the look-ups just before it have loaded them
 };
 
 // Brings a copy's source into the L2 cache.
@@ -159,6 +160,7 @@ struct WaitMatrices {
 // Of the computing warps.
 struct Barrier {
     static constexpr const char *kName = "barrier";
+    bool publishes = true;  // some warp may have written to shared memory since the last one
 };
 
 // Until the producer has filled the tile.

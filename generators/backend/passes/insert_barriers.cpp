@@ -42,10 +42,11 @@ public:
                 rewrite(ops[n].as<Branch>()->body, touched);
                 rewrite(ops[n].as<Branch>()->otherwise, other);
                 touched.merge(other);
-            } else if (ops[n].is<Barrier>()) {
+            } else if (auto *barrier = ops[n].as<Barrier>()) {
+                barrier->publishes |= !touched.written.empty();
                 touched = {};
             } else if (const Touched own = touched_by(ops[n]); touched.conflicts_with(own)) {
-                ops.insert(place_for_barrier(ops, n), Barrier{});
+                ops.insert(place_for_barrier(ops, n), Barrier{!touched.written.empty()});
                 touched = {};
             } else {
                 touched.merge(own);

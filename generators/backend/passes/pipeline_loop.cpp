@@ -142,7 +142,15 @@ Ops look_up_and_copy(const std::vector<Transfer> &copies) {
 }
 
 Ops look_up_for(const std::vector<Transfer> &copies, const Expr &step, const Program &program) {
-    return for_step(each<LookUp>(copies), min(step, program.steps - 1));
+    Ops look_ups = for_step(each<LookUp>(copies), min(step, program.steps - 1));
+    Names loaded;
+    for (Op &op : look_ups) {
+        const std::vector<IndexLoad> &loads = op.as<LookUp>()->plan.index_loads;
+        const auto is_repeated = [&](const IndexLoad &index) { return loaded.count(index.registers) != 0; };
+        op.as<LookUp>()->is_repeated = std::all_of(loads.begin(), loads.end(), is_repeated);
+        for (const IndexLoad &index : loads) loaded.insert(index.registers);
+    }
+    return look_ups;
 }
 
 void pipeline_loop(Program &program) {

@@ -25,6 +25,13 @@ void place_shared_tiles(Program &program, int reserved) {
     for (auto &[name, tile] : program.tiles)
         if (const auto host = program.tiles.find(tile.host); host != program.tiles.end())
             tile.offset = host->second.offset + host->second.stage_bytes() * (host->second.depth - 1);
+    // It must not cost the processor a resident CTA, each of which takes a KiB more than its own.
+    const int room = (program.architecture->shared_bytes + 1024) / program.directives.resident_blocks - 1024;
+    const int scratch = (end + 127) / 128 * 128, scratch_end = scratch + program.directives.warps * kStoreScratchBytes;
+    if (program.has_producer() && program.architecture->has(kMatrixStores) && scratch_end + reserved <= room) {
+        program.store_scratch = scratch;
+        end = scratch_end;
+    }
     program.shared_bytes = end;
     program.stage = Stage::placed;
     if (largest != nullptr && end + reserved > program.architecture->shared_bytes)

@@ -28,9 +28,9 @@ void slice_attempts(Program &program) {
         auto *attempt = op.as<Attempt>();
         if (attempt == nullptr) return;
         const Op scan = attempt->body.front();
-        Ops maps, reductions;
+        Ops maps, reductions;  // and maps of rows
         for (auto inner = attempt->body.begin() + 1; inner != attempt->body.end(); ++inner)
-            (inner->is<Map>() ? maps : reductions).push_back(*inner);
+            (inner->is<Map>() && inner->axes().size() > 1 ? maps : reductions).push_back(*inner);
         if (program.tiles.at(scan.tile()).type.bits() != 32 || !can_slice(maps, reductions, program)) return;
         for (Op &map : maps) map.as<Map>()->axes[0].in_slices = true;
         // Setting the scan again frees what follows from the pretence.

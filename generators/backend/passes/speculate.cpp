@@ -76,13 +76,18 @@ private:
         return branch_on(both(step_variable() == 0, attempt_.allowed), ops);
     }
 
-    // Moves the work on whole tiles that depends on the scan into both tries, and returns the rest.
+    bool is_of_scan_alone(const Op &op) const {
+        return op.is<Map>() && op.reads() == Names{scan_.name, scan_.name + kBefore} && op.writes().count(scan_.name + kBefore) == 0;
+    }
+
+    // Moves what depends on the scan into both tries, if it is work on whole tiles or can hide behind that.
+    // Returns the rest.
     Ops take_dependants(const Ops &later) {
         Names dependants{scan_.name}, written_later;
         Ops kept;
         for (Op op : later) {
             const bool is_whole = (op.is<Map>() || op.is<Reduce>()) && op.axes().size() > 1;
-            if (!is_whole || !is_of_step(op) || !meets(op.reads(), dependants)) {
+            if ((!is_whole && !is_of_scan_alone(op)) || !is_of_step(op) || !meets(op.reads(), dependants)) {
                 kept.push_back(op);
                 written_later.insert(op.tile());
                 continue;
@@ -128,10 +133,10 @@ private:
     // move from there.
     Map through_registers(const Map &map) {
         const Tile &operand = program_.tiles.at(map.tile);
-        if (operand.type.bits() != 16 || map.axes.size() != 2)
+        if (map.axes.size() > 1 && (operand.type.bits() != 16 || map.axes.size() != 2))
             refuse(operand.func, "a shared tile that is speculated must have two dimensions, and 16 bits");
         Tile &tried = program_.add_tile(operand, "_tried", map.axes);
-        tried.packed = true;
+        tried.packed = map.axes.size() > 1;
         add_to_tries(Map{{{map.axes}, tried.name}, map.value});
         return {map, own_element(tried, map.axes)};
     }

@@ -277,14 +277,15 @@ private:
 
     // The lanes lie along the lines, as their elements probably do. Many loads start before any is stored.
     void print_elements() {
-        constexpr int kLoadsInFlight = 32;
+        // A lone warp has no other to wait with, and registers to spare.
+        const int in_flight = scope_.program().directives.warps == 1 ? 64 : 32;
         // With lines down the columns, a warp copies only its own rows of each.
         const int count = plan_.lines_are_rows ? other_axis().extent : plan_.rows;
         const int lines = std::gcd(plan_.lines, lanes_);
         const int side_by_side = lanes_ % count == 0 ? std::gcd(lanes_ / count, lines) : 1, width = lanes_ / side_by_side;
         const int steps = (count + width - 1) / width;
         int together = lines / side_by_side;
-        while (together > 1 && together * steps > kLoadsInFlight) together /= 2;
+        while (together > 1 && together * steps > in_flight) together /= 2;
         const Writer::Braces loop(out_);
         out_.open("TILE_UNROLL_BY(1) for (uint32_t first = 0; first < ", plan_.lines, "; first += ", together * side_by_side, ")");
         out_.line("const ", element_, " *own = lines[0];");
@@ -328,7 +329,7 @@ void declare_copy_state(Writer &out, const Scope &scope, const Ops &ops) {
 
 void print(Writer &out, const Scope &scope, const LookUp &look_up) {
     out.open();
-    CopyPrinter(out, scope, look_up).print_look_ups();
+    if (!look_up.is_repeated) CopyPrinter(out, scope, look_up).print_look_ups();
 }
 
 void print(Writer &out, const Scope &scope, const Warm &warm) {

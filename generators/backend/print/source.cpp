@@ -170,8 +170,8 @@ private:
         out_.line("wait_copies<", wait.pending, ">();");
     }
 
-    void print_op(const Scope & /*scope*/, const Barrier & /*barrier*/) {
-        if (uses_wgmma()) out_.line("fence_async_proxy();");
+    void print_op(const Scope & /*scope*/, const Barrier &barrier) {
+        if (uses_wgmma() && barrier.publishes) out_.line("fence_async_proxy();");
         if (program_.has_producer())
             out_.line("sync_named(", kComputeBarrier, ", ", warps() * program_.architecture->warp_size, ");");
         else
@@ -202,15 +202,27 @@ private:
         out_.line("arrive_named(", kFirstTurnBarrier, " + (warp / 4 + 1) % ", warps() / 4, ", 256);");
     }
 
-    // Declares `holds`, for the thread's own elements. Two chains of tests are quicker than one.
+    // Declares `holds`, for the thread's own elements.
     void print_test(const Scope &scope, const Axes &axes, const Expr &condition) {
-        out_.line("bool chains[] = {true, true};");
+        const auto *below = condition.as<Halide::Internal::LT>();
+        const auto varies = [&](const Axis &axis) { return uses(below->b, axis); };
+        if (axes.size() == 2 && below != nullptr && below->a.type() == Halide::Float(32) && std::none_of(axes.begin(), axes.end(), varies))
+            return print_test_of_largest(scope, axes, below->a, below->b);
+        out_.line("bool holds = true;");
+        const Writer::Braces loops(out_);
+        const Scope here = each_register(out_, scope, axes);
+        out_.line("holds &= ", here.print(condition), ";");
+    }
+
+    // Each comparison would wait for the one before it, but maxima can go in several chains.
+    void print_test_of_largest(const Scope &scope, const Axes &axes, const Expr &value, const Expr &bound) {
+        out_.line("float largest[] = {-3e38F, -3e38F, -3e38F, -3e38F};");
         {
             const Writer::Braces loops(out_);
             const Scope here = each_register(out_, scope, axes);
-            out_.line("chains[", axes.size() > 1 ? "r1 % 2" : "0", "] &= ", here.print(condition), ";");
+            out_.line("largest[r0 % 4] = maximum(largest[r0 % 4], ", here.print(value), ");");
         }
-        out_.line("const bool holds = chains[0] & chains[1];");
+        out_.line("const bool holds = maximum(maximum(largest[0], largest[1]), maximum(largest[2], largest[3])) < ", scope.print(bound), ";");
     }
 
     void print_op(const Scope &scope, const Attempt &attempt) {

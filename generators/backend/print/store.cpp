@@ -36,7 +36,8 @@ public:
         out_.line("Vector<uint32_t, 4> words;");
         out_.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
                   print_pair(row_, store_.value, axis, "start + 2 * w", "start + 2 * w + 1"), ";");
-        out_.line("transpose_quad(words);");
+        const int scratch = row_.program().store_scratch;
+        out_.line("transpose_quad(words", scratch < 0 ? "" : text(", shared + ", scratch, " + warp * ", kStoreScratchBytes), ");");
         print_piece(axis.layout.warp.of("warp") + " + lane % 4 * 8", axis.layout.offset("start"), "words");
     }
 
@@ -66,7 +67,6 @@ private:
 
 // By quads, the value is computed whether or not it is wanted, so it may read only its own registers.
 bool goes_by_quads(const Store &store, const Scope &scope) {
-    const AxisLayout &layout = store.axes[0].layout;
     const std::vector<const Call *> reads = tile_reads(store.value);
     const auto may_stray = [&](const Call *read) {
         const Tile &tile = scope.tile(tile_name(read));
@@ -76,8 +76,7 @@ bool goes_by_quads(const Store &store, const Scope &scope) {
                 return true;
         return false;
     };
-    return store.value.type().bits() == 16 && layout.run() == 2 && layout.lane == Digit{1, 4, 2} &&
-           layout.registers() % 8 == 0 && layout.digits.size() == 2 && layout.digits[1].stride == 8 &&
+    return store.value.type().bits() == 16 && store.axes[0].layout.is_in_quads() &&
            tile_reads(store.where).empty() && !loads(store.value) &&
            std::none_of(reads.begin(), reads.end(), may_stray);
 }

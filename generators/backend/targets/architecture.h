@@ -34,6 +34,7 @@ enum Capability : unsigned {
     kEarlyStart = 1U << 7,          // programmatic dependent launch
     kE4m3Conversion = 1U << 8,
     kFlushedOperands = 1U << 9,  // its matrix instructions take subnormals as zero
+    kMatrixStores = 1U << 10,    // stmatrix
 };
 
 struct Architecture {

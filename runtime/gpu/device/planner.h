@@ -40,11 +40,12 @@ public:
         share_ = start_ = index_ = even_length_ = later_tiles_ = 0;
         started_ = false;
         position_ = cta_index();
-        is_even_ = deal().even_pieces > 0 && is_even_enough<Rows, KeyBlock>(call_, requests_);
-        if (is_even_) return;
+        const bool is_even = deal().even_pieces > 0 && is_even_enough<Rows, KeyBlock>(call_, requests_);
+        has_one_piece_ = is_even && deal().request_tiles * call_.lengths.batch <= cta_count();
+        if (has_one_piece_) return;
         if (deal().surveys != 0 && !serves_any())
             end_ = 0;
-        else if (deal().surveys != 0)
+        else if (deal().surveys != 0 && !is_even)
             survey();
         else
             end_ = all_units() * (is_by_units() ? 1 : tiles_of<Rows>(call_, call_.lengths.max_q_len));
@@ -54,8 +55,8 @@ public:
     template <class Broadcast>
     TILE_DEVICE Job next(bool takes_tickets, Broadcast broadcast) {
         Piece piece{};
-        if (is_even_ && !started_) piece = even_piece<Rows, KeyBlock>(call_, requests_);
-        for (; !is_even_ && piece.end <= 0; started_ = true) {
+        if (has_one_piece_ && !started_) piece = even_piece<Rows, KeyBlock>(call_, requests_);
+        for (; !has_one_piece_ && piece.end <= 0; started_ = true) {
             if (share_ == 0 && started_ && later_tiles_ == 0) {
                 if (end_ <= cta_count()) return {};
                 position_ = cta_count() + int64_t{broadcast(takes_tickets ? take_ticket() : 0)};
@@ -84,7 +85,7 @@ private:
     int64_t share_ = 0, position_ = 0, end_ = 0;
     int32_t even_length_ = 0;  // if not 0, what every tile costs: a whole number of shares
     int32_t later_tiles_ = 0;  // of the ticket's unit
-    bool started_ = false, is_even_ = false, splits_by_length_ = false;
+    bool started_ = false, has_one_piece_ = false, splits_by_length_ = false;
     int64_t lane_start_ = 0;  // of this lane's run of requests
     int32_t index_ = 0;       // a request at or before the position
     int64_t start_ = 0;       // of that request
@@ -170,8 +171,8 @@ private:
         const float per_cta = reciprocal(float(cta_count())), item = float(call_.costs.item);
         const int32_t idle_at_end =
             cta_count() - 1 - int32_t(uint32_t(all_tiles + cta_count() - 1) % uint32_t(cta_count()));
-        const float tail =
-            alike ? float(idle_at_end) * per_cta * (float(shortest) + item) : 0.5F * (float(longest) + item);
+        const float idle = maximum(float(idle_at_end) * per_cta - 0.01F * float(100 - call_.costs.busy_percent), 0.F);
+        const float tail = alike ? idle * (float(shortest) + item) : 0.5F * (float(longest) + item);
         const float by_tickets =
             maximum(float(longest) + item, all_tiles > cta_count() ? work * per_cta + tail : 0.F);
         int64_t share =

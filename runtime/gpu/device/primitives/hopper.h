@@ -64,6 +64,15 @@ TILE_DEVICE void stream_box(uint32_t to, const void *map, uint32_t barrier, int 
 }
 TILE_DEVICE void prefetch_map(const void *map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
+// ---- Matrices in shared memory ----
+
+// The reverse of load_matrices<false>.
+TILE_DEVICE void store_matrices(uint32_t address, const Vector<uint32_t, 4> &words) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.at[0]),
+                 "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3])
+                 : "memory");
+}
+
 // ---- Conversions ----
 
 // Two bytes of a word, in e4m3fn, as a pair of 16-bit floats. The first argument only names the type.
