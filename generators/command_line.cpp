@@ -22,7 +22,7 @@ std::string dtype_name(const Halide::Type &type) {
 
 // A schedule may have turned on one of the flags, as a CPU's does `general`.
 uint32_t abilities(const algorithm::Spec &spec) {
-    return spec.abilities | (spec.general ? internal::kBlockedLayout | internal::kUnaligned : 0) |
+    return spec.abilities | (spec.takes_blocked() ? internal::kBlockedLayout | internal::kUnaligned : 0) |
            (spec.softcap ? internal::kSoftcap : 0U) | (spec.biases ? internal::kAlibi | internal::kLogitBiases : 0U);
 }
 

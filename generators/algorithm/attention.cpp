@@ -25,6 +25,7 @@ Terms terms_of(const Logits &logits, const Operands &x, const AttentionInputs &i
 Attention::Attention(const AttentionInputs &in, const Operands &operands, const State &start,
                      const Spec &spec, const Tiling &tiling)
     : keys(in.keys),
+      request_rows(in.q_len * in.group),
       operands(operands),
       rd(0, spec.joins_rope() ? spec.value_dim : spec.key_dim, "rd"),
       rope_rd(0, spec.rope_dim, "rope_rd"),

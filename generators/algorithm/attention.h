@@ -9,6 +9,7 @@ namespace halation::algorithm {
 
 struct Attention {
     KeySource keys;
+    Expr request_rows;  // for each KV head
     Operands operands;
     RDom rd, rope_rd;
     Func score;  // (j, i, b); for MLA a second update adds the rope channels

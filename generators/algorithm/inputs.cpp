@@ -39,7 +39,7 @@ Expr PerHead::of(const Expr &head, const Expr &present) const {
 
 CacheInputs::CacheInputs(const Spec &spec)
     : k(tensor(spec.cache_type(), 5, "k", 0, !spec.general)),
-      v(tensor(spec.v_format.word_type, 5, "v", spec.general ? -1 : 0, !spec.general)),
+      v(tensor(spec.v_format.word_type, 5, "v", spec.takes_blocked() ? -1 : 0, !spec.general)),
       k_scale(tensor(Float(32), 3, "k_scale")),
       v_scale(tensor(Float(32), 3, "v_scale")),
       key_dim("key_dim", spec.cache_type(), spec),
@@ -57,6 +57,7 @@ AttentionInputs::AttentionInputs(const Spec &spec, const Tiling &tiling)
       half_mask(tensor(Halide::UInt(16), 4, "half_mask")),
       keys(range_of_keys(*this, tiling.key_block)) {
     group.set_min_value(1);
+    key_begin.set_min_value(0);
     if (spec.variant)
         for (const Type &type : spec.variant->tensor_types)
             variant_tensors.push_back(tensor(type, 4, "variant" + std::to_string(variant_tensors.size()), 0));

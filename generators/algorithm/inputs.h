@@ -55,7 +55,7 @@ struct AttentionInputs : CacheInputs, ItemInputs {
     Param<int> group{"group"}, paged{"paged"}, entry_words{"entry_words"}, has_lse{"has_lse"},
         has_sinks{"has_sinks"}, has_alibi{"has_alibi"}, mask_type{"mask_type"}, window_left{"window_left"},
         window_right{"window_right"}, chunk_invariant{"chunk_invariant"};
-    Param<float> scale{"scale"}, softcap{"softcap"}, lse_unit{"lse_unit"};
+    Param<float> scale{"scale"}, base2_scale{"base2_scale"}, softcap{"softcap"}, lse_unit{"lse_unit"};
     KeySource keys;
 
     AttentionInputs(const Spec &spec, const Tiling &tiling);

@@ -51,7 +51,7 @@ Expr absorb_first_key(const Expr &visible, const Expr &key, Expr &first) {
 }  // namespace
 
 Expr logit_gain(const AttentionInputs &in, const Spec &spec) {
-    return select(scales_first(in, spec), 1.F, in.scale) * kLog2E;
+    return select(scales_first(in, spec), kLog2E, in.base2_scale);
 }
 
 Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, const Tiling &tiling) {

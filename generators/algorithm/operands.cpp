@@ -4,12 +4,12 @@ namespace halation::algorithm {
 using namespace Halide;
 
 std::vector<Expr> Place::in_k(const Expr &channel, const CacheInputs &cache, const Spec &spec) const {
-    if (!spec.general) return {channel, slot, 0, head, page};
+    if (!spec.takes_blocked()) return {channel, slot, 0, head, page};
     return {channel % cache.key_run, slot, channel / cache.key_run, head, page};
 }
 
 std::vector<Expr> Place::in_v(const Expr &channel, const CacheInputs &cache, const Spec &spec) const {
-    if (!spec.general) return {channel, slot, 0, head, page};
+    if (!spec.takes_blocked()) return {channel, slot, 0, head, page};
     return {channel, slot / cache.value_run, slot % cache.value_run, head, page};
 }
 
@@ -22,8 +22,9 @@ Place place_of_key(const AttentionInputs &in, Addressing addressing) {
     Place paged{clamp(entry, 0, in.pages - 1), key % in.page_size, in.kv_head};
     if (addressing == Addressing::contiguous) return contiguous;
     if (addressing == Addressing::paged) return paged;
-    return {guarded(in.paged != 0, paged.page, contiguous.page),
-            select(in.paged != 0, paged.slot, contiguous.slot), in.kv_head};
+    // Choices of scalars alone leave no branch around the division.
+    const Expr slot = key + select(in.paged != 0, 0, in.kv_offset) - key / in.page_size * select(in.paged != 0, in.page_size, 0);
+    return {guarded(in.paged != 0, paged.page, contiguous.page), slot, in.kv_head};
 }
 
 Expr first_channel(const CacheInputs &in, const Spec &spec) {

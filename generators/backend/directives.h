@@ -90,7 +90,9 @@ public:
     // ends are checked, so this promises that rows whose ends are that far apart are all consecutive.
     void copy_with(const Halide::Func &f, CopyEngine engine, int box_rows = 0);
     // Nothing will read a copy's source again soon, so it is the first to leave the L2 cache.
-    void stream(const Halide::Func &f) { of(f).streamed = true; }
+    void stream(const Halide::Func &f) { stream_if(f, Halide::Internal::const_true()); }
+    // The same while a scalar condition holds.
+    void stream_if(const Halide::Func &f, const Halide::Expr &condition) { of(f).streamed = condition; }
     // In a copy's source, each 16, 32 or 64 bytes of a row are followed by the next row's. The shared tile
     // then lies the same way, since an asynchronous copy makes a request for each pair of lines that it
     // joins.
@@ -122,7 +124,8 @@ public:
     struct OfFunc {
         int only_warps = 0;
         bool carried = false, delayed = false, usually_true = false, usually_unscaled = false,
-             fused_offset = false, streamed = false, exact_division = false;
+             fused_offset = false, exact_division = false;
+        Halide::Expr streamed;
         std::optional<Speculation> speculation;
         std::optional<Matmul> matmul;
         std::map<int, Spread> spreads;  // by dimension

@@ -62,7 +62,7 @@ inline constexpr std::array kFeatures{
             }},
     Feature{kBlockedLayout, "general", "", "the blocked layout",
             [](const AttentionCall &call) { return call.blocked != 0; }},
-    Feature{kUnaligned, "general", "", "rows that are not aligned to 16 bytes",
+    Feature{kUnaligned, "unaligned,general", "", "rows that are not aligned to 16 bytes",
             [](const AttentionCall &call) {
                 return call.blocked == 0 &&
                        !(is_aligned(call.q, call.type) && is_aligned(call.q_rope, call.type) &&

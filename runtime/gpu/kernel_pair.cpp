@@ -3,7 +3,6 @@
 #include "runtime/abi/work_item.h"
 
 namespace halation::internal {
-int knob(const char *name, int otherwise);
 namespace {
 
 // As many tokens as requests is all but surely plain decode. A batch this large hides a launch that makes sure.
@@ -32,10 +31,12 @@ KernelPair choose_kernel_pair(const KernelSet &set, const AttentionCall &call, c
     if (!any_long || (lengths.total_tokens == lengths.batch && lengths.batch < kLeastDoubtedBatch))
         return {for_rows(mean_rows), nullptr};
 
-    // The mean says what the short requests are like, unless long ones inflate it. Then they get the tallest
-    // narrow tile, which is little slower for one token.
-    const Kernel *for_short = for_rows(std::min(mean_rows, kMostNarrowRows));
-    if (mean_rows > kMostNarrowRows && (!is_narrow(for_short) || knob("K_MIX", 0))) for_short = for_rows(one_token);
+    // The mean of all but the longest request says what the short ones are like. If it is unknown, or others
+    // inflate it, they get the tallest narrow tile, which is little slower for one token.
+    const bool is_bounded = lengths.max_q_len < lengths.total_tokens;
+    const int32_t others_rows = is_bounded ? divide_up(lengths.total_tokens - lengths.max_q_len, lengths.batch - 1) * call.group : mean_rows;
+    const Kernel *for_short = for_rows(std::min(others_rows, kMostNarrowRows));
+    if (!is_narrow(for_short) && others_rows > kMostNarrowRows) for_short = for_rows(one_token);
     // If the tokens divide evenly, the long requests are probably all alike too.
     const bool alike = lengths.total_tokens % lengths.batch == 0 && mean_rows > kMostNarrowRows;
     const Kernel *first = for_rows(alike ? mean_rows : kMaxLength);

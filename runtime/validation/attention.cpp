@@ -305,6 +305,8 @@ private:
 
     void read_options() {
         call_.scale = read_scale();
+        constexpr float kLog2E = 1.44269504F;
+        call_.base2_scale = call_.scale * kLog2E;
         if (!std::isfinite(args_.softcap) || args_.softcap < 0)
             refuse("softcap is ", args_.softcap, "; it must be finite and positive, or 0 for no cap");
         call_.softcap = args_.softcap > 0 ? std::max(args_.softcap, kLeastSoftcap) : 0;

@@ -53,7 +53,7 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     // WMMA's lanes hold whole runs of k already, and have registers for only two channels of values.
     const int bytes = spec.cache_type().bytes();
     if (!is_wmma) scores.widen_k = 4 / bytes;
-    if (spec.general && spec.rope_dim == 0) {
+    if (spec.takes_blocked() && spec.rope_dim == 0) {
         // Here a channel's keys lie together.
         if (!is_wmma) scores.interleave_m = mix.interleave_k = std::gcd(4 / bytes, keys / key_warps / 16);
     } else {

@@ -44,7 +44,7 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     if (context.spec.cache_type().bytes() == 1) {
         // ldmatrix delivers bytes in pairs along whichever dimension is contiguous.
         scores.interleave_k = 2;
-        if (context.spec.general && context.spec.rope_dim == 0)
+        if (context.spec.takes_blocked() && context.spec.rope_dim == 0)
             scores.interleave_n = mix.interleave_k = 2;
         else
             mix.interleave_n = 2;

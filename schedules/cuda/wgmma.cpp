@@ -52,13 +52,20 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     if (context.spec.key_dim % 64 != 0)
         for (algorithm::Operand operand : {p.operands.queries, p.operands.keys, p.operands.values})
             operand.stored.align_extent(algorithm::d, 64);
+    // The computing warps are better at rows that may be unaligned. A page of the blocked layout has 32 bytes of
+    // each channel of values, or more.
+    const bool has_producer = !context.spec.general;
+    if (context.spec.takes_blocked()) tiles.cut_into_panels(p.operands.values.stored, 32);
     // With no room to load them ahead, all the computing warps fetch queries faster than one producer warp.
-    if (const int stages = given.integer("query_stages", 2); stages > 0)
+    if (const int stages = given.integer("query_stages", 2); stages > 0 && has_producer)
         for (Halide::Func copy : copies.queries) copy.ring_buffer(stages).async();
     if (context.spec.cache_type() != context.tiling.operand) widen_into_shared(p, context);
     for (Halide::Func copy : copies.cache) {
-        copy.ring_buffer(given.integer("stages", 2)).async();
-        if (given.integer("stream", 0) != 0) tiles.stream(copy);
+        copy.ring_buffer(given.integer("stages", 2));
+        if (!has_producer) continue;
+        copy.async();
+        // A request of few rows reads its keys once, or in tiles that run side by side.
+        tiles.stream_if(copy, p.request_rows <= given.integer("stream_rows", 256));
         // A box is whole rows of consecutive keys.
         const bool has_boxes =
             copy.dimensions() > 2 && p.keys.consecutive && !context.spec.k_format.is_packed();

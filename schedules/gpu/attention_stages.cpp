@@ -83,7 +83,7 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     for (Func &copy : copies.queries) copy.compute_root().store_in(MemoryType::GPUShared);
     for (Func &copy : copies.cache) copy.compute_at(softmax.mix, softmax.rb).store_in(MemoryType::GPUShared);
     // In the blocked layout it is a channel's keys that lie together: one by one in V, and by 16 bytes in K.
-    if (context.spec.general && context.spec.rope_dim == 0) {
+    if (context.spec.takes_blocked() && context.spec.rope_dim == 0) {
         x.values.stored.reorder_storage(j, d, b);
         context.tiles.cut_into_panels(x.keys.stored, internal::kRunBytes);
     }

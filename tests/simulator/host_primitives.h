@@ -83,7 +83,7 @@ TILE_ACCESS void copy_async(uint32_t to, const void *from, bool present) {
     simulated::start_copy(to, from, Bytes, present);
 }
 template <int Bytes>
-TILE_ACCESS void stream_async(uint32_t to, const void *from, bool present) {
+TILE_ACCESS void copy_async(uint32_t to, const void *from, bool present, uint64_t /*policy*/) {
     copy_async<Bytes>(to, from, present);
 }
 template <int Pending>

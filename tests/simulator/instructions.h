@@ -75,6 +75,7 @@ namespace nvidia {
 void sync_named(int id, int threads);
 void arrive_named(int id, int threads);
 inline uint32_t hidden_zero() { return 0; }
+inline uint64_t cache_policy(bool streamed) { return streamed ? 1 : 0; }
 
 }  // namespace nvidia
 
@@ -93,12 +94,9 @@ void barrier_track_copies(uint32_t barrier);
 void barrier_wait(uint32_t barrier, uint32_t parity);
 void fence_async_proxy();
 inline void acquire_async_proxy() { fence_async_proxy(); }
-void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3, int c4);
-inline void stream_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3, int c4) {
-    copy_box(to, map, barrier, c0, c1, c2, c3, c4);
-}
+void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3, int c4, uint64_t policy = 0);
 void prefetch_map(const void *map);
-inline uint32_t moved(uint32_t x) { return x; }
+inline uint32_t moved(uint32_t x, int /*n*/) { return x; }
 void wgmma_fence();
 void wgmma_commit();
 

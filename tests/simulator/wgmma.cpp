@@ -17,27 +17,29 @@ constexpr int kRows = 64, kDepth = 16, kMostColumns = 256;
 class Descriptor {
 public:
     explicit Descriptor(uint64_t bits)
-        : start_(field(bits, 0)), leading_bytes_(field(bits, 16)), stride_bytes_(field(bits, 32)) {
-        constexpr uint64_t kFields = 0x3FFF3FFF3FFF;
-        if ((bits & ~kFields) != uint64_t{1} << 62)
-            fault("the wgmma descriptor 0x", std::hex, bits,
-                  " has stray bits, a base offset, or a swizzle other than that of 128 bytes");
+        : start_(field(bits, 0)),
+          leading_bytes_(field(bits, 16)),
+          stride_bytes_(field(bits, 32)),
+          width_(std::array<uint32_t, 4>{16, 128, 64, 32}[bits >> 62]) {
+        constexpr uint64_t kFields = 0xC0003FFF3FFF3FFF;
+        if ((bits & ~kFields) != 0) fault("the wgmma descriptor 0x", std::hex, bits, " has stray bits or a base offset");
     }
     // With k along the bytes.
     uint32_t piece_along_k(uint32_t outer, uint32_t k) const {
-        return swizzle(start_ + outer / 8 * stride_bytes_ + outer % 8 * 128 + k * 2);
+        return swizzle(start_ + outer / 8 * stride_bytes_ + outer % 8 * width_ + (width_ == 16 ? k / 8 * leading_bytes_ : k * 2));
     }
     // With k down the rows.
     uint32_t piece_across_k(uint32_t outer, uint32_t k) const {
+        if (width_ != 128) fault("transposes a wgmma operand in a swizzle other than that of 128 bytes");
         return swizzle(start_ + outer / 64 * leading_bytes_ + outer % 64 * 2 + k / 8 * stride_bytes_ +
                        k % 8 * 128);
     }
 
 private:
     static uint32_t field(uint64_t bits, int shift) { return uint32_t(bits >> shift & 0x3FFF) << 4; }
-    static uint32_t swizzle(uint32_t address) { return address ^ (address >> 3 & 0x70); }
+    uint32_t swizzle(uint32_t address) const { return address ^ (address >> 3 & (width_ - 16)); }
 
-    uint32_t start_, leading_bytes_, stride_bytes_;
+    uint32_t start_, leading_bytes_, stride_bytes_, width_;
 };
 
 class Multiplication {

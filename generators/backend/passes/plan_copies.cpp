@@ -107,7 +107,7 @@ private:
         plan.lanes_in_row =
             std::gcd(row_bytes() / 16,
                      std::max(tile_.directives.widest_panel / 16, lanes() / std::gcd(plan.rows, lanes())));
-        plan.streamed = tile_.directives.streamed && program_.architecture->has(kCachePolicies);
+        if (program_.architecture->has(kCachePolicies)) plan.streamed = tile_.directives.streamed;
         plan.checked = !moves_in_pieces(plan.buffer, indices_, plan.where, inner);
         return plan.checked ? obstacle_to_checking(across) : "";
     }

@@ -74,7 +74,7 @@ private:
         // It can transpose only its second operand, and each warpgroup's part must start a panel of 64 columns.
         const int groups = contract_.how.warps_n;
         const bool can_transpose = operand_.is_b && (groups <= 1 || outer_.extent / groups % 64 == 0);
-        return !converts && tile.panel_width() == 128 && (k_dimension == tile.inner || can_transpose);
+        return !converts && (k_dimension == tile.inner ? tile.panel_width() > 0 : can_transpose && tile.panel_width() == 128);
     }
 };
 

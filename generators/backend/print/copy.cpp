@@ -104,8 +104,7 @@ public:
             out_.open_else();
         }
         print_pieces(true, [&](const Piece &piece) {
-            return text(plan_.streamed ? "stream_async<" : "copy_async<", piece_bytes(), ">(", piece.to, ", ",
-                        piece.from, ", ", piece.present, ");");
+            return text("copy_async<", piece_bytes(), ">(", piece.to, ", ", piece.from, ", ", piece.present, policy(), ");");
         });
         if (plan_.checked) out_.close();
         if (!tile_.from_producer) return;
@@ -137,10 +136,10 @@ public:
             const Writer::Braces of_starting_lanes(out_);
             out_.open("if (lane % 2 == 0 && (", starts, " >> lane / 2 & 1) != 0)");
             out_.unrolled("panel", row_bytes() / 128);
-            out_.line(plan_.streamed ? "stream_box(" : "copy_box(", scope_.stage_of(tile_), " + ((",
+            out_.line("copy_box(", scope_.stage_of(tile_), " + ((",
                       plan_.first_column * tile_.type.bytes() / 128, " + panel) * ", plan_.rows, " + lane / 2 * ",
                       plan_.box_rows, ") * 128, &", scope_.bound(plain_name(plan_.buffer.name()) + "_map"), ", ", full,
-                      ", c0 + panel * ", 128 / tile_.type.bytes(), ", c1, c2, c3, c4);");
+                      ", c0 + panel * ", 128 / tile_.type.bytes(), ", c1, c2, c3, c4", policy(), ");");
         }
         out_.open_else();
     }
@@ -177,12 +176,13 @@ public:
         };
         const std::string first_row = text("pass * ", rows_at_once());
         if (plan_.lines_are_rows) {
+            if (from_lines) out_.line("const ", element_, " *fetched[", passes(), "];");
             each_row();
-            if (from_lines) fetch_line(text(first_row, " / ", lanes_));
+            if (from_lines) fetch_row_line();
             each_column();
         } else {
             each_column();
-            if (from_lines) fetch_line(text("c * ", lanes_in_row * plan_.piece, " / ", lanes_));
+            if (from_lines) fetch_column_line(text("c * ", lanes_in_row * plan_.piece, " / ", lanes_));
             each_row();
         }
 
@@ -224,6 +224,9 @@ private:
     std::string column_in_tile() const { return plan_.first_column > 0 ? text(plan_.first_column, " + column") : "column"; }
     bool is_of_line(const Expr &index) const { return is_list() || !uses(index, other_axis()); }
 
+    // A copy's optional last argument.
+    std::string policy() const { return plan_.streamed.defined() ? text(", cache_policy(", scope_.print(plan_.streamed), ")") : ""; }
+
     // Of a row that is counted within the warp's own.
     std::string in_tile(const std::string &row) const {
         return plan_.warps > 1 ? text("(warp - ", plan_.first_warp, ") * ", plan_.rows, " + ", row) : row;
@@ -254,15 +257,25 @@ private:
             .offset_in(plan_.buffer, plan_.at, [&](const Expr &index) { return !is_of_line(index); });
     }
 
-    // Takes the address of the current row's or column's line from the lane that worked it out.
-    void fetch_line(const std::string &first_register) {
-        const std::string line = plan_.lines_are_rows ? "row" : "column";
-        const auto from = [&](int later) { return text("from_lane(lines[", first_register, " + ", later, "], int(", line, " % ", lanes_, "))"); };
-        // The pieces of one access may start in the lines of several registers.
-        const int spanned = plan_.lines_are_rows ? 1 : (plan_.lanes_in_row * plan_.piece + lanes_ - 1) / lanes_;
+    // These two take the address of the current line from the lane that worked it out. A shuffle queues behind
+    // the copies before it, and a producer has no other work to hide that, so it takes several at once.
+    void fetch_row_line() {
+        const int batch = tile_.from_producer ? 4 : 1;
+        {
+            const Writer::Braces loop(out_);
+            out_.open("TILE_UNROLL for (int n = pass; pass % ", batch, " == 0 && n < minimum(pass + ", batch, ", ", passes(), "); n++)");
+            out_.line("fetched[n] = from_lane(lines[n * ", rows_at_once(), " / ", lanes_, "], int((n * ", rows_at_once(),
+                      " + lane / ", plan_.lanes_in_row, ") % ", lanes_, "));");
+        }
+        out_.line("const ", element_, " *const line = fetched[pass];");
+    }
+
+    // The pieces of one access may start in the lines of several registers.
+    void fetch_column_line(const std::string &first) {
+        const auto from = [&](int later) { return text("from_lane(lines[", first, " + ", later, "], int(column % ", lanes_, "))"); };
         out_.line("const ", element_, " *line = ", from(0), ";");
-        for (int n = 1; n < spanned; n++)
-            out_.line("if (const auto *const later = ", from(n), "; ", line, " / ", lanes_, " == ", first_register, " + ", n, ") line = later;");
+        for (int n = 1; n * lanes_ < plan_.lanes_in_row * plan_.piece; n++)
+            out_.line("if (const auto *const later = ", from(n), "; column / ", lanes_, " == ", first, " + ", n, ") line = later;");
     }
 
     // Declares whether each of the lane's lines starts an aligned piece, or continues one.
@@ -277,15 +290,14 @@ private:
 
     // The lanes lie along the lines, as their elements probably do. Many loads start before any is stored.
     void print_elements() {
-        // A lone warp has no other to wait with, and registers to spare.
-        const int in_flight = scope_.program().directives.warps == 1 ? 64 : 32;
+        constexpr int kLoadsInFlight = 32;
         // With lines down the columns, a warp copies only its own rows of each.
         const int count = plan_.lines_are_rows ? other_axis().extent : plan_.rows;
         const int lines = std::gcd(plan_.lines, lanes_);
         const int side_by_side = lanes_ % count == 0 ? std::gcd(lanes_ / count, lines) : 1, width = lanes_ / side_by_side;
         const int steps = (count + width - 1) / width;
         int together = lines / side_by_side;
-        while (together > 1 && together * steps > in_flight) together /= 2;
+        while (together > 1 && together * steps > kLoadsInFlight) together /= 2;
         const Writer::Braces loop(out_);
         out_.open("TILE_UNROLL_BY(1) for (uint32_t first = 0; first < ", plan_.lines, "; first += ", together * side_by_side, ")");
         out_.line("const ", element_, " *own = lines[0];");

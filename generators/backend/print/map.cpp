@@ -39,7 +39,7 @@ void print_packed(Writer &out, const Scope &scope, const Map &map) {
     const bool is_move =
         as_tile_read(map.value) != nullptr && scope.program().architecture->multiplies_asynchronously();
     out.line(array, "[r1][start / 2] = ", is_move ? "moved(" : "(",
-             print_pair(row, map.value, map.axes[0], "start", "start + 1"), ");");
+             print_pair(row, map.value, map.axes[0], "start", "start + 1"), is_move ? ", start / 2);" : ");");
 }
 
 void print_vector_load(Writer &out, const Scope &scope, const Map &map, const GuardedLoad &source,

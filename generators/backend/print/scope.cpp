@@ -136,6 +136,18 @@ std::string Scope::print_extreme(const char *name, const Expr &a, const Expr &b)
     return is_short_float(a.type()) ? text("round_to<", type_name(a.type()), ">(", result, ")") : result;
 }
 
+namespace {
+
+// True if it is at least an input that is declared not to be negative.
+bool is_natural(const Expr &e) {
+    if (const auto *larger = e.as<ir::Max>()) return is_natural(larger->a) || is_natural(larger->b);
+    const auto *input = e.as<ir::Variable>();
+    return input != nullptr && input->param.defined() && !input->param.is_buffer() && input->param.min_value().defined() &&
+           ir::as_const_int(input->param.min_value()).value_or(-1) >= 0;
+}
+
+}  // namespace
+
 std::string Scope::print_division(const Expr &a, const Expr &b, bool remainder) const {
     const Type type = a.type();
     if (type == Halide::Float(32)) return text("divide_exactly(", print(a), ", ", print(b), ")");
@@ -146,6 +158,8 @@ std::string Scope::print_division(const Expr &a, const Expr &b, bool remainder) 
     const bool declared = input != nullptr && input->param.defined() && !input->param.is_buffer() &&
                           input->param.min_value().defined() &&
                           ir::is_positive_const(input->param.min_value());
+    if (type == Halide::Int(32) && declared && is_natural(a))
+        return text(remainder ? "modulo_natural(" : "divide_natural(", print(a), ", ", bound(input->name), ")");
     if (type == Halide::Int(32) && (declared || ir::is_positive_const(b)))
         return text(remainder ? "modulo(" : "divide_down(", print(a), ", ",
                     declared ? bound(input->name) : print(b), ")");

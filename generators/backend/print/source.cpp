@@ -135,7 +135,7 @@ private:
         Names declared;
         for_each_op(ops, [&](const Op &op) {
             if (const auto *attempt = op.as<Attempt>(); attempt != nullptr && declared.insert(calm_flag(*attempt)).second)
-                out_.line("bool ", calm_flag(*attempt), " = ", top_.print(attempt->allowed), ";");
+                out_.line("uint32_t ", calm_flag(*attempt), " = ", top_.print(attempt->allowed), ";");
         });
     }
 
@@ -227,14 +227,16 @@ private:
 
     void print_op(const Scope &scope, const Attempt &attempt) {
         const std::string calm = calm_flag(attempt);
+        out_.open();
+        out_.line("bool stands = false;");
         {
             const Writer::Braces first_try(out_);
-            out_.open("if (__builtin_expect(", calm, ", 1))");
+            out_.open("if (__builtin_expect(", calm, " != 0, 1))");
             print_ops(attempt.body);
             print_test(scope, attempt.axes, attempt.condition);
-            out_.line(calm, " = all_lanes(holds);");
+            out_.line("stands = all_lanes(holds);");
         }
-        out_.open("if (__builtin_expect(!", calm, ", 0))");
+        out_.open("if (__builtin_expect(!stands, 0))");
         print_ops(attempt.otherwise);
         print_test(scope, attempt.axes, attempt.calm);
         out_.line(calm, " = all_lanes(holds) && ", scope.print(attempt.allowed), ";");

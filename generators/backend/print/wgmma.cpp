@@ -28,14 +28,15 @@ std::string wgmma_name(const Program &program, const Contract &op) {
 std::string describe_operand(Writer &out, const Scope &scope, const Operand &operand, const char *name,
                              const std::string &first) {
     const Tile &tile = scope.tile(operand.tile);
-    const int panel_bytes = tile.rows() * 128;
+    const int width = tile.panel_width(), panel_bytes = tile.rows() * width;
     const bool transposed = is_transposed(scope.program(), operand);
     const std::string start =
-        transposed ? text("(", first, ") / 64 * ", panel_bytes) : text("(", first, ") * 128");
-    out.line("const uint64_t ", name, " = matrix_descriptor(", scope.stage_of(tile), " + ", start, ", ",
-             transposed ? panel_bytes : 16, ");");
+        transposed ? text("(", first, ") / 64 * ", panel_bytes) : text("(", first, ") * ", width);
+    // An instruction reads 32 bytes along k, so it crosses to another panel only in these two cases.
+    out.line("const uint64_t ", name, " = matrix_descriptor<", width, ">(", scope.stage_of(tile), " + ", start, ", ",
+             transposed || width == 16 ? panel_bytes : 16, ");");
     return text("advanced(", name, ", ",
-                transposed ? "k * 16 * 128" : text("k / 4 * ", panel_bytes, " + k % 4 * 32"), ")");
+                transposed ? "k * 16 * 128" : text("k * 32 / ", width, " * ", panel_bytes, " + k * 32 % ", width), ")");
 }
 
 }  // namespace

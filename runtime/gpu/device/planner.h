@@ -39,6 +39,7 @@ public:
     TILE_DEVICE void start() {
         share_ = start_ = index_ = even_length_ = later_tiles_ = 0;
         started_ = false;
+        by_units_ = deal().by_units != 0;
         position_ = cta_index();
         const bool is_even = deal().even_pieces > 0 && is_even_enough<Rows, KeyBlock>(call_, requests_);
         has_one_piece_ = is_even && deal().request_tiles * call_.lengths.batch <= cta_count();
@@ -85,7 +86,7 @@ private:
     int64_t share_ = 0, position_ = 0, end_ = 0;
     int32_t even_length_ = 0;  // if not 0, what every tile costs: a whole number of shares
     int32_t later_tiles_ = 0;  // of the ticket's unit
-    bool started_ = false, has_one_piece_ = false, splits_by_length_ = false;
+    bool started_ = false, has_one_piece_ = false, splits_by_length_ = false, by_units_ = false;
     int64_t lane_start_ = 0;  // of this lane's run of requests
     int32_t index_ = 0;       // a request at or before the position
     int64_t start_ = 0;       // of that request
@@ -198,6 +199,7 @@ private:
         } else {
             // Only bad lengths can make more pieces than there are slots.
             splits_by_length_ &= all_cost <= deal().slots;
+            by_units_ &= all_tiles >= all_units() / 4;
             end_ = splits_by_length_ ? all_cost : is_by_units() ? all_units() : all_tiles;
             lane_start_ = splits_by_length_ ? cost : tiles;
         }
@@ -233,7 +235,7 @@ private:
     TILE_DEVICE bool is_one_run() const { return share_ == 0 && !splits_by_length_ && !call_.lengths.q_indptr; }
     // In a large batch, finding a tile among all the requests' would take longer than computing it.
     TILE_DEVICE bool is_by_units() const {
-        return Rows <= internal::kMostNarrowRows && share_ == 0 && !splits_by_length_ && deal().by_units != 0;
+        return Rows <= internal::kMostNarrowRows && share_ == 0 && !splits_by_length_ && by_units_;
     }
 
     TILE_DEVICE Piece tile_of_unit() {

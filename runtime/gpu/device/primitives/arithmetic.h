@@ -29,6 +29,10 @@ TILE_DEVICE auto divide_natural(int32_t x, const Divisor &by) -> decltype(by.div
     return by.divide(x);
 }
 template <class Divisor>
+TILE_DEVICE int32_t modulo_natural(int32_t x, const Divisor &by) {
+    return x - divide_natural(x, by) * int32_t(by);
+}
+template <class Divisor>
 TILE_DEVICE int32_t divide_down(int32_t x, const Divisor &by) {
     const int32_t sign = x >> 31;
     return divide_natural(x ^ sign, by) ^ sign;

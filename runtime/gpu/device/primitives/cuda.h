@@ -116,17 +116,19 @@ TILE_DEVICE void copy_async(uint32_t to, const void *from, bool present) {
         asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(present ? 4 : 0)
                      : "memory");
 }
-TILE_DEVICE uint64_t evict_first() {
-    uint64_t policy;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    return policy;
+// What is streamed is the first to leave the L2 cache.
+TILE_DEVICE uint64_t cache_policy(bool streamed) {
+    uint64_t first, normal;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+    return streamed ? first : normal;
 }
-// The same copy for whole lines that should be the first to leave the L2 cache.
+// The same copy for whole lines, under such a policy.
 template <int Bytes>
-TILE_DEVICE void stream_async(uint32_t to, const void *from, bool present) {
+TILE_DEVICE void copy_async(uint32_t to, const void *from, bool present, uint64_t policy) {
     static_assert(Bytes == 16);
     asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(from),
-                 "r"(present ? 16 : 0), "l"(evict_first())
+                 "r"(present ? 16 : 0), "l"(policy)
                  : "memory");
 }
 TILE_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

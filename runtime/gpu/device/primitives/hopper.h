@@ -53,13 +53,13 @@ TILE_DEVICE void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0
         "l"(map), "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4)
         : "memory");
 }
-// The same for a box that should be the first to leave the L2 cache.
-TILE_DEVICE void stream_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
-                            int c4) {
+// The same under a cache_policy.
+TILE_DEVICE void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
+                          int c4, uint64_t policy) {
     asm volatile(
         "cp.async.bulk.tensor.5d.shared::cluster.global.tile.mbarrier::complete_tx::bytes.L2::cache_hint"
         " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], %8;" ::"r"(to),
-        "l"(map), "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4), "l"(evict_first())
+        "l"(map), "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4), "l"(policy)
         : "memory");
 }
 TILE_DEVICE void prefetch_map(const void *map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
@@ -107,8 +107,12 @@ TILE_DEVICE void pin(float &x) { asm volatile("" : "+f"(x)::"memory"); }
 TILE_DEVICE void pin(uint32_t &x) { asm volatile("" : "+r"(x)::"memory"); }
 // A move that the assembler cannot see through, and so cannot undo by giving a running wgmma's operand and
 // its next value one register.
-TILE_DEVICE uint32_t moved(uint32_t x) {
-    asm volatile("mul.lo.u32 %0, %0, %1;" : "+r"(x) : "r"(hidden_zero() + 1));
+// Two units take turns at the n-th of them, as each runs at half rate.
+TILE_DEVICE uint32_t moved(uint32_t x, int n) {
+    if (n % 2 == 0)
+        asm volatile("mul.lo.u32 %0, %0, %1;" : "+r"(x) : "r"(hidden_zero() + 1));
+    else
+        asm volatile("and.b32 %0, %0, %1;" : "+r"(x) : "r"(~hidden_zero()));
     return x;
 }
 TILE_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
