@@ -11,8 +11,7 @@ Expr scales_first(const AttentionInputs &in, const Spec &spec) {
     if (spec.softcap)
         needed = needed || in.softcap > 0 || in.scale < internal::kLeastUsualScale ||
                  in.scale > internal::kMostUsualScale;
-    if (spec.has_alibi()) needed = needed || in.has_alibi != 0;
-    if (spec.biases) needed = needed || in.mask_type != 0;
+    if (spec.biases) needed = needed || in.has_alibi != 0 || in.mask_type != 0;
     return needed;
 }
 
@@ -69,15 +68,15 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     const auto only_if = [&](const Expr &is_on, const Expr &value) {
         return tiling.expects_options ? value : guarded(is_on, value, s);
     };
-    if (spec.softcap || spec.has_alibi() || variant.logit) {
+    if (spec.softcap || spec.biases || variant.logit) {
         const Expr scale = tiling.expects_options ? select(any_is_on, in.scale, 1.F) : in.scale;
         const SoftCap capped(s, scale, in.softcap, tiling);
         if (spec.softcap) constants = capped.constants;
         step("scaled", only_if(any_is_on, spec.softcap ? capped.logit : s * scale));
     }
     if (spec.has_alibi()) {
-        slope(i) = in.alibi_slopes.of(in.head(i), in.has_alibi != 0);
-        step("sloped", only_if(any_is_on, only_if(in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)))));
+        slope(i) = in.alibi_slopes.of(in.head(i), in.has_alibi != 0) * select(any_is_on, 1.F, 1 / in.scale);
+        step("sloped", only_if(spec.biases ? any_is_on : Internal::const_true(), only_if(in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)))));
     }
     if (spec.biases) {
         const Expr bias = mask_bias(in);

@@ -37,7 +37,6 @@ SoftCap::SoftCap(const Expr &score, const Expr &scale, const Expr &cap, const Ti
     const Expr linear = constant("cubic_1", scale * unit * -0.33319072F),
                quadratic = constant("cubic_2", scale * unit * unit * 0.13086396F),
                cubic = constant("cubic_3", scale * unit * unit * unit * -0.04138724F);
-    if (tiling.peak_slack == 7) { logit = select(abs(score) < reach, score * (scale + square * (linear + square * quadratic)), any); return; }
     logit = select(abs(score) < reach, score * (scale + square * (linear + square * (quadratic + square * cubic))), any);
 }
 

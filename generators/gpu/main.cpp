@@ -63,17 +63,19 @@ Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attent
     const tile::Program program = emitted.add(attention, name + "_program", internal::kLoopSharedBytes);
     std::string shape = text("  static constexpr int kRows = ", context.tiling.rows,
                              ", kKeyBlock = ", context.tiling.key_block, ";\n");
-    for (const auto &[role, parameters] :
-         {std::pair{"Broad", context.dealing.broad_merge}, {"Deep", context.dealing.deep_merge}}) {
+    std::string merges;
+    for (const auto &[role, parameters] : {std::pair{"Broad", context.dealing.broad_merge}, {"Middle", context.dealing.middle_merge},
+                                           {"Deep", context.dealing.deep_merge}}) {
+        if (parameters.empty() && role == std::string("Middle")) continue;
         std::map<std::string, std::string> settings = request.settings;
         settings["schedule"] = context.dealing.merge_schedule;
         settings["parameters"] = parameters;
         const BuiltPipeline merge = build_pipeline("merge_splits", settings);
         emitted.add_single_warp(merge, name + "_merge" + role);
-        shape +=
-            text("  using ", role, " = MergeShape<", name, "_merge", role, ", ", merge.context.tiling.rows,
-                 ", ", merge.context.channels, ", ", merge.context.tiling.key_block, ">;\n");
+        merges += text(merges.empty() ? "" : ", ", "MergeShape<", name, "_merge", role, ", ", merge.context.tiling.rows, ", ",
+                       merge.context.channels, ", ", merge.context.tiling.key_block, ">");
     }
+    shape += text("  using Merges = MergeShapes<", merges, ">;\n");
     emitted.programs += text("namespace halation::tile {\nstruct ", name, "_shape {\n", shape, "};\n}\n");
     const bool has_producer = program.has_producer();
     emitted.headers = {has_producer ? "producer_loop.h" : "attention_loop.h"};

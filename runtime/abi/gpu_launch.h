@@ -62,7 +62,6 @@ struct AttentionLaunch : AttentionCall {
     WorkspaceView<3> partial_mix;
     WorkspaceView<2> partial_peak, partial_total;
 
-    int32_t knobs;
     uint32_t box_starts;  // see generators/backend/compile.h; 0 if there are no maps
     TensorMap k_map, v_map;
 };

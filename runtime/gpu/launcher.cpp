@@ -111,7 +111,6 @@ public:
             launch.fewest_rows = step.fewest_rows;
             launch.most_rows = step.most_rows;
             launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
-            launch.knobs = knob("K_KNOBS", 0);
             launch.costs = gpu_code_of(*step.kernel).costs;
             lay_out_workspace(launch, step.plan, workspace);
             map_cache(launch, *step.kernel);

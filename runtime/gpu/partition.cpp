@@ -1,10 +1,8 @@
 #include "runtime/gpu/partition.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace halation::internal {
-int knob(const char *name, int otherwise) { const char *v = getenv(name); return v ? atoi(v) : otherwise; }
 namespace {
 
 // With more rounds of tiles than this, a ragged last round costs less than merging wide tiles would.
@@ -61,13 +59,12 @@ void allow_splits(Partition &plan, const AttentionCall &call, const Kernel &kern
     const int64_t all_tiles = tiles.most_of_request * call.lengths.batch;
     // With more tiles than CTAs it is a queue of tickets, which must be found without a survey.
     if (all_tiles > plan.ctas && (kernel.rows > kMostNarrowRows || (call.lengths.q_indptr && deal.by_units == 0))) return;
-    if (knob("K_EVEN", 1) == 0) return;
     deal.request_tiles = Divisor::of(static_cast<int32_t>(tiles.most_of_request));
-    deal.even_pieces = Divisor::of(static_cast<int32_t>(std::max<int64_t>(std::min(plan.ctas / all_tiles, (capacity * knob("K_BUSY", 100) / 100 + all_tiles - 1) / all_tiles), 1)));
+    deal.even_pieces = Divisor::of(static_cast<int32_t>(std::max<int64_t>(plan.ctas / all_tiles, 1)));
     const int64_t pieces = all_tiles * deal.even_pieces, full_rounds = (pieces - 1) / plan.ctas;
     const float last_round = static_cast<float>(pieces - full_rounds * plan.ctas) / static_cast<float>(plan.ctas);
     // Stream-K starts later, and gives most CTAs a second piece.
-    deal.even_rounds = static_cast<float>(full_rounds) + std::max(last_round, static_cast<float>(std::min(costs.busy_percent, knob("K_BUSY", 100))) / 100) * kEvenAllowance;
+    deal.even_rounds = static_cast<float>(full_rounds) + std::max(last_round, static_cast<float>(costs.busy_percent) / 100) * kEvenAllowance;
     // If that suits the longest that one request can be, it suits a shorter one too.
     const float share = static_cast<float>(all_tiles * (tiles.most_blocks + costs.item)) / static_cast<float>(plan.ctas);
     deal.is_surely_even = static_cast<int32_t>(call.lengths.batch == 1 && is_even_enough(deal, costs, static_cast<int32_t>(tiles.most_blocks), share));
@@ -107,7 +104,7 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
     if (call.batch_invariant != 0) {
         if (are_short && call.chunk_invariant == 0) allow_own_pieces(plan, call, kernel, tiles, capacity);
     } else if (!is_vast && tiles.most > 0 && tiles.most_blocks + costs.item > costs.least_share + costs.split &&
-               (narrow || tiles.fewest < kMostRoundsToSplit * capacity) && knob("K_SPLIT", 1) != 0) {
+               (narrow || tiles.fewest < kMostRoundsToSplit * capacity)) {
         allow_splits(plan, call, kernel, tiles, capacity);
     }
     plan.slot_rows = std::min(kernel.rows, most_rows);

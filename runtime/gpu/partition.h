@@ -12,7 +12,6 @@ constexpr DispatchRules kGpuRules{96, [](const Kernel &kernel) { return kernel.r
 inline const GpuKernelCode &gpu_code_of(const Kernel &kernel) {
     return *static_cast<const GpuKernelCode *>(kernel.code);
 }
-int knob(const char *name, int otherwise);
 
 struct Partition {
     int32_t ctas = 0;

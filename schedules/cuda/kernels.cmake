@@ -1,7 +1,7 @@
 # The CUDA part of the kernel list.
 set(cuda sm_80 sm_90a)
 
-set(streaming stages=3 hold_queries=1 merge_pieces=40 busy_percent=72)
+set(streaming stages=3 hold_queries=1 merge_pieces=64 busy_percent=72)
 set(by_64_keys ${streaming} keys=64 item_cost=128 least_share=128)
 _halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" ${by_64_keys} column_warps=2 resident=4)
 set(decode_128 ${by_64_keys} column_warps=4 chains=2 resident=2)
@@ -24,20 +24,21 @@ _halation_gpu_tile(decode32_fp8 "${cuda}" 128 cuda_mma "${every_fp8}" rows=32 ke
 _halation_gpu_tile(decode_fp8 "${cuda}" 256 cuda_mma "${every_fp8}" keys=16 stages=2 resident=8)
 _halation_gpu_tile(decode sm_90a 192/128 cuda_mma "${every}" ${decode_128} stages=2)
 # A `whole` kernel's value is its whole key. It also serves a latent that has no rope.
-set(mla keys=64 column_warps=8 chains=2 stages=2 resident=1 hold_queries=1 merge_channels=16 merge_pieces=40)
+set(mla keys=64 column_warps=8 chains=2 stages=2 resident=1 hold_queries=1 merge_channels=16 merge_pieces=40 middle_merge=1)
 set(mla_80 keys=32 column_warps=4 chains=4 stages=2 resident=2 item_cost=96)
 _halation_gpu_tile(mla sm_90a 512+64 cuda_mma "${every}" ${mla})
 _halation_gpu_tile(mla sm_90a 256+64 cuda_mma "${every}" ${mla} column_warps=4 resident=2)
 _halation_gpu_tile(mla_whole sm_90a 448+64 cuda_mma "${every};rope_is_value" ${mla})
 _halation_gpu_tile(mla sm_80 512+64 cuda_mma "${every}" ${mla_80})
 _halation_gpu_tile(mla_whole sm_80 448+64 cuda_mma "${every};rope_is_value" ${mla_80})
-set(mla_fp8 keys=128 column_warps=8 chains=2 stages=2 resident=1 item_cost=96 merge_channels=16 merge_pieces=40)
+set(mla_fp8 keys=128 column_warps=8 chains=2 stages=2 resident=1 item_cost=96 merge_channels=16 merge_pieces=40 middle_merge=1)
 _halation_gpu_tile(mla_fp8 sm_90a 512+64 cuda_mma "${every_fp8}" ${mla_fp8})
 _halation_gpu_tile(mla_whole_fp8 sm_90a 448+64 cuda_mma "${every_fp8};rope_is_value" ${mla_fp8})
 _halation_gpu_tile(mla_fp8 sm_80 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 chains=4 stages=3 resident=2
   item_cost=96)
 # The blocked layout, and whatever is too rare for a kernel of its own.
 _halation_gpu_tile(general "${cuda}" 128 cuda_mma "general;${every}" keys=32 stages=2 resident=6)
+_halation_gpu_tile(unaligned sm_90a 128 cuda_mma "unaligned;${every}" keys=64 column_warps=4 stages=1 resident=4)
 _halation_gpu_tile(general "${cuda}" "512;576/512" cuda_mma "general;${every}" keys=32 column_warps=2 stages=1 resident=2)
 _halation_gpu_tile(general_fp8 "${cuda}" 128 cuda_mma "general;${every_fp8}" keys=32 stages=2 resident=8
   hold_queries=1)
@@ -59,7 +60,7 @@ _halation_gpu_tile(prefill_fp8 sm_80 "128;256" cuda_mma "${every_fp8}" rows=64 k
 # At 64 channels the softmax takes longer than the products, so a third warpgroup pays on long requests.
 _halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 spare_registers=1)
 _halation_gpu_tile(prefill192 sm_90a 64 cuda_wgmma also_contiguous rows=192 keys=96 stages=4 producer_registers=32)
-_halation_gpu_tile(prefill sm_90a "80;96;128" cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1)
+_halation_gpu_tile(prefill sm_90a "80;96;128" cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1 box=8)
 # Several small CTAs on a processor hide each other's starts and ends, which are most of a short prompt's time.
 set(in_step turns=0 overlap=0)
 set(small rows=64 keys=64 ${in_step})
@@ -72,10 +73,12 @@ _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=8
 _halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
 _halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every}" rows=128 keys=64 stages=4 producer_registers=40)
 _halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 keys=64 query_stages=1)
-_halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" rows=128 keys=128 expect_options=1)
+_halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" rows=128 keys=128 expect_options=1 spare_registers=1 widen=1)
 _halation_gpu_tile(prefill_alibi sm_90a 128 cuda_wgmma "also_contiguous;alibi" rows=128 keys=128 expect_options=1
   speculate=0)
-set(mla_wide ${small} column_groups=2 query_stages=0)
+_halation_gpu_tile(prefill_blocked sm_90a 128 cuda_wgmma "also_contiguous;general" rows=128 keys=64 stages=3 ${in_step})
+_halation_gpu_tile(prefill_unaligned sm_90a 128 cuda_wgmma "also_contiguous;unaligned" rows=192 keys=96 ${in_step})
+set(mla_wide ${small} column_groups=2 query_stages=0 middle_merge=1)
 _halation_gpu_tile(prefill sm_90a 512 cuda_wgmma also_contiguous ${mla_wide} one_scorer=1 stages=1)
 _halation_gpu_tile(mla_wide sm_90a "256+64;512+64" cuda_wgmma also_contiguous ${mla_wide} one_scorer=1)
 _halation_gpu_tile(mla_wide_whole sm_90a 448+64 cuda_wgmma "also_contiguous;rope_is_value" ${mla_wide} one_scorer=1)

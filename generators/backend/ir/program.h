@@ -9,7 +9,8 @@ namespace halation::tile {
 // loop.
 constexpr int kProducerWarps = 4;
 
-constexpr int kStoreScratchBytes = 512;
+// What a warp reorders with one stmatrix.
+constexpr int kStoreRunBytes = 512;
 
 // What the passes have settled so far. Each stage includes those before it.
 enum class Stage { read, operands_staged, laid_out, pipelined, placed };
@@ -26,7 +27,8 @@ struct Program {
     Ops consumer, producer;
     Ops warm_up;  // what its caller may run beforehand, to no effect but speed
     int shared_bytes = 0;
-    int store_scratch = -1;  // if there is room, where each warp has kStoreScratchBytes to reorder a store in
+    // Where stores are reordered, and how many runs of kStoreRunBytes each warp has there. There may be no room.
+    int store_scratch = 0, store_runs = 0;
 
     // The three lists of its stage.
     std::vector<Ops *> sections();

@@ -119,6 +119,12 @@ std::string Scope::print_widened(const Expr &e) const {
 std::string Scope::print_cast(Type to, const Expr &from) const {
     if (is_short_float(to)) return text("round_to<", type_name(to), ">(float(", print_widened(from), "))");
     if (is_short_float(from.type()) && to == Halide::Float(32)) return print_widened(from);
+    // Along a thread's registers, an integer that counts up or down needs converting only once.
+    for (const auto &[name, place] : registers_)
+        if (const int slope = from.type() == Halide::Int(32) && to == Halide::Float(32) && !loads(from) ? slope_of(from, place.first).value_or(0) : 0;
+            std::abs(slope) == 1)
+            return text("(float(", at_register(place.first, "0").print(from), ") ", slope > 0 ? "+" : "-", " float(",
+                        place.first.layout.offset("(" + place.second + ")"), "))");
     return text(type_name(to), "(", print_widened(from), ")");
 }
 

@@ -7,14 +7,14 @@ namespace {
 class StorePrinter {
 public:
     // Opens the loops over rows and runs, and declares each row's address and condition outside the latter.
-    StorePrinter(Writer &out, const Scope &scope, const Store &store, int run)
+    StorePrinter(Writer &out, const Scope &scope, const Store &store, int run, const char *variable = "start")
         : out_(out), store_(store), row_(each_register(out, scope, store.axes, 1, store.axes.size())) {
         const auto is_of_row = std::not_fn(is_of_column_);
         out.line("auto *const row = ", row_.data_of(store.buffer, true), " + ",
                  row_.offset_in(store.buffer, store.at, is_of_row), ";");
         out.line("const bool row_is_wanted = (", is_first_holder(scope.program(), store.axes), ") & ",
                  row_.print(conjuncts(store.where, is_of_row)), ";");
-        if (!store.axes.empty()) along_row(out, "start", store.axes[0], run);
+        if (!store.axes.empty()) along_row(out, variable, store.axes[0], run);
     }
 
     void print_element() const {
@@ -32,13 +32,27 @@ public:
 
     // A quad of lanes holds 8 neighbours, two each. Four such groups change places, and each lane stores one.
     void print_by_quads() const {
-        const Axis &axis = store_.axes[0];
-        out_.line("Vector<uint32_t, 4> words;");
-        out_.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
-                  print_pair(row_, store_.value, axis, "start + 2 * w", "start + 2 * w + 1"), ";");
-        const int scratch = row_.program().store_scratch;
-        out_.line("transpose_quad(words", scratch < 0 ? "" : text(", shared + ", scratch, " + warp * ", kStoreScratchBytes), ");");
-        print_piece(axis.layout.warp.of("warp") + " + lane % 4 * 8", axis.layout.offset("start"), "words");
+        declare_words();
+        out_.line("transpose_quad(words);");
+        print_words();
+    }
+
+    // The same through shared memory, `runs` times four groups at once. The loop along the row is over `batch`.
+    void print_through_scratch(int runs) const {
+        const Program &program = row_.program();
+        const std::string run = text("shared + ", program.store_scratch, " + (warp * ", program.store_runs, " + (start - batch) / 8) * ", kStoreRunBytes);
+        for (const bool reloads : {false, true}) {
+            out_.line("sync_warp();");
+            const Writer::Braces loop(out_);
+            out_.open("TILE_UNROLL for (int start = batch; start < minimum(batch + ", 8 * runs, ", ", store_.axes[0].layout.registers(), "); start += 8)");
+            if (reloads) {
+                out_.line("const auto words = load_shared<Vector<uint32_t, 4>>(", run, " + quad_load_offset(lane));");
+                print_words();
+            } else {
+                declare_words();
+                out_.line("store_matrices(", run, " + quad_store_offset(lane), words);");
+            }
+        }
     }
 
 private:
@@ -48,6 +62,17 @@ private:
     const std::function<bool(const Expr &)> is_of_column_ = [this](const Expr &e) {
         return !store_.axes.empty() && uses(e, store_.axes[0]);
     };
+
+    void declare_words() const {
+        out_.line("Vector<uint32_t, 4> words;");
+        out_.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
+                  print_pair(row_, store_.value, store_.axes[0], "start + 2 * w", "start + 2 * w + 1"), ";");
+    }
+
+    void print_words() const {
+        const AxisLayout &layout = store_.axes[0].layout;
+        print_piece(layout.warp.of("warp") + " + lane % 4 * 8", layout.offset("start"), "words");
+    }
 
     void print_store(const Scope &here, const std::string &offset, const std::string &value) const {
         out_.line("if (row_is_wanted & ", here.print(conjuncts(store_.where, is_of_column_)),
@@ -87,6 +112,8 @@ void print(Writer &out, const Scope &scope, const Store &store) {
     out.open();
     const int width = access_width(store.axes, store.buffer, store.at, store.where);
     if (width == 1) return StorePrinter(out, scope, store, 1).print_element();
+    if (const int runs = scope.program().store_runs; runs > 0 && goes_by_quads(store, scope))
+        return StorePrinter(out, scope, store, 8 * runs, "batch").print_through_scratch(runs);
     if (goes_by_quads(store, scope)) return StorePrinter(out, scope, store, 8).print_by_quads();
     StorePrinter(out, scope, store, store.axes[0].layout.run()).print_vectors(width);
 }

@@ -98,16 +98,11 @@ TILE_DEVICE void transpose_quad(Vector<uint32_t, 4> &words) {
     }
 }
 
-// The same in two instructions, by way of 512 bytes of shared memory that are the warp's own.
-template <class Words>
-TILE_DEVICE void transpose_quad(Words &words, uint32_t scratch) {
-    const auto piece = [&](uint32_t quad, uint32_t word) { return scratch + quad * 64 + (word ^ quad / 2) * 16; };
-    const uint32_t lane = lane_index();
-    sync_warp();
-    store_matrices(piece(lane % 8, lane / 8), words);
-    sync_warp();
-    words = load_shared<Words>(piece(lane / 4, lane % 4));
-}
+// The same by way of 512 bytes of shared memory: store_matrices to the first address, and then load from the
+// second.
+TILE_DEVICE uint32_t quad_piece(uint32_t quad, uint32_t word) { return quad * 64 + (word ^ quad / 2) * 16; }
+TILE_DEVICE uint32_t quad_store_offset(uint32_t lane) { return quad_piece(lane % 8, lane / 8); }
+TILE_DEVICE uint32_t quad_load_offset(uint32_t lane) { return quad_piece(lane / 4, lane % 4); }
 
 // Where a byte of a shared tile lies. The tile is cut into panels of Width bytes by Rows rows, and
 // the 16-byte pieces of a row are permuted so that a column of them touches every bank. At a Width of

@@ -34,7 +34,32 @@ struct MergeShape {
     }
 };
 
-// Each warp has one. `Shape` gives the kernel's kRows and two MergeShapes: Broad, for few pieces, and Deep.
+// The shapes that a kernel has, from one for few pieces to one for many.
+template <class... Shapes>
+struct MergeShapes {
+    struct Choice {
+        uint32_t index, parts;
+    };
+
+    // The one whose warps wait for memory the fewest times.
+    static TILE_DEVICE Choice choose(const AttentionLaunch &call, uint32_t rows, uint32_t pieces, uint32_t warps) {
+        Choice best{};
+        uint32_t index = 0, least = UINT32_MAX;
+        const auto consider = [&](uint32_t parts, uint32_t steps) {
+            if (const uint32_t cost = maximum(parts, warps) * steps; cost < least) least = cost, best = {index, parts};
+            index++;
+        };
+        (consider(Shapes::parts(call, rows), Shapes::steps(pieces)), ...);
+        return best;
+    }
+
+    static TILE_DEVICE void run(uint32_t chosen, const AttentionLaunch &call, const MergeItem &item, uint32_t part) {
+        uint32_t index = 0;
+        (void)((index++ == chosen && (Shapes::run(call, item, part), true)) || ...);
+    }
+};
+
+// Each warp has one. `Shape` gives the kernel's kRows, and its MergeShapes as Merges.
 template <class Shape, int Warps>
 class Splits {
 public:
@@ -46,12 +71,12 @@ public:
         sync_warp();
         fence_device();
         const uint32_t before = party.counter.add_first([&](uint32_t count) {
-            return count % kDeparture < party.warps && count / kDeparture <= party.mergers;
+            return count % kDeparture < party.warps && count / kDeparture <= party.warps;
         });
-        if (before + 1 == party.finished()) party.counter.clear();
         const int slot = job.partial % 2;
         const bool is_last = before % kDeparture + 1 == party.warps;
         const bool merges_all = is_last && (before >= kDeparture || are_tickets(call_));
+        if (merges_all && before / kDeparture == mergers_of(party, choose_merge(job).parts)) party.counter.clear();
         if (merges_all || !are_tickets(call_))
             states_ |= (kHeld | (is_last ? kLast : 0) | (merges_all ? kAbandoned : 0)) << (4 * slot);
         const uint32_t parked = ParkedJob(job).word();
@@ -85,26 +110,24 @@ private:
         // Piece n > 0 is in slot base_slot + n * slot_step.
         int32_t slot_step, base_slot, first_slot;
         Counter counter;
-        uint32_t warps, rank, parts, mergers;
-        bool deep;
+        uint32_t warps;
 
         TILE_DEVICE Party(const AttentionLaunch &call, const Job &job)
             : slot_step(are_tickets(call) ? tiles_of<Shape::kRows>(call, job.q_len) * call.kv_heads : 2 * call.deal.gang),
               base_slot((are_tickets(call) ? job.partial : 2 * cta_index()) - job.piece * slot_step),
               first_slot(base_slot + (are_tickets(call) ? 0 : 1)),
               counter(call, 1 + base_slot),
-              warps(job.pieces * Warps),
-              rank((Warps > 1 ? warp_index() : 0) * job.pieces + job.piece) {
-            const uint32_t rows = minimum(job.q_len * call.group - job.first_row, int(Shape::kRows));
-            const uint32_t deep_parts = Shape::Deep::parts(call, rows),
-                           broad_parts = Shape::Broad::parts(call, rows);
-            deep = maximum(deep_parts, warps) * Shape::Deep::steps(job.pieces) <
-                   maximum(broad_parts, warps) * Shape::Broad::steps(job.pieces);
-            parts = deep ? deep_parts : broad_parts;
-            mergers = are_tickets(call) ? 0 : minimum(parts, warps);
-        }
-        TILE_DEVICE uint32_t finished() const { return warps + kDeparture * mergers; }
+              warps(job.pieces * Warps) {}
     };
+
+    TILE_DEVICE auto choose_merge(const Job &job) const {
+        const uint32_t rows = minimum(job.q_len * call_.group - job.first_row, int(Shape::kRows));
+        return Shape::Merges::choose(call_, rows, job.pieces, job.pieces * Warps);
+    }
+
+    TILE_DEVICE uint32_t mergers_of(const Party &party, uint32_t parts) const {
+        return are_tickets(call_) ? 0 : minimum(parts, party.warps);
+    }
 
     const AttentionLaunch &call_;
     uint32_t first_ = 0, second_ = 0;  // the two slots' jobs, parked
@@ -112,7 +135,9 @@ private:
 
     TILE_DEVICE void merge(const Job &job, uint32_t state) const {
         const Party party(call_, job);
-        const bool departs = party.rank < party.mergers, merges_all = (state & kAbandoned) != 0;
+        const auto [shape, parts] = choose_merge(job);
+        const uint32_t rank = (Warps > 1 ? warp_index() : 0) * job.pieces + job.piece, mergers = mergers_of(party, parts);
+        const bool departs = rank < mergers, merges_all = (state & kAbandoned) != 0;
         if (!departs && !merges_all) return;
         bool complete = (state & kLast) != 0;
         for (int poll = 0; !complete && poll < kPolls; poll++) {
@@ -131,14 +156,9 @@ private:
         MergeItem item{job, job.pieces, party.first_slot, party.slot_step, 0, 0};
         item.partial = party.base_slot;
         TILE_UNROLL_BY(1)
-        for (uint32_t part = merges_all ? 0 : party.rank; part < party.parts;
-             part += merges_all ? 1 : party.warps) {
-            if (party.deep)
-                Shape::Deep::run(call_, item, part);
-            else
-                Shape::Broad::run(call_, item, part);
-        }
-        if (party.counter.count_before(departure) + kDeparture == party.finished()) party.counter.clear();
+        for (uint32_t part = merges_all ? 0 : rank; part < parts; part += merges_all ? 1 : party.warps)
+            Shape::Merges::run(shape, call_, item, part);
+        if (party.counter.count_before(departure) + kDeparture == party.warps + kDeparture * mergers) party.counter.clear();
     }
 };
 
