@@ -23,7 +23,8 @@ std::string dtype_name(const Halide::Type &type) {
 // A schedule may have turned on one of the flags, as a CPU's does `general`.
 uint32_t abilities(const algorithm::Spec &spec) {
     return spec.abilities | (spec.takes_blocked() ? internal::kBlockedLayout | internal::kUnaligned : 0) |
-           (spec.softcap ? internal::kSoftcap : 0U) | (spec.biases ? internal::kAlibi | internal::kLogitBiases : 0U);
+           (spec.softcap ? internal::kSoftcap : 0U) |
+           (spec.biases ? internal::kAlibi | internal::kLogitBiases : 0U);
 }
 
 std::string quoted_setting(const KernelRequest &request, const std::string &key) {

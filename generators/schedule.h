@@ -30,7 +30,7 @@ struct WorkDealing {
     std::string merge_schedule = "gpu_merge";
     std::string broad_merge, deep_merge;  // its parameters for a tile of few pieces, and of many
     int busy_percent = 100;               // see WorkCosts
-    std::string middle_merge{};  // optional: for a tile between those two
+    std::string middle_merge{};           // optional: for a tile between those two
 };
 
 struct ScheduleContext {

@@ -76,11 +76,14 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     }
     if (spec.has_alibi()) {
         slope(i) = in.alibi_slopes.of(in.head(i), in.has_alibi != 0) * select(any_is_on, 1.F, 1 / in.scale);
-        step("sloped", only_if(spec.biases ? any_is_on : Internal::const_true(), only_if(in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)))));
+        step("sloped",
+             only_if(spec.biases ? any_is_on : Internal::const_true(),
+                     only_if(in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)))));
     }
     if (spec.biases) {
         const Expr bias = mask_bias(in);
-        step("masked", guarded(any_is_on, guarded(in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias), s), s));
+        step("masked",
+             guarded(any_is_on, guarded(in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias), s), s));
     }
     const auto built_in = static_cast<ptrdiff_t>(steps.size());
     if (variant.logit) step("varied", select(is_hidden(s), kHidden, f32(variant.logit(s, site))));

@@ -14,7 +14,8 @@ struct Logits {
     Func first_visible{"first_visible"}, last_visible{"last_visible"};  // (i): the row's window of keys
     Func slope{"slope"};      // (i): ALiBi's; defined if biases are compiled in
     std::vector<Func> steps;  // (j, i, b): one for each option that is compiled in; the last is the logit
-    std::vector<Func> constants;  // the soft cap's. If there are any, the first step is usually its short form
+    std::vector<Func>
+        constants;  // the soft cap's. If there are any, the first step is usually its short form
     std::vector<Func> of_variant;  // those of the above that hold a user's expressions
 
     Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, const Tiling &tiling);

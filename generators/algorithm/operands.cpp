@@ -23,7 +23,8 @@ Place place_of_key(const AttentionInputs &in, Addressing addressing) {
     if (addressing == Addressing::contiguous) return contiguous;
     if (addressing == Addressing::paged) return paged;
     // Choices of scalars alone leave no branch around the division.
-    const Expr slot = key + select(in.paged != 0, 0, in.kv_offset) - key / in.page_size * select(in.paged != 0, in.page_size, 0);
+    const Expr slot = key + select(in.paged != 0, 0, in.kv_offset) -
+                      key / in.page_size * select(in.paged != 0, in.page_size, 0);
     return {guarded(in.paged != 0, paged.page, contiguous.page), slot, in.kv_head};
 }
 
@@ -51,18 +52,21 @@ Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling
         const Row words = [&](const Expr &index) { return Expr(operand.stored(index, j, b)); };
         const Expr decoded = format.decode(words, d, {tiling.operand, false, tiling.from_e4m3});
         // Past the end of a packed row lie words that may hold anything.
-        operand.converted(d, j, b) = format.is_packed() && present.defined() ? guarded(present, decoded) : decoded;
+        operand.converted(d, j, b) =
+            format.is_packed() && present.defined() ? guarded(present, decoded) : decoded;
         return operand;
     };
 
     Operands operands;
     if (spec.joins_rope()) {
-        if (spec.k_format.is_packed()) throw std::invalid_argument("a packed format cannot join its rope to its latent");
+        if (spec.k_format.is_packed())
+            throw std::invalid_argument("a packed format cannot join its rope to its latent");
         const Expr latent = d + first_channel(in, spec), rope = d - spec.key_dim;
         const auto joined = [&](const Expr &of_latent, const Expr &of_rope) {
             return guarded(d < spec.key_dim, guarded(0 <= latent / spec.rope_dim, of_latent), of_rope);
         };
-        operands.queries = from_queries("queries", joined(in_queries(in.q, latent), in_queries(in.q_rope, rope)));
+        operands.queries =
+            from_queries("queries", joined(in_queries(in.q, latent), in_queries(in.q_rope, rope)));
         operands.values = operands.keys = from_cache("keys", spec.k_format, joined(in_k(latent), in_v(rope)));
     } else {
         operands.queries = from_queries("queries", guarded(in.key_dim.holds(d), in_queries(in.q, d)));
@@ -71,7 +75,9 @@ Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling
             operands.rope_queries = from_queries("rope_queries", in_queries(in.q_rope, d));
             operands.rope_keys = from_cache("rope_keys", spec.v_format, in_v(d));
         }
-        operands.values = spec.rope_dim > 0 ? operands.keys : from_cache("values", spec.v_format, in_v(d), in.value_dim.holds(d));
+        operands.values = spec.rope_dim > 0
+                              ? operands.keys
+                              : from_cache("values", spec.v_format, in_v(d), in.value_dim.holds(d));
     }
     if (spec.k_format.has_scales()) operands.key_scale(j, b) = in.k_scale(place.in_scales());
     if ((spec.rope_dim > 0 ? spec.k_format : spec.v_format).has_scales())

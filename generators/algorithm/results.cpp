@@ -52,9 +52,17 @@ PartialStates::PartialStates()
       peak(tensor(Float(32), 2, "partial_peak", 0)),
       total(tensor(Float(32), 2, "partial_total", 0)) {}
 
-std::vector<Scatter> store_state(const State &state, const AttentionInputs &in, const Spec &spec, const Expr &first_channel, int rows) {
+std::vector<Scatter> store_state(const State &state, const AttentionInputs &in, const Spec &spec,
+                                 const Expr &first_channel, int rows) {
     const Expr wanted = in.partial >= 0 && in.is_row(i), channel = first_channel + d;
-    return {{"partial_mix", {channel, i, in.partial}, state.mix, wanted && is_past_padding(channel, spec), spec.value_dim, rows, 0, true},
+    return {{"partial_mix",
+             {channel, i, in.partial},
+             state.mix,
+             wanted && is_past_padding(channel, spec),
+             spec.value_dim,
+             rows,
+             0,
+             true},
             {"partial_peak", {i, in.partial}, state.peak, wanted, 0, rows, 0, false},
             {"partial_total", {i, in.partial}, state.total, wanted, 0, rows, 0, false}};
 }

@@ -28,6 +28,7 @@ struct PartialStates {
 };
 
 // `partial_mix`, `partial_peak` and `partial_total`, if the item has a slot.
-std::vector<Scatter> store_state(const State &state, const AttentionInputs &in, const Spec &spec, const Expr &first_channel, int rows);
+std::vector<Scatter> store_state(const State &state, const AttentionInputs &in, const Spec &spec,
+                                 const Expr &first_channel, int rows);
 
 }  // namespace halation::algorithm

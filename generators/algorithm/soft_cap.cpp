@@ -28,16 +28,21 @@ SoftCap::SoftCap(const Expr &score, const Expr &scale, const Expr &cap, const Ti
     };
     const Expr inverse = constant("inverse_cap", select(cap > 0, 1 / cap, 0.F));
     const Expr by_one_exponential = cap - 2 * cap / (1 + tiling.exp2(s * (2 * kLog2E * inverse)));
-    const Expr any = guarded(cap > 0, guarded(cap <= tiling.largest_short_cap, by_one_exponential, carefully_capped(s, s * inverse, cap, tiling)), s);
+    const Expr any = guarded(cap > 0,
+                             guarded(cap <= tiling.largest_short_cap, by_one_exponential,
+                                     carefully_capped(s, s * inverse, cap, tiling)),
+                             s);
 
-    // Most logits are well under their cap. Up to 0.6 of it, tanh(x) / x is within 4e-6 of this minimax cubic in
-    // x^2, which leaves a logit of up to 24 off by less than 1e-4.
+    // Most logits are well under their cap. Up to 0.6 of it, tanh(x) / x is within 4e-6 of this minimax cubic
+    // in x^2, which leaves a logit of up to 24 off by less than 1e-4.
     const Expr unit = (scale * inverse) * (scale * inverse), square = score * score;
-    const Expr reach = constant("cubic_reach", select(1e-10F < unit && unit < 1e6F, min(0.6F * cap, 24) / abs(scale), 0.F));
+    const Expr reach =
+        constant("cubic_reach", select(1e-10F < unit && unit < 1e6F, min(0.6F * cap, 24) / abs(scale), 0.F));
     const Expr linear = constant("cubic_1", scale * unit * -0.33319072F),
                quadratic = constant("cubic_2", scale * unit * unit * 0.13086396F),
                cubic = constant("cubic_3", scale * unit * unit * unit * -0.04138724F);
-    logit = select(abs(score) < reach, score * (scale + square * (linear + square * (quadratic + square * cubic))), any);
+    logit = select(abs(score) < reach,
+                   score * (scale + square * (linear + square * (quadratic + square * cubic))), any);
 }
 
 }  // namespace halation::algorithm

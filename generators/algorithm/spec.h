@@ -43,7 +43,9 @@ struct Spec {
     std::string format_name = "bf16";
 
     bool has(internal::Ability ability) const { return (abilities & ability) != 0; }
-    bool takes_blocked() const { return general && (has(internal::kBlockedLayout) || !has(internal::kUnaligned)); }
+    bool takes_blocked() const {
+        return general && (has(internal::kBlockedLayout) || !has(internal::kUnaligned));
+    }
     bool has_alibi() const { return biases || has(internal::kAlibi); }
     // MLA whose value is the whole key. Its latent and its rope are then one operand.
     bool joins_rope() const { return value_dim == key_dim + rope_dim && rope_dim > 0; }

@@ -21,7 +21,6 @@ using Binding = std::function<std::string(const std::string &name)>;
 //   kWarps, kProducerWarps, kSharedBytes
 //   Rings                          how far a thread has come; each starts from {}
 //   prepare(call)                  every thread calls it once, before a barrier of the CTA
-//   warm_up(call, item)            optional: prefetches an item's first copies, and writes nothing
 //   begin_consumer(), run(call, item, rings)       the computing warps
 //   begin_producer(), produce(call, item, rings, progress)   the producer warps, which follow those.
 //                                  The first has nothing to produce; progress(steps left) follows each step

@@ -75,8 +75,8 @@ public:
     int producer_registers = 56;
     // Where nothing goes in bulk, all the producer's copying warps take part in each of the loop's copies.
     bool divides_gathers = false;
-    // With a delayed fold, a speculation's try also assumes that the usually_true choices before it hold. That
-    // makes a step quicker where they do, and slower where they do not.
+    // With a delayed fold, a speculation's try also assumes that the usually_true choices before it hold.
+    // That makes a step quicker where they do, and slower where they do not.
     bool widens_attempts = false;
     // Ping-pong: warpgroups start their matrix instructions in turn, so one's other work hides behind
     // another's.
@@ -114,7 +114,8 @@ public:
 
     // First tries each step with a carried scan left as it was, which spares all that only feeds the scan.
     // The try stands if no thread's part of the sum `witness` exceeds `limit`; otherwise its warp does the
-    // step again as written, and tries no more until a step leaves the scan unchanged. The schedule promises that the scan's value then changes only rounding.
+    // step again as written, and tries no more until a step leaves the scan unchanged. The schedule promises
+    // that the scan's value then changes only rounding.
     void speculate(const Halide::Func &scan, const Halide::Func &witness, float limit, bool spare_registers) {
         of(scan).speculation = {plain_name(witness.name()), limit, spare_registers};
     }

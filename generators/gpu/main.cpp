@@ -64,7 +64,8 @@ Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attent
     std::string shape = text("  static constexpr int kRows = ", context.tiling.rows,
                              ", kKeyBlock = ", context.tiling.key_block, ";\n");
     std::string merges;
-    for (const auto &[role, parameters] : {std::pair{"Broad", context.dealing.broad_merge}, {"Middle", context.dealing.middle_merge},
+    for (const auto &[role, parameters] : {std::pair{"Broad", context.dealing.broad_merge},
+                                           {"Middle", context.dealing.middle_merge},
                                            {"Deep", context.dealing.deep_merge}}) {
         if (parameters.empty() && role == std::string("Middle")) continue;
         std::map<std::string, std::string> settings = request.settings;
@@ -72,8 +73,9 @@ Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attent
         settings["parameters"] = parameters;
         const BuiltPipeline merge = build_pipeline("merge_splits", settings);
         emitted.add_single_warp(merge, name + "_merge" + role);
-        merges += text(merges.empty() ? "" : ", ", "MergeShape<", name, "_merge", role, ", ", merge.context.tiling.rows, ", ",
-                       merge.context.channels, ", ", merge.context.tiling.key_block, ">");
+        merges += text(merges.empty() ? "" : ", ", "MergeShape<", name, "_merge", role, ", ",
+                       merge.context.tiling.rows, ", ", merge.context.channels, ", ",
+                       merge.context.tiling.key_block, ">");
     }
     shape += text("  using Merges = MergeShapes<", merges, ">;\n");
     emitted.programs += text("namespace halation::tile {\nstruct ", name, "_shape {\n", shape, "};\n}\n");
@@ -134,12 +136,12 @@ void emit(const KernelRequest &request) {
         text("// Generated from the Halide algorithm.\n", includes, "\n", emitted.programs, "\nTILE_KERNEL(",
              name, ", halation::internal::", emitted.arguments, ", ", threads, ", ", resident,
              ") {\n  using namespace halation::tile;\n  ", emitted.body, "(arguments);\n}\n"));
-    write_if_changed(
-        request.folder / (name + ".entry"),
-        text("namespace halation::internal {\nstatic const GpuKernelCode ", name,
-             "_code{HALATION_KERNEL_IMAGE(", name, "), ", threads, ", ", emitted.shared_bytes, ", ", resident,
-             ", ", emitted.box_rows, ", {", dealing.item_cost, ", ", dealing.split_cost, ", ",
-             dealing.least_share, ", ", dealing.busy_percent, "}};\n", table_entry(request, context, "&" + name + "_code"), "}\n"));
+    write_if_changed(request.folder / (name + ".entry"),
+                     text("namespace halation::internal {\nstatic const GpuKernelCode ", name,
+                          "_code{HALATION_KERNEL_IMAGE(", name, "), ", threads, ", ", emitted.shared_bytes,
+                          ", ", resident, ", ", emitted.box_rows, ", {", dealing.item_cost, ", ",
+                          dealing.split_cost, ", ", dealing.least_share, ", ", dealing.busy_percent, "}};\n",
+                          table_entry(request, context, "&" + name + "_code"), "}\n"));
 }
 
 }  // namespace

@@ -111,7 +111,7 @@ struct AttentionCall : Cache {
     int32_t mask_type, sinks_type, alibi_slopes_type;  // halation_dtypes
     int32_t window_left, window_right;                 // 0 to kNoWindow; causal is window_right = 0
     float scale, softcap;
-    float base2_scale;  // scale / ln 2
+    float base2_scale;                          // scale / ln 2
     float lse_unit;                             // turns a base-2 logarithm into the caller's base: ln 2, or 1
     int32_t batch_invariant, chunk_invariant;   // the second implies the first
     int32_t variant_types[kMaxVariantTensors];  // halation_dtypes

@@ -73,7 +73,8 @@ inline constexpr std::array kFeatures{
             [](const AttentionCall &call) {
                 return call.softcap > 0 || call.scale < kLeastUsualScale || call.scale > kMostUsualScale;
             }},
-    Feature{kAlibi, "alibi,biases", "", "ALiBi", [](const AttentionCall &call) { return call.has_alibi != 0; }},
+    Feature{kAlibi, "alibi,biases", "", "ALiBi",
+            [](const AttentionCall &call) { return call.has_alibi != 0; }},
     Feature{kLogitBiases, "biases", "", "a mask",
             [](const AttentionCall &call) { return call.mask_type != HALATION_DTYPE_NONE; }},
     Feature{kRopeIsValue, "rope_is_value", "", "a value that is the whole key",

@@ -5,7 +5,8 @@
 namespace halation::internal {
 namespace {
 
-// As many tokens as requests is all but surely plain decode. A batch this large hides a launch that makes sure.
+// As many tokens as requests is all but surely plain decode. A batch this large hides a launch that makes
+// sure.
 constexpr int32_t kLeastDoubtedBatch = 128;
 
 }  // namespace
@@ -22,10 +23,12 @@ KernelPair choose_kernel_pair(const KernelSet &set, const AttentionCall &call, c
     if (call.batch_invariant != 0) {
         // A request's launch must not depend on its batch, nor on how many tokens are spare.
         if (!any_long) return {for_rows(one_token), nullptr};
-        const Kernel *for_short = lengths.q_indptr ? for_rows(one_token) : nullptr, *first = for_rows(kMaxLength);
+        const Kernel *for_short = lengths.q_indptr ? for_rows(one_token) : nullptr,
+                     *first = for_rows(kMaxLength);
         return {first, for_short == first && !is_narrow(first) ? nullptr : for_short};
     }
-    if (!lengths.q_indptr || lengths.batch <= 1 || lengths.total_tokens >= int64_t{lengths.batch} * lengths.max_q_len)
+    if (!lengths.q_indptr || lengths.batch <= 1 ||
+        lengths.total_tokens >= int64_t{lengths.batch} * lengths.max_q_len)
         return {for_rows(most_rows), nullptr};
     const int32_t mean_rows = divide_up(lengths.total_tokens, lengths.batch) * call.group;
     if (!any_long || (lengths.total_tokens == lengths.batch && lengths.batch < kLeastDoubtedBatch))
@@ -34,7 +37,9 @@ KernelPair choose_kernel_pair(const KernelSet &set, const AttentionCall &call, c
     // The mean of all but the longest request says what the short ones are like. If it is unknown, or others
     // inflate it, they get the tallest narrow tile, which is little slower for one token.
     const bool is_bounded = lengths.max_q_len < lengths.total_tokens;
-    const int32_t others_rows = is_bounded ? divide_up(lengths.total_tokens - lengths.max_q_len, lengths.batch - 1) * call.group : mean_rows;
+    const int32_t others_rows =
+        is_bounded ? divide_up(lengths.total_tokens - lengths.max_q_len, lengths.batch - 1) * call.group
+                   : mean_rows;
     const Kernel *for_short = for_rows(std::min(others_rows, kMostNarrowRows));
     if (!is_narrow(for_short) && others_rows > kMostNarrowRows) for_short = for_rows(one_token);
     // If the tokens divide evenly, the long requests are probably all alike too.

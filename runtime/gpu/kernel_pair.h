@@ -1,5 +1,5 @@
-// Chooses the one or two kernels of a GPU call. Only the device knows each request's rows, so this guesses from
-// the totals, and a wrong guess costs only time.
+// Chooses the one or two kernels of a GPU call. Only the device knows each request's rows, so this guesses
+// from the totals, and a wrong guess costs only time.
 #pragma once
 #include "runtime/dispatch.h"
 

@@ -14,8 +14,8 @@ constexpr int32_t kMostSurveyedRequests = 8192;
 // An even deal is as quick as stream-K even if its last round is this much of a longer one.
 constexpr float kEvenAllowance = 0.89F;
 constexpr int32_t kLeastRequestsByUnits = 128;
-// With batch_invariant a piece has at least this many keys for each row of its tile. Its state then takes about
-// a thousandth of the bytes of its keys.
+// With batch_invariant a piece has at least this many keys for each row of its tile. Its state then takes
+// about a thousandth of the bytes of its keys.
 constexpr int32_t kOwnPieceKeysPerRow = 1024;
 
 // What the shapes say of the tiles that a launch serves, over all heads.
@@ -26,12 +26,14 @@ struct Tiles {
 
 Tiles tiles_of(const AttentionCall &call, const Kernel &kernel, int32_t most_rows) {
     const Lengths &lengths = call.lengths;
-    const int64_t all_rows = int64_t{lengths.total_tokens} * call.group, of_head = divide_up(most_rows, kernel.rows);
+    const int64_t all_rows = int64_t{lengths.total_tokens} * call.group,
+                  of_head = divide_up(most_rows, kernel.rows);
     const int64_t window = int64_t{call.window_left} + call.window_right + kernel.rows;
-    return {(all_rows + kernel.rows - 1) / kernel.rows * call.kv_heads,
-            std::min(of_head * lengths.batch, all_rows / kernel.rows + lengths.batch) * call.kv_heads,
-            of_head * call.kv_heads,
-            std::min<int64_t>(divide_up(lengths.max_kv_len, kernel.key_block), window / kernel.key_block + 2)};
+    return {
+        (all_rows + kernel.rows - 1) / kernel.rows * call.kv_heads,
+        std::min(of_head * lengths.batch, all_rows / kernel.rows + lengths.batch) * call.kv_heads,
+        of_head * call.kv_heads,
+        std::min<int64_t>(divide_up(lengths.max_kv_len, kernel.key_block), window / kernel.key_block + 2)};
 }
 
 size_t counter_bytes(const Partition &plan) {
@@ -45,7 +47,8 @@ int32_t widest_gang(int64_t tiles_divisor, int32_t capacity) {
     return gang;
 }
 
-void allow_splits(Partition &plan, const AttentionCall &call, const Kernel &kernel, const Tiles &tiles, int32_t capacity) {
+void allow_splits(Partition &plan, const AttentionCall &call, const Kernel &kernel, const Tiles &tiles,
+                  int32_t capacity) {
     const WorkCosts &costs = gpu_code_of(kernel).costs;
     Deal &deal = plan.deal;
     const int32_t tiles_per_token = call.group % kernel.rows == 0 ? call.group / kernel.rows : 1;
@@ -58,25 +61,36 @@ void allow_splits(Partition &plan, const AttentionCall &call, const Kernel &kern
 
     const int64_t all_tiles = tiles.most_of_request * call.lengths.batch;
     // With more tiles than CTAs it is a queue of tickets, which must be found without a survey.
-    if (all_tiles > plan.ctas && (kernel.rows > kMostNarrowRows || (call.lengths.q_indptr && deal.by_units == 0))) return;
+    if (all_tiles > plan.ctas &&
+        (kernel.rows > kMostNarrowRows || (call.lengths.q_indptr && deal.by_units == 0)))
+        return;
     deal.request_tiles = Divisor::of(static_cast<int32_t>(tiles.most_of_request));
     deal.even_pieces = Divisor::of(static_cast<int32_t>(std::max<int64_t>(plan.ctas / all_tiles, 1)));
     const int64_t pieces = all_tiles * deal.even_pieces, full_rounds = (pieces - 1) / plan.ctas;
-    const float last_round = static_cast<float>(pieces - full_rounds * plan.ctas) / static_cast<float>(plan.ctas);
+    const float last_round =
+        static_cast<float>(pieces - full_rounds * plan.ctas) / static_cast<float>(plan.ctas);
     // Stream-K starts later, and gives most CTAs a second piece.
-    deal.even_rounds = static_cast<float>(full_rounds) + std::max(last_round, static_cast<float>(costs.busy_percent) / 100) * kEvenAllowance;
+    deal.even_rounds = static_cast<float>(full_rounds) +
+                       std::max(last_round, static_cast<float>(costs.busy_percent) / 100) * kEvenAllowance;
     // If that suits the longest that one request can be, it suits a shorter one too.
-    const float share = static_cast<float>(all_tiles * (tiles.most_blocks + costs.item)) / static_cast<float>(plan.ctas);
-    deal.is_surely_even = static_cast<int32_t>(call.lengths.batch == 1 && is_even_enough(deal, costs, static_cast<int32_t>(tiles.most_blocks), share));
+    const float share =
+        static_cast<float>(all_tiles * (tiles.most_blocks + costs.item)) / static_cast<float>(plan.ctas);
+    deal.is_surely_even =
+        static_cast<int32_t>(call.lengths.batch == 1 &&
+                             is_even_enough(deal, costs, static_cast<int32_t>(tiles.most_blocks), share));
 }
 
 // Every ticket has a slot, so the workspace grows with the keys that the call's tables can reach.
-void allow_own_pieces(Partition &plan, const AttentionCall &call, const Kernel &kernel, const Tiles &tiles, int32_t capacity) {
+void allow_own_pieces(Partition &plan, const AttentionCall &call, const Kernel &kernel, const Tiles &tiles,
+                      int32_t capacity) {
     const int32_t blocks = divide_up(kOwnPieceKeysPerRow * kernel.rows, kernel.key_block);
     int64_t tickets = tiles.most * std::min<int64_t>(tiles.most_blocks / blocks, kMostOwnPieces);
     // Requests divide a CSR table or ragged keys among them.
     if (call.lengths.kv_indptr && call.lengths.max_kv_len < kMaxLength)
-        tickets = std::min(tickets, tiles.most + tiles.most_of_request * (call.lengths.max_kv_len / kernel.key_block + call.lengths.batch) / blocks);
+        tickets = std::min(
+            tickets, tiles.most + tiles.most_of_request *
+                                      (call.lengths.max_kv_len / kernel.key_block + call.lengths.batch) /
+                                      blocks);
     if (tiles.most_blocks < 2 * int64_t{blocks} || tickets == 0) return;
     plan.deal.own_piece_blocks = blocks;
     plan.deal.slots = static_cast<int32_t>(std::min<int64_t>(tickets, kMaxLength));
@@ -100,10 +114,13 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
     plan.deal.gang = Divisor::of(1);
     plan.deal.gangs = plan.ctas;
     plan.deal.surveys = static_cast<int32_t>(lengths.q_indptr && !is_vast);
-    plan.deal.by_units = static_cast<int32_t>(are_short && lengths.q_indptr && (lengths.batch >= kLeastRequestsByUnits || most_rows <= kernel.rows));
+    plan.deal.by_units =
+        static_cast<int32_t>(are_short && lengths.q_indptr &&
+                             (lengths.batch >= kLeastRequestsByUnits || most_rows <= kernel.rows));
     if (call.batch_invariant != 0) {
         if (are_short && call.chunk_invariant == 0) allow_own_pieces(plan, call, kernel, tiles, capacity);
-    } else if (!is_vast && tiles.most > 0 && tiles.most_blocks + costs.item > costs.least_share + costs.split &&
+    } else if (!is_vast && tiles.most > 0 &&
+               tiles.most_blocks + costs.item > costs.least_share + costs.split &&
                (narrow || tiles.fewest < kMostRoundsToSplit * capacity)) {
         allow_splits(plan, call, kernel, tiles, capacity);
     }
@@ -113,7 +130,8 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
     // With a CTA for every tile, no ticket is taken; but a bad q_indptr can make more tiles than the shapes
     // allow.
     const bool uses_workspace = plan.deal.slots > 0 || tiles.most > plan.ctas || lengths.q_indptr;
-    plan.workspace_bytes = uses_workspace ? counter_bytes(plan) + (slot_bytes * plan.deal.slots + 15) / 16 * 16 : 0;
+    plan.workspace_bytes =
+        uses_workspace ? counter_bytes(plan) + (slot_bytes * plan.deal.slots + 15) / 16 * 16 : 0;
     return plan;
 }
 

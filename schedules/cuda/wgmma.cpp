@@ -52,8 +52,8 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     if (context.spec.key_dim % 64 != 0)
         for (algorithm::Operand operand : {p.operands.queries, p.operands.keys, p.operands.values})
             operand.stored.align_extent(algorithm::d, 64);
-    // The computing warps are better at rows that may be unaligned. A page of the blocked layout has 32 bytes of
-    // each channel of values, or more.
+    // The computing warps are better at rows that may be unaligned. A page of the blocked layout has 32 bytes
+    // of each channel of values, or more.
     const bool has_producer = !context.spec.general;
     if (context.spec.takes_blocked()) tiles.cut_into_panels(p.operands.values.stored, 32);
     // With no room to load them ahead, all the computing warps fetch queries faster than one producer warp.

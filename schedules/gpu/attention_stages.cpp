@@ -37,7 +37,8 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
         tile::text("rows=4,pieces=4,channels=", std::gcd(context.spec.value_dim, 128));
     // A wide tile has too many deep parts, and too few broad ones to keep its warps busy.
     if (parameters.integer("middle_merge", 0) != 0)
-        context.dealing.middle_merge = narrow ? "rows=1,pieces=16,channels=64" : "rows=2,pieces=8,channels=128";
+        context.dealing.middle_merge =
+            narrow ? "rows=1,pieces=16,channels=64" : "rows=2,pieces=8,channels=128";
     context.dealing.deep_merge = tile::text(
         "rows=1,channels=", parameters.integer("merge_channels", context.spec.value_dim > 128 ? 32 : 16),
         ",pieces=", parameters.integer("merge_pieces", 32));

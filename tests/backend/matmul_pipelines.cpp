@@ -234,11 +234,51 @@ void chained_matmuls(Sketch &s) {
     for (const Func &stage : {inner, rounded}) s.tiles.only_on_warps(stage, 4);
 }
 
+namespace {
+
+// The right operand's rows join two inputs, and all the warps of a producer share each copy.
+void joined_rows(Sketch &s) {
+    const RDom r(0, kSize, "r");
+    const ImageParam first = s.input(BFloat(16), kSize, 3 * kSize),
+                     second = s.input(BFloat(16), kSize, 3 * kSize);
+    Func right("right"), product("product");
+    right(k, x, n) = select(k < 48, first(k, n * kSize + x), second(k, n * kSize + x));
+    product(x, y, n) = 0.F;
+    product(x, y, n) += f32(shared_input(s, "left")(r, y)) * f32(right(r, x, n));
+    store_sum(s, product, kSize, {right, s.on_matrix_units(product)});
+    s.copy_ahead(right);
+    s.tiles.divides_gathers = true;
+}
+
+Definition panels_of(int bytes) {
+    return [bytes](Sketch &s) {
+        const Func right = shared_input(s, "right");
+        s.tiles.cut_into_panels(right, bytes);
+        store_product(s, shared_input(s, "left"), right);
+    };
+}
+
+// Some warps have an element past the bound, and the others none.
+void usually_small(Sketch &s) {
+    const Func product = product_of(s, shared_input(s, "left"), shared_input(s, "right")).compute_root();
+    Func limited("limited");
+    limited(x, y) = select(abs(product(x, y)) < 650, product(x, y) * 2, 1.F);
+    s.tiles.usually_true(limited);
+    s.store(limited.compute_root(), kSize, kSize);
+}
+
+}  // namespace
+
 Pipelines matmul_pipelines() {
     return {{"blocked_matmul_of_0", blocked_matmul_of(0)},
             {"blocked_matmul_of_1", blocked_matmul_of(1)},
             {"blocked_matmul_of_5", blocked_matmul_of(5)},
             {"chained_matmuls", chained_matmuls},
+            {"joined_rows", joined_rows},
+            {"panels_of_16", panels_of(16)},
+            {"panels_of_32", panels_of(32)},
+            {"panels_of_64", panels_of(64)},
+            {"usually_small", usually_small},
             {"rope_from_global", rope_from_global},
             {"rope_from_shared", rope_from_shared},
             {"rope_from_registers", rope_from_registers},

@@ -48,6 +48,19 @@ TEST_P(EveryDevice, KeepsARequestsBitsInAnyBatch) {
     }
 }
 
+// A GPU splits a request of this many keys by its own length.
+TEST_P(EveryDevice, KeepsALongRequestsBitsInAnyBatch) {
+    const Recipe decode =
+        paged({sized(34000, 600000)}).grouped(2, 1).pages_of(64).with(&R::batch_invariant, true);
+    for (const Recipe &alone : {decode.dims(128), decode.queries({9}).in_csr()}) {
+        SCOPED_TRACE(alone.description());
+        Call call(target, alone);
+        ASSERT_TRUE(no_fault(call.start_and_judge()));
+        EXPECT_TRUE(bits_of(target, among_others(alone, {1, 40}, sized(900, 70000)), 1) ==
+                    call.result_bits(0));
+    }
+}
+
 TEST_P(Cpu, KeepsARequestsBitsOnAnyNumberOfThreads) {
     const Recipe recipe = paged({20000, 900}).queries({1, 200}).grouped(2, 1).with(&R::batch_invariant, true);
     for (const int64_t request : {0, 1}) {
@@ -79,6 +92,9 @@ TEST_P(EveryDevice, KeepsATokensBitsBesideExtremeLogits) {
     for (const Recipe &typed : {prompt, prompt.f16()}) {
         EXPECT_TRUE(no_fault(chunking_fault(target, typed.holding(sometimes_huge, {}, {}))));
         EXPECT_TRUE(no_fault(chunking_fault(target, typed.holding(by_turns, rising, {}))));
+        EXPECT_TRUE(no_fault(
+            chunking_fault(target, typed.dims(128).with(&R::softcap, 30).holding(sometimes_huge, {}, {}))));
+        EXPECT_TRUE(no_fault(chunking_fault(target, typed.dims(128).with(&R::alibi, true))));
     }
 }
 

@@ -58,6 +58,20 @@ TEST_P(EveryDevice, CapsLogits) {
               {1.5}));
 }
 
+// GPUs take small logits by a polynomial. These pass its reach in the middle blocks of keys, and in some
+// rows.
+TEST_P(EveryDevice, CapsLogitsOfEverySizeInOneRow) {
+    const Content by_rows = [](int64_t, int64_t n) { return n % 40 < 20 ? 1 : -0.05; };
+    const Content swelling = [](int64_t, int64_t n) {
+        return 0.016 * static_cast<double>(std::min(n, 600 - n));
+    };
+    const Recipe prompt = paged({600}).queries({70}).grouped(2, 1).dims(128).holding(by_rows, swelling, {});
+    for (const float cap : {0.5F, 20.F, 50.F, 1000.F}) {
+        EXPECT_TRUE(computes(prompt.with(&R::softcap, cap)));
+        EXPECT_TRUE(computes(prompt.queries({1}).with(&R::softcap, cap)));
+    }
+}
+
 TEST_P(EveryDevice, CountsASinkOnce) {
     EXPECT_TRUE(computes(paged({sized(900, 9000), 4, 0, 50}).queries({1, 1, 1, 40}).with(&R::sinks, true)));
     Case one_more_key(paged({3}).averaging());
@@ -66,6 +80,8 @@ TEST_P(EveryDevice, CountsASinkOnce) {
 }
 
 TEST_P(EveryDevice, AddsAlibi) {
+    EXPECT_TRUE(computes(
+        ragged({300}).grouped(2, 1).dims(128).non_causal().with(&R::alibi, true).with(&R::scale, 0.02F)));
     EXPECT_TRUE(computes(mixed().grouped(4, 2).with(&R::alibi, true)));
     EXPECT_TRUE(computes(ragged({50}).queries({10}).at({20}).non_causal().with(&R::alibi, true)));
 }

@@ -42,7 +42,7 @@ TEST_P(EveryDevice, TakesAnyPageSize) {
 }
 
 TEST_P(EveryDevice, PrefillsFromAnyPageSize) {
-    for (const int64_t page : {1, 16, 24, 128, 256})
+    for (const int64_t page : {1, 5, 8, 16, 24, 128, 256})
         EXPECT_TRUE(computes(
             paged({sized(270, 900)}).queries({sized(20, 333)}).grouped(2, 1).dims(128).pages_of(page)));
 }

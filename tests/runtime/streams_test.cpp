@@ -153,8 +153,8 @@ TEST_P(Simulated, FinishesWhenBlocksRunOneAtATime) {
     EXPECT_TRUE(computes(paged({900, 300}).queries({1, 20}).grouped(2, 1)));
 }
 
-// A CTA may plan before the launch ahead of it has ended, and must then notice what that one changed.
-TEST_P(Simulated, PlansAgainIfLengthsChangeBeforeItsWait) {
+// A CTA may start before the launch ahead of it has ended, and must see what that one changed.
+TEST_P(Simulated, SeesLengthsThatChangeBeforeItsWait) {
     for (const Recipe &recipe : {paged({600, 40}), paged({600, 40}).dims(128), mla({600, 40})}) {
         Call call(target, recipe);
         const int32_t length = call.poke(call.args.kv_lens, 0, 70);

@@ -37,12 +37,6 @@ constexpr int kBankBytes = 256;
 constexpr int kBankBytes = 128;
 #endif
 
-#if defined(TILE_SIMULATED_sm_90a)
-constexpr bool kStartsEarly = true;
-#else
-constexpr bool kStartsEarly = false;
-#endif
-
 constexpr simulated::Element element_of(bf16) { return simulated::Element::bf16; }
 constexpr simulated::Element element_of(f16) { return simulated::Element::f16; }
 
@@ -65,12 +59,6 @@ template <class T>
 TILE_DEVICE T load_global(const void *address) {
     T value;
     simulated::read_global(&value, address, sizeof(T), alignof(T));
-    return value;
-}
-template <class T>
-TILE_DEVICE T peek_global(const void *address) {
-    T value;
-    simulated::read_global_early(&value, address, sizeof(T), alignof(T));
     return value;
 }
 template <class T>

@@ -29,7 +29,6 @@ uint64_t atomic_load(const uint64_t *word);
 void atomic_store(uint64_t *word, uint64_t value);
 void fence_device();
 inline void acquire_device() { fence_device(); }
-void prefetch_global(const void *address);
 void pause_polling();
 void wait_for_earlier_launches();
 void allow_next_launch();
@@ -58,7 +57,6 @@ void check_uniform(const void *value, uint32_t bytes);
 void read_shared(void *to, uint32_t address, uint32_t bytes, uint32_t alignment);
 void write_shared(uint32_t address, const void *from, uint32_t bytes, uint32_t alignment);
 void read_global(void *to, const void *address, uint32_t bytes, uint32_t alignment);
-void read_global_early(void *to, const void *address, uint32_t bytes, uint32_t alignment);
 void write_global(void *address, const void *from, uint32_t bytes, uint32_t alignment);
 void start_copy(uint32_t to, const void *from, uint32_t bytes, bool present);
 void finish_copies(int pending_groups);
@@ -94,7 +92,8 @@ void barrier_track_copies(uint32_t barrier);
 void barrier_wait(uint32_t barrier, uint32_t parity);
 void fence_async_proxy();
 inline void acquire_async_proxy() { fence_async_proxy(); }
-void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3, int c4, uint64_t policy = 0);
+void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3, int c4,
+              uint64_t policy = 0);
 void prefetch_map(const void *map);
 inline uint32_t moved(uint32_t x, int /*n*/) { return x; }
 void wgmma_fence();

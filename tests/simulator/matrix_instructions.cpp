@@ -133,7 +133,8 @@ struct MatrixStore {
 void gather_rows(Team &warp) {
     for (int lane = 0; lane < 32; lane++)
         for (int word = 0; word < 4; word++)
-            operands_of<MatrixStore>(warp, lane).row[word] = operands_of<MatrixStore>(warp, lane % 8 * 4 + word).registers[lane / 8];
+            operands_of<MatrixStore>(warp, lane).row[word] =
+                operands_of<MatrixStore>(warp, lane % 8 * 4 + word).registers[lane / 8];
 }
 
 void issue(Operands operands, void (*execute)(Team &)) {

@@ -89,8 +89,8 @@ void hopper::barrier_wait(uint32_t barrier, uint32_t parity) {
 
 void hopper::fence_async_proxy() { running_lane->cta->acquirer.fence_proxy(running_lane->view); }
 
-void hopper::copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
-                      int c4, uint64_t /*policy*/) {
+void hopper::copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3, int c4,
+                      uint64_t /*policy*/) {
     Lane &lane = *running_lane;
     MemoryBarrier &found = barrier_at(barrier);
     const size_t earlier = found.bulk_copies.size();

@@ -77,15 +77,6 @@ void read_global(void *to, const void *address, uint32_t bytes, uint32_t alignme
     std::memcpy(to, address, bytes);
 }
 
-void read_global_early(void *to, const void *address, uint32_t bytes, uint32_t alignment) {
-    running_lane->cta->launch.memory.check(address, bytes, alignment, "peeks at");
-    std::memcpy(to, address, bytes);
-}
-
-void common::prefetch_global(const void *address) {
-    running_lane->cta->launch.memory.check(address, 1, 1, "prefetches");
-}
-
 void write_global(void *address, const void *from, uint32_t bytes, uint32_t alignment) {
     check_global(address, bytes, alignment, "writes");
     note_write(address, bytes);

@@ -22,11 +22,13 @@ public:
           stride_bytes_(field(bits, 32)),
           width_(std::array<uint32_t, 4>{16, 128, 64, 32}[bits >> 62]) {
         constexpr uint64_t kFields = 0xC0003FFF3FFF3FFF;
-        if ((bits & ~kFields) != 0) fault("the wgmma descriptor 0x", std::hex, bits, " has stray bits or a base offset");
+        if ((bits & ~kFields) != 0)
+            fault("the wgmma descriptor 0x", std::hex, bits, " has stray bits or a base offset");
     }
     // With k along the bytes.
     uint32_t piece_along_k(uint32_t outer, uint32_t k) const {
-        return swizzle(start_ + outer / 8 * stride_bytes_ + outer % 8 * width_ + (width_ == 16 ? k / 8 * leading_bytes_ : k * 2));
+        return swizzle(start_ + outer / 8 * stride_bytes_ + outer % 8 * width_ +
+                       (width_ == 16 ? k / 8 * leading_bytes_ : k * 2));
     }
     // With k down the rows.
     uint32_t piece_across_k(uint32_t outer, uint32_t k) const {

@@ -98,7 +98,6 @@ std::string describe(const Program &program) {
     for (const auto &[title, ops] : {std::pair{"before the loop", &program.before},
                                      {"in the loop", &program.body},
                                      {"after the loop", &program.after},
-                                     {"warm-up", &program.warm_up},
                                      {"producer", &program.producer},
                                      {"computing warps", &program.consumer}}) {
         if (!ops->empty()) out << title << ":\n";

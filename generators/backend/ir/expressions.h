@@ -91,7 +91,4 @@ bool is_dense(const Halide::Parameter &buffer, size_t dimension);
 bool moves_in_pieces(const Halide::Parameter &buffer, const std::vector<Expr> &at, const Expr &where,
                      const Axis &axis);
 
-// A call of this name is its argument, a load, made before the wait for earlier launches.
-constexpr const char *kPeek = "peek";
-
 }  // namespace halation::tile

@@ -58,7 +58,8 @@ int AxisLayout::run(int most) const {
 }
 
 bool AxisLayout::is_in_quads() const {
-    return run() == 2 && lane == Digit{1, 4, 2} && registers() % 8 == 0 && digits.size() == 2 && digits[1].stride == 8;
+    return run() == 2 && lane == Digit{1, 4, 2} && registers() % 8 == 0 && digits.size() == 2 &&
+           digits[1].stride == 8;
 }
 
 bool AxisLayout::is_whole() const { return lane.count == 1 && warp.count == 1 && digits.size() <= 1; }

@@ -26,7 +26,8 @@ std::vector<Expr *> Op::expressions() {
     if (auto *map = as<Map>()) return {&map->value};
     if (auto *reduce = as<Reduce>()) return {&reduce->term};
     if (auto *contract = as<Contract>()) return {&contract->a.value, &contract->b.value};
-    if (auto *attempt = as<Attempt>()) return {&attempt->condition, &attempt->calm, &attempt->allowed, &attempt->expected};
+    if (auto *attempt = as<Attempt>())
+        return {&attempt->condition, &attempt->calm, &attempt->allowed, &attempt->expected};
     if (auto *conditional = as<Conditional>()) return {&conditional->condition};
     if (auto *loop = as<Loop>()) return {&loop->end};
     std::vector<Expr *> all;
@@ -65,7 +66,7 @@ Names Op::reads() const {
 
 Names Op::writes() const {
     Names names;
-    if (is<OnTile>() && !is<LookUp>() && !is<Warm>() && !is<LoadAhead>()) names.insert(tile());
+    if (is<OnTile>() && !is<LookUp>() && !is<LoadAhead>()) names.insert(tile());
     if (const auto *reduce = as<Reduce>(); reduce != nullptr && !reduce->largest_chain.empty())
         names.insert(reduce->largest_chain);
     if (const auto *nest = as<Nest>())

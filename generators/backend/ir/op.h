@@ -127,11 +127,6 @@ struct LookUp : Transfer {
     bool is_repeated = false;  // the look-ups just before it have loaded them
 };
 
-// Brings a copy's source into the L2 cache.
-struct Warm : Transfer {
-    static constexpr const char *kName = "warm";
-};
-
 // The two halves of a copy through registers.
 struct LoadAhead : Transfer {
     static constexpr const char *kName = "load_ahead";
@@ -194,7 +189,8 @@ struct Branch : Conditional {
 };
 
 // `body`; then, unless the condition holds, `otherwise`. After that, later steps go straight to `otherwise`,
-// until one ends with `calm` true over all the axes. So do all steps unless the scalar `allowed` holds, and any in which `expected` does not hold over all the axes.
+// until one ends with `calm` true over all the axes. So do all steps unless the scalar `allowed` holds, and
+// any in which `expected` does not hold over all the axes.
 struct Attempt : Conditional {
     static constexpr const char *kName = "attempt";
     Expr calm{}, allowed{}, expected = Halide::Internal::const_true();
@@ -219,9 +215,9 @@ struct Slices : Nest {
 enum class Role { all, first, others };
 
 struct Op {
-    std::variant<Map, Store, Reduce, Contract, CombineLanes, Publish, CombineWarps, Copy, LookUp, Warm,
-                 LoadAhead, StoreLoaded, CommitCopies, WaitCopies, WaitMatrices, Barrier, Await, Release,
-                 ReportProgress, BeginTurn, EndTurn, Branch, Attempt, Loop, Slices>
+    std::variant<Map, Store, Reduce, Contract, CombineLanes, Publish, CombineWarps, Copy, LookUp, LoadAhead,
+                 StoreLoaded, CommitCopies, WaitCopies, WaitMatrices, Barrier, Await, Release, ReportProgress,
+                 BeginTurn, EndTurn, Branch, Attempt, Loop, Slices>
         what;
     Role role = Role::all;
     Expr step;          // the iteration that it works for

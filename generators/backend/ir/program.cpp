@@ -4,7 +4,7 @@ namespace halation::tile {
 
 std::vector<Ops *> Program::sections() {
     if (stage < Stage::pipelined) return {&before, &body, &after};
-    return {&warm_up, &producer, &consumer};
+    return {&producer, &consumer};
 }
 
 bool Program::has_producer() const {

@@ -25,12 +25,12 @@ struct Program {
     Ops before, body, after;
     // From then on it is these.
     Ops consumer, producer;
-    Ops warm_up;  // what its caller may run beforehand, to no effect but speed
     int shared_bytes = 0;
-    // Where stores are reordered, and how many runs of kStoreRunBytes each warp has there. There may be no room.
+    // Where stores are reordered, and how many runs of kStoreRunBytes each warp has there. There may be no
+    // room.
     int store_scratch = 0, store_runs = 0;
 
-    // The three lists of its stage.
+    // The lists of its stage.
     std::vector<Ops *> sections();
     bool has_producer() const;
     // The user's Func to name in a message about the operation.

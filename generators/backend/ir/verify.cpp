@@ -19,12 +19,11 @@ public:
     void run() {
         for (const auto &[name, tile] : program_.tiles) check_tile(name, tile);
         const bool pipelined = reached(Stage::pipelined);
-        for (const Ops *unused : pipelined
-                                     ? std::vector{&program_.before, &program_.body, &program_.after}
-                                     : std::vector{&program_.warm_up, &program_.producer, &program_.consumer})
+        for (const Ops *unused : pipelined ? std::vector{&program_.before, &program_.body, &program_.after}
+                                           : std::vector{&program_.producer, &program_.consumer})
             require(unused->empty(), "operations are left in a list that the stage does not use");
         require(program_.steps.defined() || program_.body.empty(), "there is a body and no loop");
-        for (const Ops *ops : {&program_.before, &program_.warm_up, &program_.consumer}) check(*ops, false);
+        for (const Ops *ops : {&program_.before, &program_.consumer}) check(*ops, false);
         check_loop(program_.body);
         for (const Ops *ops : {&program_.after, &program_.producer}) check(*ops, false);
         for (const auto &[name, tile] : program_.tiles)
@@ -112,7 +111,8 @@ private:
         require(axes.size() == shaped.extents.size() + (reduces ? 1 : 0), owner, " has ", axes.size(),
                 " axes");
         for (size_t n = 0; n < shaped.extents.size(); n++)
-            require((op.is<Transfer>() ? axes[n].extent <= shaped.extents[n] : axes[n].extent == shaped.extents[n]) &&
+            require((op.is<Transfer>() ? axes[n].extent <= shaped.extents[n]
+                                       : axes[n].extent == shaped.extents[n]) &&
                         (shaped.layout.empty() || axes[n].layout == shaped.layout[n]),
                     owner, ": axis ", n, " is not its tile's dimension");
         require(!op.is<Transfer>() || tile.shared, owner, " is to registers");

@@ -23,35 +23,6 @@ void lend_last_stages(const Copies &copies, Program &program) {
         }
 }
 
-// The same copies, for before the wait for earlier launches. Each `set` has its own registers for indices, so
-// that all the look-ups are in flight together.
-std::vector<Transfer> peeking(const std::vector<Transfer> &copies, int set) {
-    std::vector<Transfer> early;
-    for (Op &op : each<Copy>(copies)) {
-        for (Expr *e : op.expressions())
-            *e = rewritten(*e, [](const Expr &node) {
-                const auto *call = node.as<Call>();
-                const bool is_load = call != nullptr && call->call_type == Call::Image;
-                return is_load ? Call::make(node.type(), kPeek, {node}, Call::PureExtern) : node;
-            });
-        early.push_back(*op.as<Transfer>());
-        for (IndexLoad &index : early.back().plan.index_loads) index.registers += text("_", set);
-    }
-    return early;
-}
-
-Ops warm_up(const Copies &copies, int depth, const Expr &steps) {
-    const std::vector<Transfer> of_item = peeking(copies.of_item, 0);
-    Ops look_ups = each<LookUp>(of_item), warms = each<Warm>(of_item);
-    for (int step = 0; step < depth; step++) {
-        const std::vector<Transfer> of_step = peeking(copies.of_step, step);
-        append(look_ups, for_step(each<LookUp>(of_step), min(step, steps - 1)));
-        warms.emplace_back(branch_on(step < steps, for_step(each<Warm>(of_step), min(step, steps - 1))));
-    }
-    append(look_ups, warms);
-    return steps.defined() ? Ops{branch_on(0 < steps, look_ups)} : look_ups;
-}
-
 // The copies of one step, if there is such a step.
 template <class Phase>
 Op fetch(const Copies &copies, const Expr &step, const Program &program) {
@@ -65,9 +36,6 @@ Op fetch(const Copies &copies, const Expr &step, const Program &program) {
 void copy_ahead(const Copies &copies, Program &program) {
     const Tile *ring = copies.of_step.empty() ? nullptr : &program.tiles.at(copies.of_step[0].tile);
     const int ahead = ring != nullptr ? ring->depth - 1 : 0;
-    // A length that is in memory could be stale before the wait.
-    if (program.architecture->has(kEarlyStart) && !loads(program.steps))
-        program.warm_up = warm_up(copies, ring != nullptr ? ring->depth : 0, program.steps);
     lend_last_stages(copies, program);
 
     Ops &out = program.consumer;

@@ -46,7 +46,8 @@ Ops ring_by_ring(const std::vector<Transfer> &copies, const Program &program) {
         std::vector<Transfer> own;
         for (size_t n = warp - 2; n < copies.size(); n += kProducerWarps - 2) own.push_back(copies[n]);
         if (!own.empty())
-            producer.emplace_back(branch_on(warp_variable() == warp && 0 < program.steps, copy_each_step(own, program)));
+            producer.emplace_back(
+                branch_on(warp_variable() == warp && 0 < program.steps, copy_each_step(own, program)));
     }
     return producer;
 }
@@ -61,20 +62,24 @@ Ops row_by_row(std::vector<Transfer> copies, const Program &program) {
         plan.lines = plan.rows = (plan.rows + plan.warps * at_once - 1) / (plan.warps * at_once) * at_once;
         for (IndexLoad &index : plan.index_loads) index.registers += text("_of_", plan.rows);
     }
-    return {branch_on(0 < program.steps, copy_each_step(copies, program))};
+    return {branch_on(0 < warp_variable() && 0 < program.steps, copy_each_step(copies, program))};
 }
 
 Ops deal_to_warps(const Copies &copies, const Program &program) {
     Ops producer{branch_on(warp_variable() == 1, look_up_and_copy(copies.of_item))};
     const std::vector<Transfer> &of_step = copies.of_step;
     const auto has_boxes = [](const Transfer &copy) { return copy.plan.box_rows > 0; };
-    const auto is_divisible = [](const Transfer &copy) { return copy.axes.size() == 2 && !copy.plan.checked; };
-    if (!program.directives.divides_gathers || of_step.empty() || !std::all_of(of_step.begin(), of_step.end(), is_divisible))
+    const auto is_divisible = [](const Transfer &copy) {
+        return copy.axes.size() == 2 && !copy.plan.checked;
+    };
+    if (!program.directives.divides_gathers || of_step.empty() ||
+        !std::all_of(of_step.begin(), of_step.end(), is_divisible))
         append(producer, ring_by_ring(of_step, program));
     else if (std::none_of(of_step.begin(), of_step.end(), has_boxes))
         append(producer, row_by_row(of_step, program));
     else
-        producer.emplace_back(branch_on(Halide::Param<int>(kBoxStarts) != 0, ring_by_ring(of_step, program), row_by_row(of_step, program)));
+        producer.emplace_back(branch_on(Halide::Param<int>(kBoxStarts) != 0, ring_by_ring(of_step, program),
+                                        row_by_row(of_step, program)));
     return producer;
 }
 

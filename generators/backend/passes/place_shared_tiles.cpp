@@ -26,12 +26,14 @@ void place_shared_tiles(Program &program, int reserved) {
         if (const auto host = program.tiles.find(tile.host); host != program.tiles.end())
             tile.offset = host->second.offset + host->second.stage_bytes() * (host->second.depth - 1);
     constexpr int kMostStoreRuns = 4;
-    // The scratch for stores must not cost the processor a resident CTA, each of which takes a KiB more than its own.
+    // The scratch for stores must not cost the processor a resident CTA, each of which takes a KiB more than
+    // its own.
     const int room = (program.architecture->shared_bytes + 1024) / program.directives.resident_blocks - 1024;
     if (program.has_producer() && program.architecture->has(kMatrixStores)) {
         const int run_bytes = program.directives.warps * kStoreRunBytes;
         program.store_scratch = (end + 127) / 128 * 128;
-        program.store_runs = std::clamp((room - reserved - program.store_scratch) / run_bytes, 0, kMostStoreRuns);
+        program.store_runs =
+            std::clamp((room - reserved - program.store_scratch) / run_bytes, 0, kMostStoreRuns);
         if (program.store_runs > 0) end = program.store_scratch + program.store_runs * run_bytes;
     }
     program.shared_bytes = end;

@@ -104,9 +104,8 @@ private:
         if (!plan.lines_are_rows) plan.lines = inner.extent;
         plan.piece = 16 / tile_.type.bytes();
         // 8 lanes read one 128-byte line of the cache; more if the warp has too few rows to be busy.
-        plan.lanes_in_row =
-            std::gcd(row_bytes() / 16,
-                     std::max(tile_.directives.widest_panel / 16, lanes() / std::gcd(plan.rows, lanes())));
+        plan.lanes_in_row = std::gcd(row_bytes() / 16, std::max(tile_.directives.widest_panel / 16,
+                                                                lanes() / std::gcd(plan.rows, lanes())));
         if (program_.architecture->has(kCachePolicies)) plan.streamed = tile_.directives.streamed;
         plan.checked = !moves_in_pieces(plan.buffer, indices_, plan.where, inner);
         return plan.checked ? obstacle_to_checking(across) : "";
@@ -128,9 +127,9 @@ private:
         const int box = plan.box_rows = tile_.directives.box_rows;
         if (!program_.architecture->has(kBulkCopies))
             return program_.architecture->name + " has no bulk copies";
-        if (plan.at.size() != 5 || !plan.lines_are_rows || tile_.panel_width() != 128 || row_bytes() % 128 != 0 || box < 8 ||
-            box % 8 != 0 || plan.rows % box != 0 || plan.rows / box > lanes() / 2 ||
-            uses(plan.where, line_axis()))
+        if (plan.at.size() != 5 || !plan.lines_are_rows || tile_.panel_width() != 128 ||
+            row_bytes() % 128 != 0 || box < 8 || box % 8 != 0 || plan.rows % box != 0 ||
+            plan.rows / box > lanes() / 2 || uses(plan.where, line_axis()))
             return text("a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and its ",
                         plan.rows, " rows cut into at most ", lanes() / 2, " boxes of a multiple of 8");
         plan.lines = 2 * plan.rows / box;
@@ -148,7 +147,8 @@ void name_index_registers(CopyPlan &plan, std::map<std::string, size_t> &numbers
     }
 }
 
-// The parts of a map that one copy each could fill: two if it is select(column < constant, a, b), or else one.
+// The parts of a map that one copy each could fill: two if it is select(column < constant, a, b), or else
+// one.
 std::vector<Map> side_by_side(const Map &map, const Tile &tile) {
     const std::optional<Choice> choice = as_choice(map.value);
     const auto *less = choice && !as_guarded_load(map.value) ? choice->condition.as<LT>() : nullptr;

@@ -77,7 +77,8 @@ private:
     }
 
     bool is_of_scan_alone(const Op &op) const {
-        return op.is<Map>() && op.reads() == Names{scan_.name, scan_.name + kBefore} && op.writes().count(scan_.name + kBefore) == 0;
+        return op.is<Map>() && op.reads() == Names{scan_.name, scan_.name + kBefore} &&
+               op.writes().count(scan_.name + kBefore) == 0;
     }
 
     // Moves what depends on the scan into both tries, if it is work on whole tiles or can hide behind that.

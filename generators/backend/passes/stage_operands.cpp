@@ -71,10 +71,12 @@ private:
         const bool asynchronous = contract_.instruction->asynchronous;
         if (!tile.shared) return !converts && k_dimension == 0 && !(asynchronous && operand_.is_b);
         if (!asynchronous) return tile.panel_width() > 0 && (tile.type.bits() == 8 || tile.type.bits() == 16);
-        // It can transpose only its second operand, and each warpgroup's part must start a panel of 64 columns.
+        // It can transpose only its second operand, and each warpgroup's part must start a panel of 64
+        // columns.
         const int groups = contract_.how.warps_n;
         const bool can_transpose = operand_.is_b && (groups <= 1 || outer_.extent / groups % 64 == 0);
-        return !converts && (k_dimension == tile.inner ? tile.panel_width() > 0 : can_transpose && tile.panel_width() == 128);
+        return !converts && (k_dimension == tile.inner ? tile.panel_width() > 0
+                                                       : can_transpose && tile.panel_width() == 128);
     }
 };
 

@@ -14,7 +14,8 @@ using Move = std::function<std::string(const Piece &)>;
 
 // Starts the names of a copy's variables.
 std::string name_of(const Transfer &copy) {
-    return array_name(copy.tile) + (copy.plan.first_column > 0 ? text("from", copy.plan.first_column, "_") : "");
+    return array_name(copy.tile) +
+           (copy.plan.first_column > 0 ? text("from", copy.plan.first_column, "_") : "");
 }
 
 class CopyPrinter {
@@ -75,19 +76,6 @@ public:
             out_.line(index.registers, "[n] = ", at_own_line("n").print(index.load), ";");
     }
 
-    void print_warm() {
-        if (plan_.checked || is_list()) return;
-        declare_lines();
-        // A prefetch brings 64 bytes. Lanes that have the same line take different parts of it.
-        const int lanes_on_line = std::max(lanes_ / plan_.lines, 1), per_part = 64 / tile_.type.bytes();
-        out_.unrolled("n", line_registers());
-        out_.unrolled("first", other_axis().extent, lanes_on_line * per_part);
-        out_.line("const int column = first + lane / ", plan_.lines, " * ", per_part, ";");
-        out_.line("if (column < ", other_axis().extent, " && ",
-                  at_own_line("n").at_coordinate(other_axis(), "column").print(plan_.where),
-                  ") prefetch_global(lines[n] + ", offset_across("column"), ");");
-    }
-
     // A new barrier counts as having finished a phase of odd parity, so the first round does not wait.
     void wait_until_empty() {
         out_.line("barrier_wait(", scope_.ring_barrier(tile_, true), ", (", scope_.fills(tile_), " / ",
@@ -104,7 +92,8 @@ public:
             out_.open_else();
         }
         print_pieces(true, [&](const Piece &piece) {
-            return text("copy_async<", piece_bytes(), ">(", piece.to, ", ", piece.from, ", ", piece.present, policy(), ");");
+            return text("copy_async<", piece_bytes(), ">(", piece.to, ", ", piece.from, ", ", piece.present,
+                        policy(), ");");
         });
         if (plan_.checked) out_.close();
         if (!tile_.from_producer) return;
@@ -137,9 +126,10 @@ public:
             out_.open("if (lane % 2 == 0 && (", starts, " >> lane / 2 & 1) != 0)");
             out_.unrolled("panel", row_bytes() / 128);
             out_.line("copy_box(", scope_.stage_of(tile_), " + ((",
-                      plan_.first_column * tile_.type.bytes() / 128, " + panel) * ", plan_.rows, " + lane / 2 * ",
-                      plan_.box_rows, ") * 128, &", scope_.bound(plain_name(plan_.buffer.name()) + "_map"), ", ", full,
-                      ", c0 + panel * ", 128 / tile_.type.bytes(), ", c1, c2, c3, c4", policy(), ");");
+                      plan_.first_column * tile_.type.bytes() / 128, " + panel) * ", plan_.rows,
+                      " + lane / 2 * ", plan_.box_rows, ") * 128, &",
+                      scope_.bound(plain_name(plan_.buffer.name()) + "_map"), ", ", full, ", c0 + panel * ",
+                      128 / tile_.type.bytes(), ", c1, c2, c3, c4", policy(), ");");
         }
         out_.open_else();
     }
@@ -187,9 +177,10 @@ public:
         }
 
         // Spelling out the constant parts of both addresses lets the compiler fold them into the instruction.
-        const std::string to = text(
-            scope_.shared_address(tile_, in_tile(text(first_row, " % 8 + lane / ", lanes_in_row)), column_in_tile()),
-            " + ", first_row, " / 8 * ", 8 * tile_.panel_width());
+        const std::string to =
+            text(scope_.shared_address(tile_, in_tile(text(first_row, " % 8 + lane / ", lanes_in_row)),
+                                       column_in_tile()),
+                 " + ", first_row, " / 8 * ", 8 * tile_.panel_width());
         const std::string pitch = text(" * int64_t(", name_, "pitch)"),
                           of_lane = plan_.lines_are_rows ? text("lane % ", lanes_in_row)
                                                          : in_tile(text("lane / ", lanes_in_row));
@@ -199,8 +190,10 @@ public:
                           : text("line + ", offset_across(text(of_lane, " * ", plan_.piece)), " + c * ",
                                  lanes_in_row * plan_.piece);
         const int rows_of_last = tile_.rows() - (plan_.warps - 1) * plan_.rows;
-        out_.line(overshoots() ? text("if (", first_row, " + ", rows_at_once(), " <= ", rows_of_last, " || ", in_tile("row"), " < ", tile_.rows(), ") ")
-                  : plan_.rows % rows_at_once() == 0 ? "" : text("if (row < ", plan_.rows, ") "),
+        out_.line(overshoots() ? text("if (", first_row, " + ", rows_at_once(), " <= ", rows_of_last, " || ",
+                                      in_tile("row"), " < ", tile_.rows(), ") ")
+                  : plan_.rows % rows_at_once() == 0 ? ""
+                                                     : text("if (row < ", plan_.rows, ") "),
                   move({from, to, at_row_and_column().print(plan_.where), name_ + "loaded[pass][c]"}));
     }
 
@@ -221,11 +214,15 @@ private:
     int passes() const { return (plan_.rows + rows_at_once() - 1) / rows_at_once(); }
     int row_bytes() const { return axes_[tile_.inner].extent * tile_.type.bytes(); }
     int columns() const { return row_bytes() / piece_bytes() / plan_.lanes_in_row; }
-    std::string column_in_tile() const { return plan_.first_column > 0 ? text(plan_.first_column, " + column") : "column"; }
+    std::string column_in_tile() const {
+        return plan_.first_column > 0 ? text(plan_.first_column, " + column") : "column";
+    }
     bool is_of_line(const Expr &index) const { return is_list() || !uses(index, other_axis()); }
 
     // A copy's optional last argument.
-    std::string policy() const { return plan_.streamed.defined() ? text(", cache_policy(", scope_.print(plan_.streamed), ")") : ""; }
+    std::string policy() const {
+        return plan_.streamed.defined() ? text(", cache_policy(", scope_.print(plan_.streamed), ")") : "";
+    }
 
     // Of a row that is counted within the warp's own.
     std::string in_tile(const std::string &row) const {
@@ -239,7 +236,7 @@ private:
         Scope here = scope_.at_coordinate(
             line_axis(), plan_.box_rows > 0
                              ? text(index, " / 2 * ", plan_.box_rows, " + lane % 2 * ", plan_.box_rows - 1)
-                         : overshoots()         ? text("minimum(", in_tile(index), ", ", tile_.rows() - 1, "U)")
+                         : overshoots() ? text("minimum(", in_tile(index), ", ", tile_.rows() - 1, "U)")
                          : plan_.lines_are_rows ? in_tile(index)
                                                 : index);
         for (const IndexLoad &load : plan_.index_loads)
@@ -257,25 +254,30 @@ private:
             .offset_in(plan_.buffer, plan_.at, [&](const Expr &index) { return !is_of_line(index); });
     }
 
-    // These two take the address of the current line from the lane that worked it out. A shuffle queues behind
-    // the copies before it, and a producer has no other work to hide that, so it takes several at once.
+    // These two take the address of the current line from the lane that worked it out. A shuffle queues
+    // behind the copies before it, and a producer has no other work to hide that, so it takes several at
+    // once.
     void fetch_row_line() {
         const int batch = tile_.from_producer ? 4 : 1;
         {
             const Writer::Braces loop(out_);
-            out_.open("TILE_UNROLL for (int n = pass; pass % ", batch, " == 0 && n < minimum(pass + ", batch, ", ", passes(), "); n++)");
-            out_.line("fetched[n] = from_lane(lines[n * ", rows_at_once(), " / ", lanes_, "], int((n * ", rows_at_once(),
-                      " + lane / ", plan_.lanes_in_row, ") % ", lanes_, "));");
+            out_.open("TILE_UNROLL for (int n = pass; pass % ", batch, " == 0 && n < minimum(pass + ", batch,
+                      ", ", passes(), "); n++)");
+            out_.line("fetched[n] = from_lane(lines[n * ", rows_at_once(), " / ", lanes_, "], int((n * ",
+                      rows_at_once(), " + lane / ", plan_.lanes_in_row, ") % ", lanes_, "));");
         }
         out_.line("const ", element_, " *const line = fetched[pass];");
     }
 
     // The pieces of one access may start in the lines of several registers.
     void fetch_column_line(const std::string &first) {
-        const auto from = [&](int later) { return text("from_lane(lines[", first, " + ", later, "], int(column % ", lanes_, "))"); };
+        const auto from = [&](int later) {
+            return text("from_lane(lines[", first, " + ", later, "], int(column % ", lanes_, "))");
+        };
         out_.line("const ", element_, " *line = ", from(0), ";");
         for (int n = 1; n * lanes_ < plan_.lanes_in_row * plan_.piece; n++)
-            out_.line("if (const auto *const later = ", from(n), "; column / ", lanes_, " == ", first, " + ", n, ") line = later;");
+            out_.line("if (const auto *const later = ", from(n), "; column / ", lanes_, " == ", first, " + ",
+                      n, ") line = later;");
     }
 
     // Declares whether each of the lane's lines starts an aligned piece, or continues one.
@@ -284,8 +286,10 @@ private:
         const Writer::Braces loop(out_);
         out_.unrolled("n", line_registers());
         if (plan_.lines_are_rows) return out_.line("lines_are_whole &= uint64_t(lines[n]) % 16 == 0;");
-        out_.line("const ", element_, " *const start = from_lane(lines[n], int(lane / ", plan_.piece, " * ", plan_.piece, "));");
-        out_.line("lines_are_whole &= lines[n] == start + lane % ", plan_.piece, " && uint64_t(start) % 16 == 0;");
+        out_.line("const ", element_, " *const start = from_lane(lines[n], int(lane / ", plan_.piece, " * ",
+                  plan_.piece, "));");
+        out_.line("lines_are_whole &= lines[n] == start + lane % ", plan_.piece,
+                  " && uint64_t(start) % 16 == 0;");
     }
 
     // The lanes lie along the lines, as their elements probably do. Many loads start before any is stored.
@@ -294,29 +298,37 @@ private:
         // With lines down the columns, a warp copies only its own rows of each.
         const int count = plan_.lines_are_rows ? other_axis().extent : plan_.rows;
         const int lines = std::gcd(plan_.lines, lanes_);
-        const int side_by_side = lanes_ % count == 0 ? std::gcd(lanes_ / count, lines) : 1, width = lanes_ / side_by_side;
+        const int side_by_side = lanes_ % count == 0 ? std::gcd(lanes_ / count, lines) : 1,
+                  width = lanes_ / side_by_side;
         const int steps = (count + width - 1) / width;
         int together = lines / side_by_side;
         while (together > 1 && together * steps > kLoadsInFlight) together /= 2;
         const Writer::Braces loop(out_);
-        out_.open("TILE_UNROLL_BY(1) for (uint32_t first = 0; first < ", plan_.lines, "; first += ", together * side_by_side, ")");
+        out_.open("TILE_UNROLL_BY(1) for (uint32_t first = 0; first < ", plan_.lines,
+                  "; first += ", together * side_by_side, ")");
         out_.line("const ", element_, " *own = lines[0];");
-        for (int n = 1; n < line_registers(); n++) out_.line("if (first >= ", n * lanes_, ") own = lines[", n, "];");
+        for (int n = 1; n < line_registers(); n++)
+            out_.line("if (first >= ", n * lanes_, ") own = lines[", n, "];");
         out_.line(element_, " elements[", together, "][", steps, "];");
         for (const bool stores : {false, true}) {
             const Writer::Braces loops(out_);
             out_.unrolled("n", together);
             out_.line("const uint32_t along = first + n * ", side_by_side, " + lane / ", width, ";");
-            if (!stores) out_.line("const ", element_, " *const line = from_lane(own, int(along % ", lanes_, "));");
+            if (!stores)
+                out_.line("const ", element_, " *const line = from_lane(own, int(along % ", lanes_, "));");
             out_.unrolled("e", steps);
             out_.line("const uint32_t across = e * ", width, " + lane % ", width, ", row = ",
                       plan_.lines_are_rows ? "along, column = across;" : "across, column = along;");
             const std::string inside = count % width == 0 ? "true" : text("across < ", count);
             if (stores)
-                out_.line("if (", inside, ") store_shared(", scope_.shared_address(tile_, in_tile("row"), column_in_tile()), ", elements[n][e]);");
+                out_.line("if (", inside, ") store_shared(",
+                          scope_.shared_address(tile_, in_tile("row"), column_in_tile()),
+                          ", elements[n][e]);");
             else
-                out_.line("elements[n][e] = ", inside, " && ", at_row_and_column().print(plan_.where), " ? load_global<", element_,
-                          ">(line + ", offset_across(plan_.lines_are_rows ? "column" : in_tile("row")), ") : ", element_, "{};");
+                out_.line("elements[n][e] = ", inside, " && ", at_row_and_column().print(plan_.where),
+                          " ? load_global<", element_, ">(line + ",
+                          offset_across(plan_.lines_are_rows ? "column" : in_tile("row")), ") : ", element_,
+                          "{};");
         }
     }
 };
@@ -342,11 +354,6 @@ void declare_copy_state(Writer &out, const Scope &scope, const Ops &ops) {
 void print(Writer &out, const Scope &scope, const LookUp &look_up) {
     out.open();
     if (!look_up.is_repeated) CopyPrinter(out, scope, look_up).print_look_ups();
-}
-
-void print(Writer &out, const Scope &scope, const Warm &warm) {
-    out.open();
-    CopyPrinter(out, scope, warm).print_warm();
 }
 
 void print(Writer &out, const Scope &scope, const Copy &copy) {

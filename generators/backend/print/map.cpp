@@ -99,18 +99,22 @@ void print_widening(Writer &out, const Scope &scope, const Map &map, const Tile 
 
 // True if each warp holds whole 8 x 8 matrices.
 bool goes_by_matrices(const Scope &scope, const Map &map) {
-    return scope.program().architecture->has(kMatrixStores) && map.value.type().bits() == 16 && map.axes.size() == 2 &&
-           map.axes[0].layout.is_in_quads() && map.axes[1].layout.lane == Digit{4, 8, 1} && !map.axes[0].in_slices;
+    return scope.program().architecture->has(kMatrixStores) && map.value.type().bits() == 16 &&
+           map.axes.size() == 2 && map.axes[0].layout.is_in_quads() &&
+           map.axes[1].layout.lane == Digit{4, 8, 1} && !map.axes[0].in_slices;
 }
 
 void print_matrices(Writer &out, const Scope &scope, const Map &map) {
     const Axis &columns = map.axes[0], &rows = map.axes[1];
     const Scope row = each_run(out, scope, map, 8);
     out.line("Vector<uint32_t, 4> words;");
-    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ", print_pair(row, map.value, columns, "start + 2 * w", "start + 2 * w + 1"), ";");
+    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
+             print_pair(row, map.value, columns, "start + 2 * w", "start + 2 * w + 1"), ";");
     out.line("store_matrices(",
-             scope.shared_address(scope.tile(map.tile), text(rows.layout.warp.of("warp"), " + lane % 8 + ", rows.layout.offset("r1")),
-                                  text(columns.layout.warp.of("warp"), " + lane / 8 * 8 + ", columns.layout.offset("start"))),
+             scope.shared_address(
+                 scope.tile(map.tile),
+                 text(rows.layout.warp.of("warp"), " + lane % 8 + ", rows.layout.offset("r1")),
+                 text(columns.layout.warp.of("warp"), " + lane / 8 * 8 + ", columns.layout.offset("start"))),
              ", words);");
 }
 

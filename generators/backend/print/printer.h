@@ -52,7 +52,6 @@ void print(Writer &out, const Scope &scope, const CombineWarps &combine);
 // copy.cpp
 void print(Writer &out, const Scope &scope, const Copy &copy);
 void print(Writer &out, const Scope &scope, const LookUp &look_up);
-void print(Writer &out, const Scope &scope, const Warm &warm);
 void print(Writer &out, const Scope &scope, const LoadAhead &load);
 void print(Writer &out, const Scope &scope, const StoreLoaded &store);
 // The variables that link the phases of the copies among the operations.

@@ -121,10 +121,12 @@ std::string Scope::print_cast(Type to, const Expr &from) const {
     if (is_short_float(from.type()) && to == Halide::Float(32)) return print_widened(from);
     // Along a thread's registers, an integer that counts up or down needs converting only once.
     for (const auto &[name, place] : registers_)
-        if (const int slope = from.type() == Halide::Int(32) && to == Halide::Float(32) && !loads(from) ? slope_of(from, place.first).value_or(0) : 0;
+        if (const int slope = from.type() == Halide::Int(32) && to == Halide::Float(32) && !loads(from)
+                                  ? slope_of(from, place.first).value_or(0)
+                                  : 0;
             std::abs(slope) == 1)
-            return text("(float(", at_register(place.first, "0").print(from), ") ", slope > 0 ? "+" : "-", " float(",
-                        place.first.layout.offset("(" + place.second + ")"), "))");
+            return text("(float(", at_register(place.first, "0").print(from), ") ", slope > 0 ? "+" : "-",
+                        " float(", place.first.layout.offset("(" + place.second + ")"), "))");
     return text(type_name(to), "(", print_widened(from), ")");
 }
 
@@ -148,8 +150,8 @@ namespace {
 bool is_natural(const Expr &e) {
     if (const auto *larger = e.as<ir::Max>()) return is_natural(larger->a) || is_natural(larger->b);
     const auto *input = e.as<ir::Variable>();
-    return input != nullptr && input->param.defined() && !input->param.is_buffer() && input->param.min_value().defined() &&
-           ir::as_const_int(input->param.min_value()).value_or(-1) >= 0;
+    return input != nullptr && input->param.defined() && !input->param.is_buffer() &&
+           input->param.min_value().defined() && ir::as_const_int(input->param.min_value()).value_or(-1) >= 0;
 }
 
 }  // namespace
@@ -165,7 +167,8 @@ std::string Scope::print_division(const Expr &a, const Expr &b, bool remainder) 
                           input->param.min_value().defined() &&
                           ir::is_positive_const(input->param.min_value());
     if (type == Halide::Int(32) && declared && is_natural(a))
-        return text(remainder ? "modulo_natural(" : "divide_natural(", print(a), ", ", bound(input->name), ")");
+        return text(remainder ? "modulo_natural(" : "divide_natural(", print(a), ", ", bound(input->name),
+                    ")");
     if (type == Halide::Int(32) && (declared || ir::is_positive_const(b)))
         return text(remainder ? "modulo(" : "divide_down(", print(a), ", ",
                     declared ? bound(input->name) : print(b), ")");
@@ -189,7 +192,6 @@ std::string Scope::print_call(const Call *call) const {
     const std::string type = type_name(call->type);
     if (as_tile_read(call) != nullptr) return print_read(call);
     if (call->call_type == Call::Image) return text("load_global<", type, ">(", address_of(call), ")");
-    if (call->name == kPeek) return text("peek_global<", type, ">(", address_of(args[0].as<Call>()), ")");
     if (call->name == "from_e4m3")
         return text("half_of<", type, ">(from_e4m3(", type, "{}, ", print(args[0]), ", 0, 1), 0)");
     static const std::map<std::string, std::string> kOperators{{"bitwise_and", "&"},

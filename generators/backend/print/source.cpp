@@ -26,7 +26,6 @@ public:
         print_prepare();
         print_role_starts();
         print_function("produce", program_.producer, kProducerWarps);
-        print_function("warm_up", program_.warm_up, warps());
         print_function("run", program_.consumer, warps());
         out_.close(";");
         std::string source = "namespace halation::tile {\n";
@@ -53,7 +52,8 @@ private:
             if (op.is<Copy>() && op.tile() == tile)
                 sum += text(" + ", op.as<Copy>()->plan.warps);
             else if (op.is<Branch>() && !nest->otherwise.empty())
-                sum += text(" + (", top_.print(op.as<Branch>()->condition), " ? ", arrivals(nest->body, tile), " : ", arrivals(nest->otherwise, tile), ")");
+                sum += text(" + (", top_.print(op.as<Branch>()->condition), " ? ", arrivals(nest->body, tile),
+                            " : ", arrivals(nest->otherwise, tile), ")");
             else if (nest != nullptr)
                 sum += " + " + arrivals(nest->body, tile);
         }
@@ -67,7 +67,8 @@ private:
         out_.open("if (thread_index() == 0)");
         for (const auto &[name, tile] : program_.tiles)
             for (int slot = 0; tile.from_producer && slot < tile.depth; slot++) {
-                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", ", arrivals(program_.producer, name), ");");
+                out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * slot, ", ",
+                          arrivals(program_.producer, name), ");");
                 out_.line("barrier_init(shared_base() + ", tile.barriers + 8 * (tile.depth + slot), ", ",
                           warps(), ");");
             }
@@ -100,18 +101,17 @@ private:
 
     void print_function(const char *name, const Ops &ops, int role_warps) {
         const Writer::Braces braces(out_);
-        const bool produces = &ops == &program_.producer, warms = &ops == &program_.warm_up;
+        const bool produces = &ops == &program_.producer;
         out_.open("template <class Call, class Item", produces ? ", class Progress" : "",
-                  "> static TILE_DEVICE void ", name, "(const Call &call, const Item &item",
-                  warms ? "" : ", Rings &rings", produces ? ", Progress progress)" : ")");
+                  "> static TILE_DEVICE void ", name, "(const Call &call, const Item &item", ", Rings &rings",
+                  produces ? ", Progress progress)" : ")");
         if (ops.empty()) return;
         out_.line("const uint32_t shared = shared_base(), lane = lane_index(), warp = ",
                   role_warps > 1 ? text("uint32_t(warp_index()) % ", role_warps) : "0", ";");
         declare_copy_state(out_, top_, ops);
-        if (!produces && !warms) declare_tiles(false);
+        if (!produces) declare_tiles(false);
         declare_calm_flags(ops);
         print_ops(ops);
-        if (warms) return;
         out_.line("rings.items++;");
         if (program_.steps.defined()) out_.line("rings.steps += ", top_.print(max(program_.steps, 0)), ";");
     }
@@ -129,12 +129,15 @@ private:
     }
 
     // Says whether the attempt's next step starts with a try.
-    static std::string calm_flag(const Attempt &attempt) { return array_name(attempt.body.front().tile()) + "calm"; }
+    static std::string calm_flag(const Attempt &attempt) {
+        return array_name(attempt.body.front().tile()) + "calm";
+    }
 
     void declare_calm_flags(const Ops &ops) {
         Names declared;
         for_each_op(ops, [&](const Op &op) {
-            if (const auto *attempt = op.as<Attempt>(); attempt != nullptr && declared.insert(calm_flag(*attempt)).second)
+            if (const auto *attempt = op.as<Attempt>();
+                attempt != nullptr && declared.insert(calm_flag(*attempt)).second)
                 out_.line("uint32_t ", calm_flag(*attempt), " = ", top_.print(attempt->allowed), ";");
         });
     }
@@ -206,7 +209,8 @@ private:
     void print_test(const Scope &scope, const Axes &axes, const Expr &condition) {
         const auto *below = condition.as<Halide::Internal::LT>();
         const auto varies = [&](const Axis &axis) { return uses(below->b, axis); };
-        if (axes.size() == 2 && below != nullptr && below->a.type() == Halide::Float(32) && std::none_of(axes.begin(), axes.end(), varies))
+        if (axes.size() == 2 && below != nullptr && below->a.type() == Halide::Float(32) &&
+            std::none_of(axes.begin(), axes.end(), varies))
             return print_test_of_largest(scope, axes, below->a, below->b);
         out_.line("bool holds = true;");
         const Writer::Braces loops(out_);
@@ -222,7 +226,9 @@ private:
             const Scope here = each_register(out_, scope, axes);
             out_.line("largest[r0 % 4] = maximum(largest[r0 % 4], ", here.print(value), ");");
         }
-        out_.line("const bool holds = maximum(maximum(largest[0], largest[1]), maximum(largest[2], largest[3])) < ", scope.print(bound), ";");
+        out_.line(
+            "const bool holds = maximum(maximum(largest[0], largest[1]), maximum(largest[2], largest[3])) < ",
+            scope.print(bound), ";");
     }
 
     void print_op(const Scope &scope, const Attempt &attempt) {
@@ -234,7 +240,8 @@ private:
             const bool expects = !Halide::Internal::is_const_one(attempt.expected);
             out_.open();
             if (expects) print_test(scope, attempt.axes, attempt.expected);
-            out_.open("if (__builtin_expect(", expects ? text("all_lanes(holds & (", calm, " != 0))") : calm + " != 0", ", 1))");
+            out_.open("if (__builtin_expect(",
+                      expects ? text("all_lanes(holds & (", calm, " != 0))") : calm + " != 0", ", 1))");
             print_ops(attempt.body);
             print_test(scope, attempt.axes, attempt.condition);
             out_.line("stands = all_lanes(holds);");
@@ -286,8 +293,10 @@ private:
             for (const std::string &name : slices.anchors) {
                 const Tile &anchor = scope.tile(name);
                 const Writer::Braces loops(out_);
-                const std::string element = each_register(out_, scope, anchor.axes()).element(name, anchor.axes());
-                out_.line(element, " = bit_cast<", type_name(anchor.type), ">(bit_cast<uint32_t>(", element, ") | zero);");
+                const std::string element =
+                    each_register(out_, scope, anchor.axes()).element(name, anchor.axes());
+                out_.line(element, " = bit_cast<", type_name(anchor.type), ">(bit_cast<uint32_t>(", element,
+                          ") | zero);");
             }
         }
         print_ops(slices.body);

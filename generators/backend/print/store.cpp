@@ -37,16 +37,20 @@ public:
         print_words();
     }
 
-    // The same through shared memory, `runs` times four groups at once. The loop along the row is over `batch`.
+    // The same through shared memory, `runs` times four groups at once. The loop along the row is over
+    // `batch`.
     void print_through_scratch(int runs) const {
         const Program &program = row_.program();
-        const std::string run = text("shared + ", program.store_scratch, " + (warp * ", program.store_runs, " + (start - batch) / 8) * ", kStoreRunBytes);
+        const std::string run = text("shared + ", program.store_scratch, " + (warp * ", program.store_runs,
+                                     " + (start - batch) / 8) * ", kStoreRunBytes);
         for (const bool reloads : {false, true}) {
             out_.line("sync_warp();");
             const Writer::Braces loop(out_);
-            out_.open("TILE_UNROLL for (int start = batch; start < minimum(batch + ", 8 * runs, ", ", store_.axes[0].layout.registers(), "); start += 8)");
+            out_.open("TILE_UNROLL for (int start = batch; start < minimum(batch + ", 8 * runs, ", ",
+                      store_.axes[0].layout.registers(), "); start += 8)");
             if (reloads) {
-                out_.line("const auto words = load_shared<Vector<uint32_t, 4>>(", run, " + quad_load_offset(lane));");
+                out_.line("const auto words = load_shared<Vector<uint32_t, 4>>(", run,
+                          " + quad_load_offset(lane));");
                 print_words();
             } else {
                 declare_words();

@@ -33,10 +33,12 @@ std::string describe_operand(Writer &out, const Scope &scope, const Operand &ope
     const std::string start =
         transposed ? text("(", first, ") / 64 * ", panel_bytes) : text("(", first, ") * ", width);
     // An instruction reads 32 bytes along k, so it crosses to another panel only in these two cases.
-    out.line("const uint64_t ", name, " = matrix_descriptor<", width, ">(", scope.stage_of(tile), " + ", start, ", ",
-             transposed || width == 16 ? panel_bytes : 16, ");");
-    return text("advanced(", name, ", ",
-                transposed ? "k * 16 * 128" : text("k * 32 / ", width, " * ", panel_bytes, " + k * 32 % ", width), ")");
+    out.line("const uint64_t ", name, " = matrix_descriptor<", width, ">(", scope.stage_of(tile), " + ",
+             start, ", ", transposed || width == 16 ? panel_bytes : 16, ");");
+    return text(
+        "advanced(", name, ", ",
+        transposed ? "k * 16 * 128" : text("k * 32 / ", width, " * ", panel_bytes, " + k * 32 % ", width),
+        ")");
 }
 
 }  // namespace

@@ -31,10 +31,9 @@ enum Capability : unsigned {
     kSharedBarriers = 1U << 4,      // mbarriers, which warp specialization needs
     kBulkCopies = 1U << 5,          // TMA
     kRegisterTrading = 1U << 6,     // setmaxnreg
-    kEarlyStart = 1U << 7,          // programmatic dependent launch
+    kMatrixStores = 1U << 7,        // stmatrix
     kE4m3Conversion = 1U << 8,
     kFlushedOperands = 1U << 9,  // its matrix instructions take subnormals as zero
-    kMatrixStores = 1U << 10,    // stmatrix
 };
 
 struct Architecture {

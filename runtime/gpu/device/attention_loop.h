@@ -1,6 +1,5 @@
 // The persistent loop of an attention kernel. The generator prints `Program` and `Shape`.
 #pragma once
-#include "runtime/gpu/device/guess.h"
 #include "runtime/gpu/device/planner.h"
 #include "runtime/gpu/device/spare_rows.h"
 #include "runtime/gpu/device/splits.h"
@@ -38,12 +37,9 @@ TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
 // All warps plan alike, and copy for themselves.
 template <class Shape, class Program>
 TILE_DEVICE void run_attention(const AttentionLaunch &call) {
-    Guess<Program> requests(call);
-    if (!requests.is_open()) {
-        begin_launch(call);
-        clear_spare_rows<Program::kWarps>(call);
-    }
-    Planner<Shape::kRows, Shape::kKeyBlock, Guess<Program>> planner(call, requests);
+    begin_launch(call);
+    clear_spare_rows<Program::kWarps>(call);
+    Planner<Shape::kRows, Shape::kKeyBlock> planner(call);
     const auto broadcast = [](uint32_t ticket) {
         if (Program::kWarps == 1) return ticket;
         const uint32_t place = shared_base() + Program::kSharedBytes;
@@ -53,21 +49,9 @@ TILE_DEVICE void run_attention(const AttentionLaunch &call) {
         sync_cta();
         return uniform(ticket);
     };
-    bool planned = false;
-    if constexpr (!kStartsEarly) planner.start();
-    compute_jobs<Shape, Program>(call, [&] {
-        for (;;) {
-            if (kStartsEarly && !planned) planner.start();
-            planned = true;
-            const Job job = planner.next(Program::kWarps == 1 || warp_index() == 0, broadcast);
-            if (!requests.is_open()) return job;
-            if (job.pieces != 0) Program::warm_up(call, job);
-            begin_launch(call);
-            planned = requests.close();
-            clear_spare_rows<Program::kWarps>(call);  // now that q_indptr is in the nearest cache
-            if (planned) return job;
-        }
-    });
+    planner.start();
+    compute_jobs<Shape, Program>(
+        call, [&] { return planner.next(Program::kWarps == 1 || warp_index() == 0, broadcast); });
 }
 
 }  // namespace halation::tile

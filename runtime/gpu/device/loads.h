@@ -20,18 +20,20 @@ struct Piece {
     int32_t slot;  // for its state, if there are several
 };
 
-// Only a CTA's first and last tiles can be split, so it has two slots: the odd one for a piece that starts its
-// tile, and the even one for a piece that continues one.
+// Only a CTA's first and last tiles can be split, so it has two slots: the odd one for a piece that starts
+// its tile, and the even one for a piece that continues one.
 TILE_DEVICE int32_t slot_of_cta(int32_t piece) { return 2 * cta_index() + (piece == 0 ? 1 : 0); }
 
 template <int Rows>
 TILE_DEVICE int32_t tiles_of(const AttentionLaunch &call, int32_t q_len) {
     const int32_t rows = q_len * call.group;
-    return rows > call.fewest_rows && rows <= call.most_rows ? int32_t((uint32_t(rows) + Rows - 1) / Rows) : 0;
+    return rows > call.fewest_rows && rows <= call.most_rows ? int32_t((uint32_t(rows) + Rows - 1) / Rows)
+                                                             : 0;
 }
 
 template <int Rows, int KeyBlock>
-TILE_DEVICE Load load_of(const AttentionLaunch &call, const internal::Request &request) {
+TILE_DEVICE Load load_of(const AttentionLaunch &call, int32_t index) {
+    const internal::Request request = read_request(call, index);
     Load load{request, tiles_of<Rows>(call, request.q_len), 1, 0};
     if (load.tiles == 0) return load;
     load.span = load.shortest = whole_tile(call, request, 0, 0, 0, Rows, KeyBlock).blocks;

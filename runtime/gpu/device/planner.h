@@ -16,7 +16,8 @@
 //   CTA       0          | 1          | 2           | 3
 //   slot      1          | 2          | 4        5  | 6     none
 //
-// With batch_invariant, a long tile's pieces depend on its length alone, and each is a ticket with its own slot.
+// With batch_invariant, a long tile's pieces depend on its length alone, and each is a ticket with its own
+// slot.
 #pragma once
 #include "runtime/gpu/device/counter.h"
 #include "runtime/gpu/device/even_deal.h"
@@ -28,20 +29,16 @@ TILE_DEVICE int64_t quotient(int64_t x, int64_t by) {
     return (x | by) >> 32 == 0 ? int64_t{uint32_t(x) / uint32_t(by)} : x / by;
 }
 
-// `requests(index)` reads a request's lengths.
-template <int Rows, int KeyBlock, class Requests>
+template <int Rows, int KeyBlock>
 class Planner {
 public:
-    TILE_DEVICE Planner(const AttentionLaunch &call, const Requests &requests)
-        : call_(call), requests_(requests) {}
+    TILE_DEVICE explicit Planner(const AttentionLaunch &call) : call_(call) {}
 
     // Neither this nor the first `next` after it writes to memory.
     TILE_DEVICE void start() {
-        share_ = start_ = index_ = even_length_ = later_tiles_ = 0;
-        started_ = false;
         by_units_ = deal().by_units != 0;
         position_ = cta_index();
-        const bool is_even = deal().even_pieces > 0 && is_even_enough<Rows, KeyBlock>(call_, requests_);
+        const bool is_even = deal().even_pieces > 0 && is_even_enough<Rows, KeyBlock>(call_);
         has_one_piece_ = is_even && deal().request_tiles * call_.lengths.batch <= cta_count();
         if (has_one_piece_) return;
         if (deal().surveys != 0 && !serves_any())
@@ -56,7 +53,7 @@ public:
     template <class Broadcast>
     TILE_DEVICE Job next(bool takes_tickets, Broadcast broadcast) {
         Piece piece{};
-        if (has_one_piece_ && !started_) piece = even_piece<Rows, KeyBlock>(call_, requests_);
+        if (has_one_piece_ && !started_) piece = even_piece<Rows, KeyBlock>(call_);
         for (; !has_one_piece_ && piece.end <= 0; started_ = true) {
             if (share_ == 0 && started_ && later_tiles_ == 0) {
                 if (end_ <= cta_count()) return {};
@@ -81,7 +78,6 @@ private:
     static constexpr int32_t kSectionRounds = 2, kLastSectionRounds = 3;
 
     const AttentionLaunch &call_;
-    const Requests &requests_;
     // Positions count tiles for tickets, and cost for shares.
     int64_t share_ = 0, position_ = 0, end_ = 0;
     int32_t even_length_ = 0;  // if not 0, what every tile costs: a whole number of shares
@@ -96,15 +92,18 @@ private:
     }
 
     TILE_DEVICE const internal::Deal &deal() const { return call_.deal; }
-    TILE_DEVICE Load measure(int32_t index) const { return load_of<Rows, KeyBlock>(call_, requests_(index)); }
+    TILE_DEVICE Load measure(int32_t index) const { return load_of<Rows, KeyBlock>(call_, index); }
 
     // Only tiles for decode are split by their own length.
     TILE_DEVICE int32_t own_pieces(const Load &load) const {
         if (Rows > internal::kMostNarrowRows || !splits_by_length_) return 1;
-        return internal::clamped(divide_natural(load.span, deal().own_piece_blocks), 1, internal::kMostOwnPieces);
+        return internal::clamped(divide_natural(load.span, deal().own_piece_blocks), 1,
+                                 internal::kMostOwnPieces);
     }
 
-    TILE_DEVICE int32_t tickets_of(const Load &load) const { return load.tiles * call_.kv_heads * own_pieces(load); }
+    TILE_DEVICE int32_t tickets_of(const Load &load) const {
+        return load.tiles * call_.kv_heads * own_pieces(load);
+    }
 
     TILE_DEVICE int32_t length_of(const Load &load) const {
         return even_length_ > 0 ? even_length_ : load.span + call_.costs.item;
@@ -129,7 +128,9 @@ private:
 
     // A quick look at a large batch, which seldom has a request for tall tiles.
     TILE_DEVICE bool serves_any() const {
-        if (Rows <= internal::kMostNarrowRows || call_.lengths.batch <= 2 * kWarpSize || !call_.lengths.q_indptr) return true;
+        if (Rows <= internal::kMostNarrowRows || call_.lengths.batch <= 2 * kWarpSize ||
+            !call_.lengths.q_indptr)
+            return true;
         bool found = false;
         TILE_UNROLL_BY(8)
         for (int32_t index = lane_index(); index < call_.lengths.batch; index += kWarpSize)
@@ -172,7 +173,8 @@ private:
         const float per_cta = reciprocal(float(cta_count())), item = float(call_.costs.item);
         const int32_t idle_at_end =
             cta_count() - 1 - int32_t(uint32_t(all_tiles + cta_count() - 1) % uint32_t(cta_count()));
-        const float idle = maximum(float(idle_at_end) * per_cta - 0.01F * float(100 - call_.costs.busy_percent), 0.F);
+        const float idle =
+            maximum(float(idle_at_end) * per_cta - 0.01F * float(100 - call_.costs.busy_percent), 0.F);
         const float tail = alike ? idle * (float(shortest) + item) : 0.5F * (float(longest) + item);
         const float by_tickets =
             maximum(float(longest) + item, all_tiles > cta_count() ? work * per_cta + tail : 0.F);
@@ -232,7 +234,9 @@ private:
 
     // A unit is one head of one request. Requests with the same number of queries make one run of units.
     TILE_DEVICE int64_t all_units() const { return int64_t{call_.lengths.batch} * call_.kv_heads; }
-    TILE_DEVICE bool is_one_run() const { return share_ == 0 && !splits_by_length_ && !call_.lengths.q_indptr; }
+    TILE_DEVICE bool is_one_run() const {
+        return share_ == 0 && !splits_by_length_ && !call_.lengths.q_indptr;
+    }
     // In a large batch, finding a tile among all the requests' would take longer than computing it.
     TILE_DEVICE bool is_by_units() const {
         return Rows <= internal::kMostNarrowRows && share_ == 0 && !splits_by_length_ && by_units_;
@@ -240,7 +244,7 @@ private:
 
     TILE_DEVICE Piece tile_of_unit() {
         const int32_t unit = int32_t(position_), index = call_.heads.divide(unit);
-        const internal::Request request = requests_(index);
+        const internal::Request request = read_request(call_, index);
         if (later_tiles_ == 0) later_tiles_ = tiles_of<Rows>(call_, request.q_len);
         if (later_tiles_ == 0) return {};
         return {request, index, unit - index * call_.kv_heads, --later_tiles_, 0, INT32_MAX, 0, 1, 0};
@@ -249,8 +253,15 @@ private:
     TILE_DEVICE Piece own_piece(const Load &load, int32_t count) const {
         const int32_t rank = int32_t(position_ - start_), size = divide_natural(load.span + count - 1, count);
         const int32_t round = call_.heads.divide(rank), number = divide_natural(round, load.tiles);
-        return {load.request, index_, rank - round * call_.kv_heads, round - number * load.tiles, number * size,
-                (number + 1) * size, number, count, int32_t(position_)};
+        return {load.request,
+                index_,
+                rank - round * call_.kv_heads,
+                round - number * load.tiles,
+                number * size,
+                (number + 1) * size,
+                number,
+                count,
+                int32_t(position_)};
     }
 
     TILE_DEVICE Piece ticketed_tile(const Load &first) const {
@@ -275,7 +286,7 @@ private:
             tile = tiles - 1 - rank / width;
         }
         const int32_t later = call_.heads.divide(int32_t(unit));
-        return {later > 0 ? requests_(later) : first.request,
+        return {later > 0 ? read_request(call_, later) : first.request,
                 index_ + later,
                 int32_t(unit) - later * call_.kv_heads,
                 int32_t(tile),

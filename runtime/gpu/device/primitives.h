@@ -119,7 +119,8 @@ TILE_DEVICE uint32_t swizzled(uint32_t row, uint32_t byte) {
 template <uint32_t Width = 128>
 TILE_DEVICE uint64_t matrix_descriptor(uint32_t address, uint32_t panel_bytes) {
     constexpr uint32_t kSwizzle = Width == 128 ? 1 : Width == 64 ? 2 : Width == 32 ? 3 : 0;
-    return uint64_t{8 * Width >> 4 | kSwizzle << 30} << 32 | ((address & 0x3FFFF) >> 4 | panel_bytes >> 4 << 16);
+    return uint64_t{8 * Width >> 4 | kSwizzle << 30} << 32 |
+           ((address & 0x3FFFF) >> 4 | panel_bytes >> 4 << 16);
 }
 TILE_DEVICE uint64_t advanced(uint64_t descriptor, uint32_t bytes) {
     return (descriptor & 0xFFFFFFFF00000000) | (uint32_t(descriptor) + (bytes >> 4));

@@ -68,8 +68,7 @@ TILE_DEVICE bool reads_lengths(const internal::Lengths &lengths) {
 
 template <class Shape>
 TILE_DEVICE void plan_jobs(const AttentionLaunch &call, Mailbox &mailbox) {
-    const auto requests = [&](int32_t index) { return internal::read_request(call, index); };
-    Planner<Shape::kRows, Shape::kKeyBlock, decltype(requests)> planner(call, requests);
+    Planner<Shape::kRows, Shape::kKeyBlock> planner(call);
     // If the shapes say everything, the first job need not wait for the launch before this one.
     bool began = reads_lengths(call.lengths);
     if (began) begin_launch(call);

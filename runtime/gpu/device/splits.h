@@ -1,7 +1,7 @@
 // The reduction of split-K, inside the launch that computed the pieces. The warps that hold a tile's pieces
 // divide its merge among themselves. A warp waits only so long for the others, which may not even be resident
-// yet; if one gives up, the last to arrive merges the whole tile. So no order of CTAs can deadlock. Pieces that
-// are tickets end at any time, so none of their warps waits.
+// yet; if one gives up, the last to arrive merges the whole tile. So no order of CTAs can deadlock. Pieces
+// that are tickets end at any time, so none of their warps waits.
 #pragma once
 #include "runtime/gpu/device/counter.h"
 #include "runtime/gpu/device/loads.h"
@@ -42,18 +42,21 @@ struct MergeShapes {
     };
 
     // The one whose warps wait for memory the fewest times.
-    static TILE_DEVICE Choice choose(const AttentionLaunch &call, uint32_t rows, uint32_t pieces, uint32_t warps) {
+    static TILE_DEVICE Choice choose(const AttentionLaunch &call, uint32_t rows, uint32_t pieces,
+                                     uint32_t warps) {
         Choice best{};
         uint32_t index = 0, least = UINT32_MAX;
         const auto consider = [&](uint32_t parts, uint32_t steps) {
-            if (const uint32_t cost = maximum(parts, warps) * steps; cost < least) least = cost, best = {index, parts};
+            if (const uint32_t cost = maximum(parts, warps) * steps; cost < least)
+                least = cost, best = {index, parts};
             index++;
         };
         (consider(Shapes::parts(call, rows), Shapes::steps(pieces)), ...);
         return best;
     }
 
-    static TILE_DEVICE void run(uint32_t chosen, const AttentionLaunch &call, const MergeItem &item, uint32_t part) {
+    static TILE_DEVICE void run(uint32_t chosen, const AttentionLaunch &call, const MergeItem &item,
+                                uint32_t part) {
         uint32_t index = 0;
         (void)((index++ == chosen && (Shapes::run(call, item, part), true)) || ...);
     }
@@ -76,7 +79,8 @@ public:
         const int slot = job.partial % 2;
         const bool is_last = before % kDeparture + 1 == party.warps;
         const bool merges_all = is_last && (before >= kDeparture || are_tickets(call_));
-        if (merges_all && before / kDeparture == mergers_of(party, choose_merge(job).parts)) party.counter.clear();
+        if (merges_all && before / kDeparture == mergers_of(party, choose_merge(job).parts))
+            party.counter.clear();
         if (merges_all || !are_tickets(call_))
             states_ |= (kHeld | (is_last ? kLast : 0) | (merges_all ? kAbandoned : 0)) << (4 * slot);
         const uint32_t parked = ParkedJob(job).word();
@@ -113,7 +117,8 @@ private:
         uint32_t warps;
 
         TILE_DEVICE Party(const AttentionLaunch &call, const Job &job)
-            : slot_step(are_tickets(call) ? tiles_of<Shape::kRows>(call, job.q_len) * call.kv_heads : 2 * call.deal.gang),
+            : slot_step(are_tickets(call) ? tiles_of<Shape::kRows>(call, job.q_len) * call.kv_heads
+                                          : 2 * call.deal.gang),
               base_slot((are_tickets(call) ? job.partial : 2 * cta_index()) - job.piece * slot_step),
               first_slot(base_slot + (are_tickets(call) ? 0 : 1)),
               counter(call, 1 + base_slot),
@@ -136,7 +141,8 @@ private:
     TILE_DEVICE void merge(const Job &job, uint32_t state) const {
         const Party party(call_, job);
         const auto [shape, parts] = choose_merge(job);
-        const uint32_t rank = (Warps > 1 ? warp_index() : 0) * job.pieces + job.piece, mergers = mergers_of(party, parts);
+        const uint32_t rank = (Warps > 1 ? warp_index() : 0) * job.pieces + job.piece,
+                       mergers = mergers_of(party, parts);
         const bool departs = rank < mergers, merges_all = (state & kAbandoned) != 0;
         if (!departs && !merges_all) return;
         bool complete = (state & kLast) != 0;
@@ -158,7 +164,8 @@ private:
         TILE_UNROLL_BY(1)
         for (uint32_t part = merges_all ? 0 : rank; part < parts; part += merges_all ? 1 : party.warps)
             Shape::Merges::run(shape, call_, item, part);
-        if (party.counter.count_before(departure) + kDeparture == party.warps + kDeparture * mergers) party.counter.clear();
+        if (party.counter.count_before(departure) + kDeparture == party.warps + kDeparture * mergers)
+            party.counter.clear();
     }
 };
 

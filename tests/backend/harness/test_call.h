@@ -26,7 +26,6 @@ TILE_DEVICE void run_twice(const TestCall &call) {
     typename Program::Rings rings{};
     if (warp_index() < Program::kWarps) {
         Program::begin_consumer();
-        Program::warm_up(call, item);
         for (int n = 0; n < 2; n++) Program::run(call, item, rings);
     } else {
         Program::begin_producer();

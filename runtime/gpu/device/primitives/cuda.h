@@ -169,20 +169,7 @@ TILE_DEVICE void acquire_device() {
 // Between two polls of a word that another CTA will change.
 TILE_DEVICE void pause_polling() { __nanosleep(20); }
 
-#if __CUDA_ARCH__ >= 900
-constexpr bool kStartsEarly = true;
-#else
-constexpr bool kStartsEarly = false;
-#endif
-// With an early start, only these two may touch global memory before wait_for_earlier_launches. What is
-// peeked at may be stale, and stays so until an acquire_device after that wait.
-template <class T>
-TILE_DEVICE T peek_global(const void *address) {
-    return load_global<T>(address);
-}
-TILE_DEVICE void prefetch_global(const void *address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
+// With an early start, nothing may touch global memory before this.
 TILE_DEVICE void wait_for_earlier_launches() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -158,7 +158,6 @@ TILE_DEVICE void atomic_store(uint64_t *word, uint64_t value) {
 TILE_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
 TILE_DEVICE void pause_polling() { __builtin_amdgcn_s_sleep(1); }
 TILE_DEVICE void acquire_device() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent"); }
-constexpr bool kStartsEarly = false;
 TILE_DEVICE void wait_for_earlier_launches() {}
 TILE_DEVICE void allow_next_launch() {}
 

@@ -68,8 +68,8 @@ TILE_DEVICE void prefetch_map(const void *map) { asm volatile("prefetch.tensorma
 
 // The reverse of load_matrices<false>.
 TILE_DEVICE void store_matrices(uint32_t address, const Vector<uint32_t, 4> &words) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.at[0]),
-                 "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3])
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+                 "r"(words.at[0]), "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3])
                  : "memory");
 }
 
