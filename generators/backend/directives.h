@@ -75,9 +75,6 @@ public:
     int producer_registers = 56;
     // Where nothing goes in bulk, all the producer's copying warps take part in each of the loop's copies.
     bool divides_gathers = false;
-    // With a delayed fold, a speculation's try also assumes that the usually_true choices before it hold.
-    // That makes a step quicker where they do, and slower where they do not.
-    bool widens_attempts = false;
     // Ping-pong: warpgroups start their matrix instructions in turn, so one's other work hides behind
     // another's.
     bool take_turns = false;

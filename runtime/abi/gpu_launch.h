@@ -69,8 +69,8 @@ struct AttentionLaunch : AttentionCall {
     TensorMap k_map, v_map;
 };
 
-// Keeps counters in different sectors of the cache.
-constexpr int kCounterStride = 4;
+// Keeps counters in different lines of the cache, and leaves room for a job behind each.
+constexpr int kCounterStride = 16;
 // Shared memory that the work-item loop needs after the program's own.
 constexpr int kLoopSharedBytes = 176;
 // Merge and append kernels run this many independent warps in a CTA.

@@ -73,10 +73,10 @@ _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=8
 _halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
 _halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every}" rows=128 keys=64 stages=4 producer_registers=40)
 _halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 keys=64 query_stages=1)
-_halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" rows=128 keys=128 expect_options=1 spare_registers=1 widen=1)
+_halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" rows=128 keys=128 expect_options=1)
 _halation_gpu_tile(prefill_alibi sm_90a 128 cuda_wgmma "also_contiguous;alibi" rows=128 keys=128 expect_options=1
-  speculate=0)
-_halation_gpu_tile(prefill_blocked sm_90a 128 cuda_wgmma "also_contiguous;general" rows=128 keys=64 stages=3 ${in_step})
+  spare_registers=1)
+_halation_gpu_tile(prefill_blocked sm_90a 128 cuda_wgmma "also_contiguous;general" rows=128 keys=128 stages=3 ${in_step})
 _halation_gpu_tile(prefill_unaligned sm_90a 128 cuda_wgmma "also_contiguous;unaligned" rows=192 keys=96 ${in_step})
 set(mla_wide ${small} column_groups=2 query_stages=0 middle_merge=1)
 _halation_gpu_tile(prefill sm_90a 512 cuda_wgmma also_contiguous ${mla_wide} one_scorer=1 stages=1)
@@ -101,6 +101,3 @@ list(APPEND HALATION_KERNEL_LIST
     PARAMETERS rows=8 keys=32 chains=1 stages=3 resident=8 hold_queries=1
   KERNEL mla_e4m3 ${usual_mla} softcap biases SCHEDULE cuda_mma PARAMETERS ${mla_fp8}
   KERNEL mla_wide_e4m3 ${usual_mla} SCHEDULE cuda_wgmma PARAMETERS ${mla_wide} box=0 one_scorer=1)
-if(CMAKE_BINARY_DIR STREQUAL /tmp/bx)
-include(/tmp/exp.cmake)
-endif()

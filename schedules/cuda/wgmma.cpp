@@ -87,7 +87,6 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     // One block's softmax runs while the block before it is mixed in, and by ping-pong while the other group
     // multiplies.
     if (given.integer("overlap", 1) != 0) tiles.delay(p.softmax.mix);
-    tiles.widens_attempts = given.integer("widen", 0) != 0;
     tiles.take_turns = given.integer("turns", 1) != 0;
     if (given.integer("fuse_offset", 1) != 0) tiles.fuse_offset(p.softmax.weight);
     // A second scan depends on the peak where f16 meets scales.

@@ -59,7 +59,7 @@ protected:
         if (can(kBlockedLayout) && !is_mla()) recipe = recipe.pages_of(32).laid_out(HALATION_KV_BLOCKED);
         recipe.spacing = can(kUnaligned) ? Spacing::unaligned : Spacing::padded;
         recipe.softcap = can(kSoftcap) ? 3 : 0;
-        recipe.alibi = can(kLogitBiases);
+        recipe.alibi = can(kAlibi);
         recipe.mask = can(kLogitBiases) ? HALATION_F32 : HALATION_DTYPE_NONE;
         return recipe;
     }

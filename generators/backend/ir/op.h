@@ -189,11 +189,10 @@ struct Branch : Conditional {
 };
 
 // `body`; then, unless the condition holds, `otherwise`. After that, later steps go straight to `otherwise`,
-// until one ends with `calm` true over all the axes. So do all steps unless the scalar `allowed` holds, and
-// any in which `expected` does not hold over all the axes.
+// until one ends with `calm` true over all the axes. So do all steps unless the scalar `allowed` holds.
 struct Attempt : Conditional {
     static constexpr const char *kName = "attempt";
-    Expr calm{}, allowed{}, expected = Halide::Internal::const_true();
+    Expr calm{}, allowed{};
 };
 
 // `body`, for each step from `first` to before `end`.
@@ -204,11 +203,11 @@ struct Loop : Nest {
 };
 
 // The maps of `body`, kSlice registers of each row at a time. Each slice seems to need an earlier one,
-// because the tiles `anchors` seem to depend on what the last map wrote.
+// because the tile `anchor` seems to depend on what the last map wrote.
 constexpr int kSlice = 8;
 struct Slices : Nest {
     static constexpr const char *kName = "slices";
-    Names anchors{};
+    std::string anchor{};
 };
 
 // Which of the computing warps run an operation. See Directives::only_on_warps.

@@ -49,9 +49,6 @@ void assign_roles(Program &program);
 // Software pipelining: fills rings ahead of their use, and delays stages.
 void pipeline_loop(Program &program);
 
-// Makes the usual sides of the branches before an attempt part of its try.
-void widen_attempts(Program &program);
-
 // Separates the warps' accesses to what they write themselves: shared tiles and outputs.
 void insert_barriers(Program &program);
 

@@ -33,16 +33,8 @@ void slice_attempts(Program &program) {
             (inner->is<Map>() && inner->axes().size() > 1 ? maps : reductions).push_back(*inner);
         if (program.tiles.at(scan.tile()).type.bits() != 32 || !can_slice(maps, reductions, program)) return;
         for (Op &map : maps) map.as<Map>()->axes[0].in_slices = true;
-        // The first map may not read the scan. It is then held back by the innermost constant that it does
-        // read.
-        Names anchors{scan.tile()};
-        const std::vector<const Call *> reads = tile_reads(maps.front().as<Map>()->value);
-        const auto constant = std::find_if(reads.rbegin(), reads.rend(), [&](const Call *read) {
-            return read->args.empty() && read->type.bits() == 32 && !program.tiles.at(tile_name(read)).shared;
-        });
-        if (constant != reads.rend()) anchors.insert(tile_name(*constant));
         // Setting the scan again frees what follows from the pretence.
-        attempt->body = {scan, Slices{{maps}, anchors}, scan};
+        attempt->body = {scan, Slices{{maps}, scan.tile()}, scan};
         append(attempt->body, reductions);
     });
 }

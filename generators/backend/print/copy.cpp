@@ -166,7 +166,6 @@ public:
         };
         const std::string first_row = text("pass * ", rows_at_once());
         if (plan_.lines_are_rows) {
-            if (from_lines) out_.line("const ", element_, " *fetched[", passes(), "];");
             each_row();
             if (from_lines) fetch_row_line();
             each_column();
@@ -254,19 +253,10 @@ private:
             .offset_in(plan_.buffer, plan_.at, [&](const Expr &index) { return !is_of_line(index); });
     }
 
-    // These two take the address of the current line from the lane that worked it out. A shuffle queues
-    // behind the copies before it, and a producer has no other work to hide that, so it takes several at
-    // once.
+    // These two take the address of the current line from the lane that worked it out.
     void fetch_row_line() {
-        const int batch = tile_.from_producer ? 4 : 1;
-        {
-            const Writer::Braces loop(out_);
-            out_.open("TILE_UNROLL for (int n = pass; pass % ", batch, " == 0 && n < minimum(pass + ", batch,
-                      ", ", passes(), "); n++)");
-            out_.line("fetched[n] = from_lane(lines[n * ", rows_at_once(), " / ", lanes_, "], int((n * ",
-                      rows_at_once(), " + lane / ", plan_.lanes_in_row, ") % ", lanes_, "));");
-        }
-        out_.line("const ", element_, " *const line = fetched[pass];");
+        out_.line("const ", element_, " *const line = from_lane(lines[pass * ", rows_at_once(), " / ", lanes_,
+                  "], int(row % ", lanes_, "));");
     }
 
     // The pieces of one access may start in the lines of several registers.
@@ -294,7 +284,8 @@ private:
 
     // The lanes lie along the lines, as their elements probably do. Many loads start before any is stored.
     void print_elements() {
-        constexpr int kLoadsInFlight = 32;
+        // Where every copy goes through registers, few are free.
+        const int in_flight = scope_.program().architecture->has(kCachePolicies) ? 32 : 8;
         // With lines down the columns, a warp copies only its own rows of each.
         const int count = plan_.lines_are_rows ? other_axis().extent : plan_.rows;
         const int lines = std::gcd(plan_.lines, lanes_);
@@ -302,7 +293,7 @@ private:
                   width = lanes_ / side_by_side;
         const int steps = (count + width - 1) / width;
         int together = lines / side_by_side;
-        while (together > 1 && together * steps > kLoadsInFlight) together /= 2;
+        while (together > 1 && together * steps > in_flight) together /= 2;
         const Writer::Braces loop(out_);
         out_.open("TILE_UNROLL_BY(1) for (uint32_t first = 0; first < ", plan_.lines,
                   "; first += ", together * side_by_side, ")");

@@ -149,6 +149,12 @@ void print(Writer &out, const Scope &scope, const Map &map) {
             return print_vector_load(out, scope, map, *source, width);
     if (tile.packed) return print_packed(out, scope, map);
     if (print_bounded_choice(out, scope, map)) return;
+    // An instruction takes only one operand from the registers that lanes share, and would need the rest
+    // moved.
+    if (map.axes.empty() && !tile.per_step && tile.type == Halide::Float(32) &&
+        scope.program().architecture->has(kEagerAssembler))
+        return out.line(array_name(map.tile), " = bit_cast<float>(bit_cast<uint32_t>(float(",
+                        scope.print(map.value), ")) | (lane & hidden_zero()));");
     const Scope here = each_register(out, scope, map.axes);
     out.line(here.element(map.tile, map.axes), " = ", here.print(map.value), ";");
 }

@@ -237,11 +237,7 @@ private:
         out_.line("bool stands = false;");
         {
             const Writer::Braces first_try(out_);
-            const bool expects = !Halide::Internal::is_const_one(attempt.expected);
-            out_.open();
-            if (expects) print_test(scope, attempt.axes, attempt.expected);
-            out_.open("if (__builtin_expect(",
-                      expects ? text("all_lanes(holds & (", calm, " != 0))") : calm + " != 0", ", 1))");
+            out_.open("if (__builtin_expect(", calm, " != 0, 1))");
             print_ops(attempt.body);
             print_test(scope, attempt.axes, attempt.condition);
             out_.line("stands = all_lanes(holds);");
@@ -277,11 +273,11 @@ private:
     }
 
     void print_op(const Scope &scope, const Slices &slices) {
-        const Tile &packed = scope.tile(slices.body.back().tile());
+        const Tile &anchor = scope.tile(slices.anchor), &packed = scope.tile(slices.body.back().tile());
         out_.line("uint32_t zero = hidden_zero();");
         out_.unrolled("slice", packed.layout[0].registers(), kSlice);
         {
-            // The anchors seem to depend on the slice before the last.
+            // The anchor seems to depend on the slice before the last.
             const Writer::Braces from_third_slice(out_);
             out_.open("if (slice >= ", 2 * kSlice, ")");
             {
@@ -290,14 +286,10 @@ private:
                 out_.unrolled("w", kSlice / 2);
                 out_.line("zero &= ", array_name(packed.name), "[r][slice / 2 - ", kSlice, " + w];");
             }
-            for (const std::string &name : slices.anchors) {
-                const Tile &anchor = scope.tile(name);
-                const Writer::Braces loops(out_);
-                const std::string element =
-                    each_register(out_, scope, anchor.axes()).element(name, anchor.axes());
-                out_.line(element, " = bit_cast<", type_name(anchor.type), ">(bit_cast<uint32_t>(", element,
-                          ") | zero);");
-            }
+            const std::string element =
+                each_register(out_, scope, anchor.axes()).element(anchor.name, anchor.axes());
+            out_.line(element, " = bit_cast<", type_name(anchor.type), ">(bit_cast<uint32_t>(", element,
+                      ") | zero);");
         }
         print_ops(slices.body);
     }

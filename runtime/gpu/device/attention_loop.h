@@ -22,15 +22,13 @@ template <class Shape, class Program, class Next>
 TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
     Splits<Shape, Program::kWarps> splits(call);
     typename Program::Rings rings{};
-    for (bool more = true; more; splits.merge()) {
-        do {
-            const Job job = in_scalar_registers(next());
-            more = job.pieces != 0;
-            if (!more) break;
-            Program::run(call, job, rings);
-            if (job.partial >= 0) splits.arrive(job);
-        } while (!splits.is_due());
+    for (;;) {
+        const Job job = in_scalar_registers(next());
+        if (job.pieces == 0) break;
+        Program::run(call, job, rings);
+        if (job.partial >= 0) splits.arrive(job);
     }
+    splits.merge();
     end_launch(call);
 }
 

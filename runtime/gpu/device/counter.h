@@ -20,7 +20,7 @@ namespace halation::tile {
 class Counter {
 public:
     TILE_DEVICE Counter(const AttentionLaunch &call, int32_t index)
-        : scramble_(call.scramble), word_(call.counters + index * internal::kCounterStride) {}
+        : scramble_(call.scramble), word_(call.counters + int64_t{index} * internal::kCounterStride) {}
 
     // Returns the count before. `possible(count)` says whether this launch could have reached a count.
     template <class Possible>

@@ -81,23 +81,28 @@ public:
         const bool merges_all = is_last && (before >= kDeparture || are_tickets(call_));
         if (merges_all && before / kDeparture == mergers_of(party, choose_merge(job).parts))
             party.counter.clear();
-        if (merges_all || !are_tickets(call_))
-            states_ |= (kHeld | (is_last ? kLast : 0) | (merges_all ? kAbandoned : 0)) << (4 * slot);
         const uint32_t parked = ParkedJob(job).word();
+        if (are_tickets(call_)) {
+            if (is_last) postpone(parked, party.base_slot);
+            return;
+        }
+        states_ |= (kHeld | (is_last ? kLast : 0) | (merges_all ? kAbandoned : 0)) << (4 * slot);
         first_ = slot == 0 ? parked : first_;
         second_ = slot == 1 ? parked : second_;
     }
 
-    // True if the warp must merge before its next item.
-    TILE_DEVICE bool is_due() const { return are_tickets(call_) && states_ != 0; }
-
-    // Then, and after the warp's last item.
+    // After the warp's last item.
     TILE_DEVICE void merge() {
         TILE_UNROLL_BY(1)
-        for (int slot = 0; slot < 2; slot++)
-            if (const uint32_t state = states_ >> (4 * slot); (state & kHeld) != 0)
-                merge(ParkedJob(slot == 0 ? first_ : second_).job(), state);
-        states_ = 0;
+        for (int slot = 0; are_tickets(call_) ? first_ != 0 : slot < 2; slot++) {
+            const uint32_t state = are_tickets(call_) ? kHeld | kLast | kAbandoned : states_ >> (4 * slot);
+            if ((state & kHeld) != 0)
+                merge(ParkedJob(are_tickets(call_) ? take_postponed()
+                                : slot == 0        ? first_
+                                                   : second_)
+                          .job(),
+                      state);
+        }
     }
 
 private:
@@ -137,6 +142,30 @@ private:
     const AttentionLaunch &call_;
     uint32_t first_ = 0, second_ = 0;  // the two slots' jobs, parked
     uint32_t states_ = 0;
+
+    // With tickets a warp may owe any number of merges. Each job is parked behind its tile's counter, with
+    // the number of the one before it, and `first_` is that of the latest.
+    // All lanes take part in the accesses, since a branch on the lane costs the kernel registers.
+    static constexpr int kParkedWords = 16;
+    static_assert(ParkedJob::kWords < kParkedWords && 2 + kParkedWords <= 2 * internal::kCounterStride);
+
+    TILE_DEVICE uint32_t *parking_place(uint32_t counter) const {
+        return reinterpret_cast<uint32_t *>(call_.counters + int64_t{counter} * internal::kCounterStride +
+                                            1) +
+               lane_index() % kParkedWords;
+    }
+
+    TILE_DEVICE void postpone(uint32_t parked, int32_t base_slot) {
+        const uint32_t word = lane_index() < ParkedJob::kWords ? parked : first_;
+        store_global(parking_place(1 + base_slot), shuffle(word, lane_index() % kParkedWords));
+        first_ = 1 + base_slot;
+    }
+
+    TILE_DEVICE uint32_t take_postponed() {
+        const auto parked = load_global<uint32_t>(parking_place(first_));
+        first_ = uniform(shuffle(parked, ParkedJob::kWords));
+        return parked;
+    }
 
     TILE_DEVICE void merge(const Job &job, uint32_t state) const {
         const Party party(call_, job);
