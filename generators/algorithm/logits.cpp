@@ -75,10 +75,12 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
         step("scaled", only_if(any_is_on, spec.softcap ? capped.logit : s * scale));
     }
     if (spec.has_alibi()) {
-        slope(i) = in.alibi_slopes.of(in.head(i), in.has_alibi != 0) * select(any_is_on, 1.F, 1 / in.scale);
-        step("sloped",
-             only_if(spec.biases ? any_is_on : Internal::const_true(),
-                     only_if(in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)))));
+        const Expr given = in.alibi_slopes.of(in.head(i), in.has_alibi != 0);
+        // Without masks, ALiBi lets the scale wait in the gain, and its slope is then in the scores' own
+        // unit.
+        slope(i) = spec.biases ? given : given * select(any_is_on, 1.F, 1 / in.scale);
+        const Expr sloped = only_if(in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)));
+        step("sloped", spec.biases ? only_if(any_is_on, sloped) : sloped);
     }
     if (spec.biases) {
         const Expr bias = mask_bias(in);

@@ -32,6 +32,10 @@ Worker::Worker(const AttentionCall &call, std::byte *scratch, Partials partials)
       feed_(call) {
     static_cast<AttentionCall &>(frame_) = call;
     default_scales(frame_);
+    // Halide may lift a load out of its guard, so what is absent must still be readable.
+    static uint16_t zero = 0;
+    for (PerHead *absent : {&frame_.sinks, &frame_.alibi_slopes})
+        if (absent->data == nullptr) *absent = {&zero, {0, 0}, {1, 1}};
     frame_.key_chunks = key_channels_ / kChannelChunk;
     frame_.value_chunks = value_channels_ / kChannelChunk;
 }
