@@ -140,8 +140,8 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
 
     std::ostringstream name, choices;
     choices << request.settings.at("schedule") << ' ' << request.settings.at("parameters") << ' '
-            << request.settings.at("variant") << ' ' << spec.softcap << spec.has_alibi() << spec.biases
-            << staging.query_type() << static_cast<int>(staging.layout());
+            << request.settings.at("variant") << ' ' << spec.softcap << spec.biases << staging.query_type()
+            << static_cast<int>(staging.layout());
     name << "fold_" << context.tiling.rows << "x" << context.tiling.key_block << "_"
          << (in_place || spec.k_format.has_scales() ? spec.format_name : short_name(context.tiling.operand))
          << "_" << digest(choices.str()).substr(0, 8);

@@ -56,6 +56,9 @@ Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int 
     context.tiling = {rows, key_block, narrow ? BFloat(16) : Float(32), polynomial_exp2(narrow ? 3 : 4)};
     // The launcher copies whatever a pipeline cannot read where it lies.
     context.spec.general = true;
+    context.spec.abilities |= internal::kBlockedLayout;
+    // The parts that all kernels share take ALiBi and masks to be one option.
+    context.spec.biases = context.spec.has_alibi();
     context.stepwise = std::make_shared<Staging>(layout, context.spec, context.tiling);
     return of(context);
 }
