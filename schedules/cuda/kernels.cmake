@@ -60,7 +60,10 @@ _halation_gpu_tile(prefill_fp8 sm_80 "128;256" cuda_mma "${every_fp8}" rows=64 k
 # At 64 channels the softmax takes longer than the products, so a third warpgroup pays on long requests.
 _halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 spare_registers=1)
 _halation_gpu_tile(prefill192 sm_90a 64 cuda_wgmma also_contiguous rows=192 keys=96 stages=4 producer_registers=32)
-_halation_gpu_tile(prefill sm_90a "80;96;128" cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1 box=8)
+_halation_gpu_tile(prefill sm_90a 80 cuda_wgmma also_contiguous rows=192 keys=96 stages=3 query_stages=1
+  producer_registers=32)
+_halation_gpu_tile(prefill sm_90a 96 cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1)
+_halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1 box=8)
 # Several small CTAs on a processor hide each other's starts and ends, which are most of a short prompt's time.
 set(in_step turns=0 overlap=0)
 set(small rows=64 keys=64 ${in_step})

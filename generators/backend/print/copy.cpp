@@ -125,11 +125,15 @@ public:
             const Writer::Braces of_starting_lanes(out_);
             out_.open("if (lane % 2 == 0 && (", starts, " >> lane / 2 & 1) != 0)");
             out_.unrolled("panel", row_bytes() / 128);
-            out_.line("copy_box(", scope_.stage_of(tile_), " + ((",
-                      plan_.first_column * tile_.type.bytes() / 128, " + panel) * ", plan_.rows,
-                      " + lane / 2 * ", plan_.box_rows, ") * 128, &",
-                      scope_.bound(plain_name(plan_.buffer.name()) + "_map"), ", ", full, ", c0 + panel * ",
-                      128 / tile_.type.bytes(), ", c1, c2, c3, c4", policy(), ");");
+            const std::string box = text("copy_box(", scope_.stage_of(tile_), " + ((",
+                                         plan_.first_column * tile_.type.bytes() / 128, " + panel) * ",
+                                         plan_.rows, " + lane / 2 * ", plan_.box_rows, ") * 128, &",
+                                         scope_.bound(plain_name(plan_.buffer.name()) + "_map"), ", ", full,
+                                         ", c0 + panel * ", 128 / tile_.type.bytes(), ", c1, c2, c3, c4");
+            // Even the normal policy is slower than none, on rows that share sectors.
+            if (plan_.streamed.defined())
+                out_.line("if (", scope_.print(plan_.streamed), ") ", box, ", cache_policy(true)); else");
+            out_.line(box, ");");
         }
         out_.open_else();
     }
@@ -285,13 +289,13 @@ private:
     // The lanes lie along the lines, as their elements probably do. Many loads start before any is stored.
     void print_elements() {
         // Where every copy goes through registers, few are free.
-        const int in_flight = scope_.program().architecture->has(kCachePolicies) ? 32 : 8;
+        const int in_flight = scope_.program().architecture->has(kCachePolicies) ? 32 : 4;
         // With lines down the columns, a warp copies only its own rows of each.
         const int count = plan_.lines_are_rows ? other_axis().extent : plan_.rows;
         const int lines = std::gcd(plan_.lines, lanes_);
         const int side_by_side = lanes_ % count == 0 ? std::gcd(lanes_ / count, lines) : 1,
                   width = lanes_ / side_by_side;
-        const int steps = (count + width - 1) / width;
+        const int all_steps = (count + width - 1) / width, steps = std::min(all_steps, in_flight);
         int together = lines / side_by_side;
         while (together > 1 && together * steps > in_flight) together /= 2;
         const Writer::Braces loop(out_);
@@ -300,6 +304,9 @@ private:
         out_.line("const ", element_, " *own = lines[0];");
         for (int n = 1; n < line_registers(); n++)
             out_.line("if (first >= ", n * lanes_, ") own = lines[", n, "];");
+        if (steps < all_steps)
+            out_.open("TILE_UNROLL_BY(1) for (uint32_t done = 0; done < ", count, "; done += ", steps * width,
+                      ")");
         out_.line(element_, " elements[", together, "][", steps, "];");
         for (const bool stores : {false, true}) {
             const Writer::Braces loops(out_);
@@ -308,9 +315,10 @@ private:
             if (!stores)
                 out_.line("const ", element_, " *const line = from_lane(own, int(along % ", lanes_, "));");
             out_.unrolled("e", steps);
-            out_.line("const uint32_t across = e * ", width, " + lane % ", width, ", row = ",
+            out_.line("const uint32_t across = ", steps < all_steps ? "done + " : "", "e * ", width,
+                      " + lane % ", width, ", row = ",
                       plan_.lines_are_rows ? "along, column = across;" : "across, column = along;");
-            const std::string inside = count % width == 0 ? "true" : text("across < ", count);
+            const std::string inside = count % (steps * width) == 0 ? "true" : text("across < ", count);
             if (stores)
                 out_.line("if (", inside, ") store_shared(",
                           scope_.shared_address(tile_, in_tile("row"), column_in_tile()),
