@@ -112,21 +112,15 @@ TEST_P(EveryDevice, SurvivesAndNamesBadSlots) {
     }
 }
 
-TEST_P(EveryDevice, RefusesBadAppendsByName) {
-    using Args = halation_append_args;
-    const AppendCase append(cache().quantized(HALATION_F8_E5M2, Scales::head), kPages, some_slots());
+// Ways to spoil an append, each with a word that its refusal must hold.
+using Faults = std::vector<std::pair<const char *, void (*)(halation_append_args &)>>;
+
+// Every spoiled append is refused by name, and none of them writes anything.
+void expect_refusals(const Target &target, const AppendCase &append, const Faults &faults) {
     Mirror mirror(target, append.buffers);
     const halation_context context = target.context();
-    const std::vector<std::pair<const char *, void (*)(Args &)>> faults{
-        {"k ", [](Args &a) { a.k.shape[1] = 1; }},
-        {"v ", [](Args &a) { a.v.dtype = HALATION_F16; }},
-        {"slots", [](Args &a) { a.slots.shape[0] = 9; }},
-        {"ckv", [](Args &a) { a.ckv = a.k; }},
-        {"v_cache", [](Args &a) { a.v_cache.data = a.k_cache.data; }},
-        {"compute_scales", [](Args &a) { a.compute_scales = 1; }},
-    };
     for (const auto &[word, spoil] : faults) {
-        Args args = append.placed(mirror);
+        halation_append_args args = append.placed(mirror);
         spoil(args);
         EXPECT_TRUE(no_fault(refusal_fault(halation_append_kv(&args, &context), word)));
     }
@@ -134,24 +128,30 @@ TEST_P(EveryDevice, RefusesBadAppendsByName) {
     EXPECT_TRUE(no_fault(mirror.difference()));
 }
 
+TEST_P(EveryDevice, RefusesBadAppendsByName) {
+    using Args = halation_append_args;
+    const AppendCase append(cache().quantized(HALATION_F8_E5M2, Scales::head), kPages, some_slots());
+    const Faults faults{
+        {"k ", [](Args &a) { a.k.shape[1] = 1; }},
+        {"v ", [](Args &a) { a.v.dtype = HALATION_F16; }},
+        {"slots", [](Args &a) { a.slots.shape[0] = 9; }},
+        {"ckv", [](Args &a) { a.ckv = a.k; }},
+        {"v_cache", [](Args &a) { a.v_cache.data = a.k_cache.data; }},
+        {"compute_scales", [](Args &a) { a.compute_scales = 1; }},
+    };
+    expect_refusals(target, append, faults);
+}
+
 TEST_P(EveryDevice, RefusesBadLatentsByName) {
     using Args = halation_append_args;
     const AppendCase append(mla({}).latent_of(256), kPages, some_slots());
-    Mirror mirror(target, append.buffers);
-    const halation_context context = target.context();
-    const std::vector<std::pair<const char *, void (*)(Args &)>> faults{
+    const Faults faults{
         {"kpe is missing", [](Args &a) { a.kpe = {}; }},
         {"kpe_cache", [](Args &a) { a.kpe_cache = {}; }},
         {"ckv ", [](Args &a) { a.ckv.shape[1] = 192; }},
         {"ckv_cache", [](Args &a) { a.ckv.shape[1] = a.ckv_cache.shape[2] = 200; }},
     };
-    for (const auto &[word, spoil] : faults) {
-        Args args = append.placed(mirror);
-        spoil(args);
-        EXPECT_TRUE(no_fault(refusal_fault(halation_append_kv(&args, &context), word)));
-    }
-    mirror.download(nullptr);
-    EXPECT_TRUE(no_fault(mirror.difference()));
+    expect_refusals(target, append, faults);
 }
 
 // An engine's step, with nothing waiting between its two calls.
