@@ -46,6 +46,8 @@ _halation_gpu_tile(general8_fp8 sm_90a 128 cuda_mma "general;${every_fp8}" rows=
   hold_queries=1)
 _halation_gpu_tile(general_fp8 "${cuda}" "512;576/512" cuda_mma "general;${every_fp8}" keys=32 column_warps=2 stages=2
   resident=2)
+_halation_gpu_tile(unaligned sm_90a 512+64 cuda_mma "unaligned;${every}" keys=64 column_warps=8 chains=2 stages=1
+  resident=2)
 set(general_mla keys=32 column_warps=4 stages=1 resident=2)
 _halation_gpu_tile(general "${cuda}" 512+64 cuda_mma "general;softcap;biases" ${general_mla})
 _halation_gpu_tile(general_fp8 "${cuda}" 512+64 cuda_mma "general;${every_fp8}" ${general_mla})
