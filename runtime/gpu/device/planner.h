@@ -21,6 +21,7 @@
 #pragma once
 #include "runtime/gpu/device/counter.h"
 #include "runtime/gpu/device/even_deal.h"
+#include "runtime/gpu/device/survey.h"
 
 namespace halation::tile {
 
@@ -34,17 +35,15 @@ class Planner {
 public:
     TILE_DEVICE explicit Planner(const AttentionLaunch &call) : call_(call) {}
 
-    // Neither this nor the first `next` after it writes to memory.
     TILE_DEVICE void start() {
-        by_units_ = deal().by_units != 0;
         position_ = cta_index();
+        const Served served = find_served<Rows>(call_);
+        if (served.end == 0) return;
         const bool is_even = deal().even_pieces > 0 && is_even_enough<Rows, KeyBlock>(call_);
         has_one_piece_ = is_even && deal().request_tiles * call_.lengths.batch <= cta_count();
         if (has_one_piece_) return;
-        if (deal().surveys != 0 && !serves_any())
-            end_ = 0;
-        else if (deal().surveys != 0 && !is_even)
-            survey();
+        if (deal().surveys != 0 && !is_even)
+            deal_by_survey(served);
         else
             end_ = all_units() * (is_by_units() ? 1 : tiles_of<Rows>(call_, call_.lengths.max_q_len));
     }
@@ -72,7 +71,6 @@ public:
     }
 
 private:
-    static constexpr float kLateStart = 1.125F;
     // A section's tiles for each CTA. In a wider one, all CTAs would run short tiles at the same time,
     // and wait on memory. The last needs more of those, to even out the end.
     static constexpr int32_t kSectionRounds = 2, kLastSectionRounds = 3;
@@ -82,14 +80,12 @@ private:
     int64_t share_ = 0, position_ = 0, end_ = 0;
     int32_t even_length_ = 0;  // if not 0, what every tile costs: a whole number of shares
     int32_t later_tiles_ = 0;  // of the ticket's unit
-    bool started_ = false, has_one_piece_ = false, splits_by_length_ = false, by_units_ = false;
-    int64_t lane_start_ = 0;  // of this lane's run of requests
-    int32_t index_ = 0;       // a request at or before the position
-    int64_t start_ = 0;       // of that request
-
-    TILE_DEVICE int32_t requests_per_lane() const {
-        return int32_t((uint32_t(call_.lengths.batch) + kWarpSize - 1) / kWarpSize);
-    }
+    bool started_ = false, has_one_piece_ = false, splits_by_length_ = false;
+    bool units_are_idle_ = false;  // most have no tile
+    int32_t lane_request_ = 0;     // the first of this lane's run of requests
+    int64_t lane_start_ = 0;       // of that request
+    int32_t index_ = 0;            // a request at or before the position
+    int64_t start_ = 0;            // of that request
 
     TILE_DEVICE const internal::Deal &deal() const { return call_.deal; }
     TILE_DEVICE Load measure(int32_t index) const { return load_of<Rows, KeyBlock>(call_, index); }
@@ -113,98 +109,39 @@ private:
         return int64_t{deal().gang.divide(load.tiles * call_.kv_heads)} * length_of(load);
     }
 
-    // Returns the sum over all lanes, and leaves in `value` the sum over the lanes before this one.
-    template <class T>
-    static TILE_DEVICE T scan(T &value) {
-        T through = value;
-        TILE_UNROLL
-        for (int distance = 1; distance < kWarpSize; distance *= 2) {
-            const T earlier = from_lane(through, (lane_index() - distance) & (kWarpSize - 1));
-            if (lane_index() >= distance) through += earlier;
-        }
-        value = through - value;
-        return from_lane(through, kWarpSize - 1);
-    }
-
-    // A quick look at a large batch, which seldom has a request for tall tiles.
-    TILE_DEVICE bool serves_any() const {
-        if (Rows <= internal::kMostNarrowRows || call_.lengths.batch <= 2 * kWarpSize ||
-            !call_.lengths.q_indptr)
-            return true;
-        bool found = false;
-        TILE_UNROLL_BY(8)
-        for (int32_t index = lane_index(); index < call_.lengths.batch; index += kWarpSize)
-            found |= tiles_of<Rows>(call_, internal::read_queries(call_.lengths, index).q_len) > 0;
-        return !all_lanes(!found);
-    }
-
-    TILE_DEVICE void survey() {
+    TILE_DEVICE void deal_by_survey(const Served &served) {
         splits_by_length_ = deal().own_piece_blocks > 0;
-        int64_t cost = 0;
-        int32_t tiles = 0, longest = 0, least_span = INT32_MAX, shortest = INT32_MAX;
-        float work = 0;
-        bool follows_others = false;
-        const int32_t first = lane_index() * requests_per_lane();
-        for (int32_t index = first; index < minimum(first + requests_per_lane(), call_.lengths.batch);
-             index++) {
-            const Load load = measure(index);
-            follows_others |= load.request.q_len * call_.group > call_.most_rows;
-            if (load.tiles == 0) continue;
-            cost += splits_by_length_ ? tickets_of(load) : cost_of(load);
-            tiles += load.tiles * call_.kv_heads;
-            work += float(load.tiles * call_.kv_heads) *
-                    (0.5F * float(load.span + load.shortest) + float(call_.costs.item));
-            longest = maximum(longest, load.span);
-            least_span = minimum(least_span, load.span);
-            shortest = minimum(shortest, load.shortest);
-        }
-        TILE_UNROLL
-        for (int distance = 1; distance < kWarpSize; distance *= 2) {
-            work += from_partner(work, distance);
-            longest = maximum(longest, from_partner(longest, distance));
-            shortest = minimum(shortest, from_partner(shortest, distance));
-        }
-        longest = from_lane(longest, 0);  // which the compiler sees is uniform
-        const bool alike = all_lanes(least_span >= longest);
-        int64_t all_cost = scan(cost);
-        const int32_t all_tiles = scan(tiles);
+        const Survey s = survey<Rows, KeyBlock>(call_, served, [&](const Load &load) {
+            return splits_by_length_ ? tickets_of(load) : cost_of(load);
+        });
+        lane_request_ = served.first + lane_index() * served.for_each_lane();
+        const int64_t share =
+            maximum<int64_t>(quotient(s.all_cost + deal().gangs - 1, deal().gangs), call_.costs.least_share);
+        if (shares_end_first(call_, s, share)) return take_share(s, share);
+        // Only bad lengths can make more pieces than there are slots.
+        splits_by_length_ &= s.all_cost <= deal().slots;
+        units_are_idle_ = s.all_tiles < all_units() / 4;
+        end_ = splits_by_length_ ? s.all_cost : is_by_units() ? all_units() : s.all_tiles;
+        lane_start_ = splits_by_length_ ? s.cost_before : s.tiles_before;
+    }
 
-        // Tickets end with a ragged last round; shares end together, but must then merge.
-        const float per_cta = reciprocal(float(cta_count())), item = float(call_.costs.item);
-        const int32_t idle_at_end =
-            cta_count() - 1 - int32_t(uint32_t(all_tiles + cta_count() - 1) % uint32_t(cta_count()));
-        const float idle =
-            maximum(float(idle_at_end) * per_cta - 0.01F * float(100 - call_.costs.busy_percent), 0.F);
-        const float tail = alike ? idle * (float(shortest) + item) : 0.5F * (float(longest) + item);
-        const float by_tickets =
-            maximum(float(longest) + item, all_tiles > cta_count() ? work * per_cta + tail : 0.F);
-        int64_t share =
-            maximum<int64_t>(quotient(all_cost + deal().gangs - 1, deal().gangs), call_.costs.least_share);
-        // CTAs that wait for another launch's tiles start at different times, which only tickets even out.
-        const float by_shares = float(share) * (follows_others ? kLateStart : 1.F) + float(call_.costs.split);
-        if (all_lanes(deal().may_split != 0 && by_shares < by_tickets)) {
-            // Shares that line up with tiles leave some gangs idle, but spare the others a second piece.
-            const int32_t columns = deal().gang.divide(all_tiles),
-                          pieces = divide_natural(deal().gangs, columns);
-            const int32_t even_share =
-                maximum(divide_natural(longest + pieces - 1, maximum(pieces, 1)), call_.costs.least_share);
-            if (all_lanes(pieces > 0 && even_share <= share + share / 8)) {
-                share = even_share;
-                even_length_ = divide_natural(longest + even_share - 1, even_share) * even_share;
-                cost = int64_t{deal().gang.divide(tiles)} * even_length_;
-                all_cost = int64_t{columns} * even_length_;
-            }
-            share_ = share;
-            lane_start_ = cost;
-            position_ = deal().gang.divide(cta_index()) * share;
-            end_ = minimum(all_cost, position_ + share);
-        } else {
-            // Only bad lengths can make more pieces than there are slots.
-            splits_by_length_ &= all_cost <= deal().slots;
-            by_units_ &= all_tiles >= all_units() / 4;
-            end_ = splits_by_length_ ? all_cost : is_by_units() ? all_units() : all_tiles;
-            lane_start_ = splits_by_length_ ? cost : tiles;
+    TILE_DEVICE void take_share(const Survey &s, int64_t share) {
+        share_ = share;
+        lane_start_ = s.cost_before;
+        end_ = s.all_cost;
+        // Shares that line up with tiles leave some gangs idle, but spare the others a second piece.
+        const int32_t columns = deal().gang.divide(s.all_tiles),
+                      pieces = divide_natural(deal().gangs, columns);
+        const int32_t even_share =
+            maximum(divide_natural(s.longest + pieces - 1, maximum(pieces, 1)), call_.costs.least_share);
+        if (all_lanes(pieces > 0 && even_share <= share + share / 8)) {
+            share_ = even_share;
+            even_length_ = divide_natural(s.longest + even_share - 1, even_share) * even_share;
+            lane_start_ = int64_t{deal().gang.divide(s.tiles_before)} * even_length_;
+            end_ = int64_t{columns} * even_length_;
         }
+        position_ = deal().gang.divide(cta_index()) * share_;
+        end_ = minimum(end_, position_ + share_);
     }
 
     // Moves on to the request that holds the position.
@@ -212,8 +149,8 @@ private:
         const int lane = is_one_run() ? 0 : __builtin_popcountll(lanes_where(lane_start_ <= position_)) - 1;
         const int64_t lane_start =
             from_lane(from_lane(lane_start_, lane), 0);  // which the compiler sees is uniform
-        if (lane * requests_per_lane() > index_) {
-            index_ = lane * requests_per_lane();
+        if (const int32_t request = from_lane(from_lane(lane_request_, lane), 0); request > index_) {
+            index_ = request;
             start_ = lane_start;
         }
         for (;; index_++) {
@@ -239,7 +176,8 @@ private:
     }
     // In a large batch, finding a tile among all the requests' would take longer than computing it.
     TILE_DEVICE bool is_by_units() const {
-        return Rows <= internal::kMostNarrowRows && share_ == 0 && !splits_by_length_ && by_units_;
+        return Rows <= internal::kMostNarrowRows && share_ == 0 && !splits_by_length_ &&
+               deal().by_units != 0 && !units_are_idle_;
     }
 
     TILE_DEVICE Piece tile_of_unit() {
