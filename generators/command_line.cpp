@@ -93,7 +93,7 @@ std::string table_entry(const KernelRequest &request, const ScheduleContext &con
           << context.tiling.rows << ", " << context.tiling.key_block << ", " << abilities(spec) << ", "
           << code << ", " << context.dealing.suited_keys << ", " << quoted_setting(request, "format") << ", "
           << (spec.k_format.is_packed() ? std::lcm(spec.k_format.channels, internal::kChannelChunk) : 1)
-          << "};\n";
+          << ", " << context.dealing.least_keys << ", " << context.dealing.mixed_heads << "};\n";
     return entry.str();
 }
 

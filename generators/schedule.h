@@ -31,6 +31,7 @@ struct WorkDealing {
     std::string broad_merge, deep_merge;  // its parameters for a tile of few pieces, and of many
     int busy_percent = 100;               // see WorkCosts
     std::string middle_merge{};           // optional: for a tile between those two
+    int least_keys = 0, mixed_heads = 0;  // see Kernel
 };
 
 struct ScheduleContext {

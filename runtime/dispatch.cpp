@@ -12,6 +12,9 @@ namespace {
 
 // Taller tiles are charged one more: they waste more of a causal diagonal, and deal out less evenly.
 constexpr int64_t kMostEvenRows = 128;
+// A call of this many rows, over all heads, gives each of a card's processors about eight of the tallest
+// tiles.
+constexpr int64_t kLargeCallRows = 192 << 10;
 
 constexpr const char *kStaleKernels =
     "; the program's own kernels were compiled with another release of Halation, so build them again";
@@ -26,6 +29,7 @@ struct Demand {
     const int32_t *variant_types = nullptr;
     int32_t group = 0;
     int64_t keys = kMaxLength;  // that a row sees, on average and at most
+    int64_t keys_if_large = 0;  // that a row sees, on average and at least; 0 in a small call
 };
 
 // With batch_invariant the shapes must not count, as they change with the batch.
@@ -36,10 +40,26 @@ int64_t mean_visible_keys(const AttentionCall &call) {
         window, call.window_right == 0 ? keys - std::min<int64_t>(call.lengths.max_q_len, keys) / 2 : keys);
 }
 
+// A page table may have room for far more keys than its requests hold, so this goes by their queries too.
+int64_t keys_if_large(const AttentionCall &call) {
+    const int64_t tokens = call.lengths.total_tokens;
+    if (call.batch_invariant != 0 || tokens * call.group * call.kv_heads < kLargeCallRows) return 0;
+    return std::min(mean_visible_keys(call), tokens / call.lengths.batch / (call.window_right == 0 ? 2 : 1));
+}
+
 Demand demand_of(const AttentionCall &call, int64_t rows) {
-    return {KernelKind::attention,  call.type, call.key_dim, call.value_dim,     call.rope_dim,
-            needed_abilities(call), rows,      call.variant, call.variant_types, call.group,
-            mean_visible_keys(call)};
+    return {KernelKind::attention,
+            call.type,
+            call.key_dim,
+            call.value_dim,
+            call.rope_dim,
+            needed_abilities(call),
+            rows,
+            call.variant,
+            call.variant_types,
+            call.group,
+            mean_visible_keys(call),
+            keys_if_large(call)};
 }
 
 std::string describe(const Demand &demand) {
@@ -94,8 +114,9 @@ int64_t padded_work(const Kernel &kernel, const Demand &demand, const DispatchRu
     // Short runs of keys take longer to start and end than to load.
     const bool suits =
         demand.rows > kMostNarrowRows && kernel.suited_keys > 0 && demand.keys <= kernel.suited_keys;
+    const bool is_too_small = demand.keys_if_large < kernel.least_keys;
     return tiles * ((suits ? 0 : rules.load_cost) + rows) * (kernel.key_dim + kernel.value_dim) *
-           ((kernel.abilities & kUnaligned) != 0 ? 3 : 1);
+           ((kernel.abilities & kUnaligned) != 0 ? 3 : 1) * (is_too_small ? 2 : 1);
 }
 
 // Earlier targets win, then less work, then the more specialized kernel, then the earlier entry.

@@ -16,8 +16,8 @@ Func dot_products(const Operands &x, const RDom &rd, const RDom &rope_rd) {
 
 Terms terms_of(const Logits &logits, const Operands &x, const AttentionInputs &in, const Spec &spec) {
     const Expr value_scale = x.value_scale.defined() ? x.value_scale(j, b) : Expr();
-    return {logits.logit(), logit_gain(in, spec), in.keys.blocks, x.values.converted(d, j, b), value_scale,
-            Expr()};
+    const Expr gain = logits.unit.defined() ? logit_gain(in, spec) * logits.unit : logit_gain(in, spec);
+    return {logits.logit(), gain, in.keys.blocks, x.values.converted(d, j, b), value_scale, Expr()};
 }
 
 }  // namespace
@@ -31,7 +31,10 @@ Attention::Attention(const AttentionInputs &in, const Operands &operands, const 
       rope_rd(0, spec.rope_dim, "rope_rd"),
       score(dot_products(operands, rd, rope_rd)),
       logits(operands.scaled_by_key(score(j, i, b)), in, spec, tiling),
-      softmax(terms_of(logits, operands, in, spec), start, tiling) {}
+      softmax(terms_of(logits, operands, in, spec), start, tiling) {
+    Expr &peak = softmax.end.peak;
+    if (logits.unit.defined()) peak = select(peak <= kLowestPeak, peak, peak * logits.unit);
+}
 
 Normalized finish_attention(const State &state, const AttentionInputs &in, const Spec &spec,
                             const Tiling &tiling) {

@@ -70,8 +70,9 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     };
     if (spec.softcap || spec.biases || variant.logit) {
         const Expr scale = tiling.expects_options ? select(any_is_on, in.scale, 1.F) : in.scale;
-        const SoftCap capped(s, scale, in.softcap, tiling);
+        const SoftCap capped(s, scale, in.softcap, tiling, !spec.has_alibi() && !variant.logit);
         if (spec.softcap) constants = capped.constants;
+        unit = capped.unit;
         step("scaled", only_if(any_is_on, spec.softcap ? capped.logit : s * scale));
     }
     if (spec.has_alibi()) {

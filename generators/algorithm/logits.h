@@ -17,6 +17,7 @@ struct Logits {
     std::vector<Func>
         constants;  // the soft cap's. If there are any, the first step is usually its short form
     std::vector<Func> of_variant;  // those of the above that hold a user's expressions
+    Expr unit;                     // optional: see SoftCap
 
     Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, const Tiling &tiling);
     const Func &logit() const { return steps.back(); }

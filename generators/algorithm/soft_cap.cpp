@@ -5,6 +5,9 @@ using namespace Halide;
 
 namespace {
 
+// A usual scale can be divided by this without overflow.
+constexpr float kLeastUsualCap = 1e-3F;
+
 // x is s / cap.
 Expr carefully_capped(const Expr &s, const Expr &x, const Expr &cap, const Tiling &tiling) {
     const Expr square = x * x, falling = tiling.exp2(abs(x) * (-2 * kLog2E));
@@ -16,10 +19,17 @@ Expr carefully_capped(const Expr &s, const Expr &x, const Expr &cap, const Tilin
 
 }  // namespace
 
-SoftCap::SoftCap(const Expr &score, const Expr &scale, const Expr &cap, const Tiling &tiling) {
+SoftCap::SoftCap(const Expr &score, const Expr &scale, const Expr &cap, const Tiling &tiling,
+                 bool may_have_unit) {
     const Expr s = score * scale;
-    if (tiling.largest_short_cap == 0) {
-        logit = guarded(cap > 0, carefully_capped(s, s / cap, cap, tiling), s);
+    logit = guarded(cap > 0, carefully_capped(s, s / cap, cap, tiling), s);
+    if (tiling.largest_short_cap == 0) return;
+    if (tiling.tanh) {
+        const Expr is_usual = kLeastUsualCap < cap && cap <= tiling.largest_short_cap &&
+                              abs(scale) <= internal::kMostUsualScale;
+        const Expr fraction = tiling.tanh(score * (scale / cap));
+        if (may_have_unit) unit = select(is_usual, cap, 1.F);
+        logit = guarded(is_usual, may_have_unit ? fraction : fraction * cap, logit);
         return;
     }
     const auto constant = [&](const std::string &name, const Expr &value) {
@@ -35,12 +45,12 @@ SoftCap::SoftCap(const Expr &score, const Expr &scale, const Expr &cap, const Ti
 
     // Most logits are well under their cap. Up to 0.6 of it, tanh(x) / x is within 4e-6 of this minimax cubic
     // in x^2, which leaves a logit of up to 24 off by less than 1e-4.
-    const Expr unit = (scale * inverse) * (scale * inverse), square = score * score;
-    const Expr reach =
-        constant("cubic_reach", select(1e-10F < unit && unit < 1e6F, min(0.6F * cap, 24) / abs(scale), 0.F));
-    const Expr linear = constant("cubic_1", scale * unit * -0.33319072F),
-               quadratic = constant("cubic_2", scale * unit * unit * 0.13086396F),
-               cubic = constant("cubic_3", scale * unit * unit * unit * -0.04138724F);
+    const Expr ratio = (scale * inverse) * (scale * inverse), square = score * score;
+    const Expr reach = constant(
+        "cubic_reach", select(1e-10F < ratio && ratio < 1e6F, min(0.6F * cap, 24) / abs(scale), 0.F));
+    const Expr linear = constant("cubic_1", scale * ratio * -0.33319072F),
+               quadratic = constant("cubic_2", scale * ratio * ratio * 0.13086396F),
+               cubic = constant("cubic_3", scale * ratio * ratio * ratio * -0.04138724F);
     logit = select(abs(score) < reach,
                    score * (scale + square * (linear + square * (quadratic + square * cubic))), any);
 }

@@ -69,6 +69,8 @@ struct Tiling {
     std::function<Expr(Expr, Type)> from_e4m3 = nullptr;
     // The soft cap and ALiBi are computed even when they are off, which is quicker when they are on.
     bool expects_options = false;
+    // Optional: the target's own tanh, good to 2^-16 of its result. It is then the short form.
+    std::function<Expr(Expr)> tanh = nullptr;
 };
 
 constexpr float kLog2E = 1.44269504F;

@@ -15,6 +15,7 @@ Program compile(const Halide::Pipeline &pipeline, const Directives &directives,
 // Gives the C++ expression for the input or output of a given name, in terms of `call` and `item`. A buffer
 // has `data`, `stride[]` and `extent[]`. Bulk copies of buffer B also ask for B_map and box_starts: a mask
 // with a bit for each of the schedule's boxes, set where one of the map's starts. The map's may be taller.
+// A copy in one box asks for B_map and B_box[]: the box's sides from dimension 1 on, or zeros without a map.
 using Binding = std::function<std::string(const std::string &name)>;
 
 // Prints `struct <name>`, for CUDA and HIP alike; it needs runtime/gpu/device/primitives.h. Its members are:

@@ -9,6 +9,11 @@ Halide::Expr exp2(const Halide::Expr &x) {
     return Call::make(Halide::Float(32), "fast_exp2", {x}, Call::PureExtern);
 }
 
+Halide::Expr native_tanh(const Halide::Expr &x) {
+    using Halide::Internal::Call;
+    return Call::make(Halide::Float(32), "fast_tanh", {x}, Call::PureExtern);
+}
+
 Halide::Expr from_e4m3(const Halide::Expr &byte, Halide::Type to) {
     using Halide::Internal::Call;
     return Call::make(to, "from_e4m3", {byte}, Call::PureExtern);

@@ -18,6 +18,9 @@ namespace halation::tile {
 // 2^x on the special function unit.
 Halide::Expr exp2(const Halide::Expr &x);
 
+// tanh on the same unit, on chips with kPreciseTanh.
+Halide::Expr native_tanh(const Halide::Expr &x);
+
 // An e4m3fn byte as a 16-bit float, on chips that convert it themselves.
 Halide::Expr from_e4m3(const Halide::Expr &byte, Halide::Type to);
 
@@ -60,13 +63,20 @@ struct Speculation {
     int witness_terms = 0;
     // The scan's first step looks at every term, and not at a sample. For a limit with little room.
     bool seeds_in_full = false;
+    // With a witness of at most this, the step as written would leave the scan unchanged too. It is the limit
+    // while rows_are_independent.
+    float exact_limit = 0;
 };
 
 enum class CopyEngine {
     asynchronous,  // cp.async; a plain load and store on chips that lack it
     registers,     // loaded during the iteration before, and stored when its turn comes
     bulk,  // boxes of rows by the bulk copy engine (TMA); rows that do not form boxes go asynchronously
+    // The same for a tile that is a single box, whose rows may run over several dimensions of the input.
+    one_box,
 };
+
+inline bool is_bulk(CopyEngine engine) { return engine == CopyEngine::bulk || engine == CopyEngine::one_box; }
 
 class Directives {
 public:
@@ -78,8 +88,8 @@ public:
     // Ping-pong: warpgroups start their matrix instructions in turn, so one's other work hides behind
     // another's.
     bool take_turns = false;
-    // Nothing is speculated while this scalar holds. One row can fail the try of its whole warp, so only then
-    // does a row's rounding depend on no other.
+    // One row can fail the try of its whole warp, which changes the others' rounding. While this scalar
+    // holds, a try stands only if it gives the bits of the step as written.
     Halide::Expr rows_are_independent = Halide::Internal::const_false();
 
     // Computes a scan f(.., r) = g(f(.., r - 1), ..) one step in each iteration of its consumer's loop.
@@ -88,6 +98,7 @@ public:
     void spread(const Halide::Func &f, const Halide::Var &dimension, const Spread &how);
     // For bulk copies, a box is `box_rows` steps along dimension 1 of a 5-dimensional input. Only its two
     // ends are checked, so this promises that rows whose ends are that far apart are all consecutive.
+    // CopyEngine::one_box promises the same of the tile's first and last rows.
     void copy_with(const Halide::Func &f, CopyEngine engine, int box_rows = 0);
     // Nothing will read a copy's source again soon, so it is the first to leave the L2 cache.
     void stream(const Halide::Func &f) { stream_if(f, Halide::Internal::const_true()); }

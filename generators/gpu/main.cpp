@@ -33,6 +33,7 @@ struct Emitted {
     std::vector<std::string> headers;  // of the loop that runs it
     std::string tiles, programs, arguments, body;
     int warps = internal::kIndependentWarps, shared_bytes = 0, box_rows = 0;
+    bool maps_queries = false;
 
     tile::Program add(const BuiltPipeline &built, const std::string &name, int reserved_shared_bytes) {
         // The file is written at once, so that it is there if the next pass refuses.
@@ -93,6 +94,7 @@ Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attent
     emitted.warps = program.directives.warps + (has_producer ? tile::kProducerWarps : 0);
     emitted.shared_bytes = program.shared_bytes + (emitted.warps > 1 ? internal::kLoopSharedBytes : 0);
     for (const auto &[func, shared] : program.tiles) {
+        emitted.maps_queries |= shared.directives.engine == tile::CopyEngine::one_box;
         if (shared.directives.engine != tile::CopyEngine::bulk) continue;
         if (emitted.box_rows != 0 && emitted.box_rows != shared.directives.box_rows)
             tile::refuse(func, "all of a kernel's bulk copies must have boxes of one size");
@@ -136,12 +138,13 @@ void emit(const KernelRequest &request) {
         text("// Generated from the Halide algorithm.\n", includes, "\n", emitted.programs, "\nTILE_KERNEL(",
              name, ", halation::internal::", emitted.arguments, ", ", threads, ", ", resident,
              ") {\n  using namespace halation::tile;\n  ", emitted.body, "(arguments);\n}\n"));
-    write_if_changed(request.folder / (name + ".entry"),
-                     text("namespace halation::internal {\nstatic const GpuKernelCode ", name,
-                          "_code{HALATION_KERNEL_IMAGE(", name, "), ", threads, ", ", emitted.shared_bytes,
-                          ", ", resident, ", ", emitted.box_rows, ", {", dealing.item_cost, ", ",
-                          dealing.split_cost, ", ", dealing.least_share, ", ", dealing.busy_percent, "}};\n",
-                          table_entry(request, context, "&" + name + "_code"), "}\n"));
+    write_if_changed(
+        request.folder / (name + ".entry"),
+        text("namespace halation::internal {\nstatic const GpuKernelCode ", name,
+             "_code{HALATION_KERNEL_IMAGE(", name, "), ", threads, ", ", emitted.shared_bytes, ", ", resident,
+             ", ", emitted.box_rows, ", {", dealing.item_cost, ", ", dealing.split_cost, ", ",
+             dealing.least_share, ", ", dealing.busy_percent, "}, ", emitted.maps_queries ? "true" : "false",
+             "};\n", table_entry(request, context, "&" + name + "_code"), "}\n"));
 }
 
 }  // namespace

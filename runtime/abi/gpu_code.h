@@ -28,6 +28,7 @@ struct GpuKernelCode {
     int32_t resident_ctas;  // how many the schedule wants on a processor
     int32_t box_rows;       // of its bulk copies of K and V; 0 if it makes none
     WorkCosts costs;
+    bool maps_queries = false;  // it can copy a tile of Q as one box
 };
 
 }  // namespace halation::internal

@@ -65,8 +65,10 @@ struct AttentionLaunch : AttentionCall {
     WorkspaceView<3> partial_mix;
     WorkspaceView<2> partial_peak, partial_total;
 
-    uint32_t box_starts;  // see generators/backend/compile.h; 0 if there are no maps
-    TensorMap k_map, v_map;
+    // See generators/backend/compile.h. These two are zeros where there are no maps.
+    uint32_t box_starts;
+    int32_t q_box[3];
+    TensorMap k_map, v_map, q_map;
 };
 
 // Keeps counters in different lines of the cache, and leaves room for a job behind each.

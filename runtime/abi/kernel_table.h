@@ -28,6 +28,11 @@ struct Kernel {
     // cache as bytes of any FP8 type.
     const char *format = nullptr;
     int32_t dim_multiple = 1;  // head dimensions must be multiples of this
+    // If not 0, it is slow to start and end a tile: it suits only large calls, whose rows see this many keys.
+    int32_t least_keys = 0;
+    // It decodes quickly enough to spare a mixed batch its second launch, up to this many requests times KV
+    // heads.
+    int32_t mixed_heads = 0;
 };
 
 struct KernelTable {

@@ -45,7 +45,9 @@ KernelPair choose_kernel_pair(const KernelSet &set, const AttentionCall &call, c
     // If the tokens divide evenly, the long requests are probably all alike too.
     const bool alike = lengths.total_tokens % lengths.batch == 0 && mean_rows > kMostNarrowRows;
     const Kernel *first = for_rows(alike ? mean_rows : kMaxLength);
-    return {first, for_short == first ? nullptr : for_short};
+    const bool is_mixed = is_bounded || mean_rows > kMostNarrowRows;
+    const bool takes_all = is_mixed && int64_t{lengths.batch} * call.kv_heads <= first->mixed_heads;
+    return {first, takes_all || for_short == first ? nullptr : for_short};
 }
 
 }  // namespace halation::internal

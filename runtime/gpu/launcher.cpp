@@ -3,7 +3,6 @@
 #include <array>
 #include <atomic>
 #include <mutex>
-#include <numeric>
 #include <random>
 #include <unordered_map>
 
@@ -11,6 +10,7 @@
 #include "runtime/error.h"
 #include "runtime/gpu/kernel_pair.h"
 #include "runtime/gpu/partition.h"
+#include "runtime/gpu/tensor_maps.h"
 #include "runtime/validation/argument.h"
 
 namespace halation::internal {
@@ -113,7 +113,7 @@ public:
             launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
             launch.costs = gpu_code_of(*step.kernel).costs;
             lay_out_workspace(launch, step.plan, workspace);
-            map_cache(launch, *step.kernel);
+            map_operands(launch, *step.kernel, *driver_);
             driver_->launch(*step.kernel, *step.loaded, step.plan.ctas, &launch, sizeof launch,
                             context.stream, true);
             workspace += step.plan.workspace_bytes;
@@ -206,39 +206,6 @@ private:
         add(first, for_short != nullptr ? kMostNarrowRows : 0, most_rows);
         if (for_short != nullptr) add(for_short, 0, kMostNarrowRows);
         return steps;
-    }
-
-    // Each box is an instruction, so they are as tall as the pages allow.
-    void map_cache(AttentionLaunch &launch, const Kernel &kernel) {
-        launch.box_starts = 0;
-        const int least = gpu_code_of(kernel).box_rows;
-        if (least == 0) return;
-        int rows = launch.paged != 0 ? std::gcd(launch.page_size.value, kernel.key_block) : kernel.key_block;
-        if (rows % least != 0 || rows > launch.k.extent[1]) rows = least;
-        if (!map_tensor(launch.k_map, launch.k, rows, launch) ||
-            !map_tensor(launch.v_map, launch.v, rows, launch))
-            return;
-        for (int row = 0; row < kernel.key_block; row += rows) launch.box_starts |= 1U << row / least;
-    }
-
-    // False if the bulk copy engine cannot describe the tensor, or could never use it.
-    bool map_tensor(TensorMap &map, const View<5> &view, int box_rows, const Cache &cache) {
-        if (view.extent[1] < box_rows) return false;
-        const int64_t element = element_bytes(cache.cache_type);
-        TensorMapShape shape{
-            view.data,
-            5,
-            {},
-            {},
-            {static_cast<uint32_t>(128 / element), static_cast<uint32_t>(box_rows), 1, 1, 1}};
-        for (int n = 0; n < 5; n++) {
-            const int64_t stride = n == 0 ? element : view.extent[n] > 1 ? view.stride[n] * element : 16;
-            if (view.extent[n] < 1 || stride <= 0 || stride >= int64_t{1} << 40) return false;
-            shape.extent[n] = view.extent[n];
-            shape.stride_bytes[n] = stride;
-        }
-        driver_->encode(map, shape);
-        return true;
     }
 
     template <class Call>

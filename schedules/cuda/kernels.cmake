@@ -65,7 +65,11 @@ _halation_gpu_tile(prefill192 sm_90a 64 cuda_wgmma also_contiguous rows=192 keys
 _halation_gpu_tile(prefill sm_90a 80 cuda_wgmma also_contiguous rows=192 keys=96 stages=3 query_stages=1
   producer_registers=32)
 _halation_gpu_tile(prefill sm_90a 96 cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1)
-_halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1 box=8)
+set(two_groups rows=128 keys=128 stages=3 query_stages=1)
+_halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous ${two_groups} spare_registers=1 box=8 mixed_heads=512)
+# At 128 a third hides more of each softmax, but its tiles waste more of a causal diagonal and of the last round.
+set(three_groups rows=192 keys=80 stages=3 turns=0 producer_registers=32)
+_halation_gpu_tile(prefill192 sm_90a 128 cuda_wgmma also_contiguous ${three_groups} least_keys=3072)
 # Several small CTAs on a processor hide each other's starts and ends, which are most of a short prompt's time.
 set(in_step turns=0 overlap=0)
 set(small rows=64 keys=64 ${in_step})
@@ -78,7 +82,9 @@ _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=8
 _halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
 _halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every}" rows=128 keys=64 stages=4 producer_registers=40)
 _halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 keys=64 query_stages=1)
-_halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" rows=128 keys=128 expect_options=1)
+_halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" ${two_groups} expect_options=1)
+_halation_gpu_tile(prefill192_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" ${three_groups} expect_options=1
+  least_keys=2048)
 _halation_gpu_tile(prefill_alibi sm_90a 128 cuda_wgmma "also_contiguous;alibi" rows=128 keys=128 expect_options=1
   spare_registers=1)
 _halation_gpu_tile(prefill_blocked sm_90a 128 cuda_wgmma "also_contiguous;general" rows=128 keys=128 stages=3 ${in_step})

@@ -57,8 +57,11 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     const bool has_producer = !context.spec.general;
     if (context.spec.takes_blocked()) tiles.cut_into_panels(p.operands.values.stored, 32);
     // With no room to load them ahead, all the computing warps fetch queries faster than one producer warp.
-    if (const int stages = given.integer("query_stages", 2); stages > 0 && has_producer)
+    if (const int stages = given.integer("query_stages", 2); stages > 0 && has_producer) {
         for (Halide::Func copy : copies.queries) copy.ring_buffer(stages).async();
+        if (given.integer("query_box", 1) != 0 && !context.spec.joins_rope() && context.tiling.rows <= 256)
+            tiles.copy_with(p.operands.queries.stored, tile::CopyEngine::one_box);
+    }
     if (context.spec.cache_type() != context.tiling.operand) widen_into_shared(p, context);
     for (Halide::Func copy : copies.cache) {
         copy.ring_buffer(given.integer("stages", 2));

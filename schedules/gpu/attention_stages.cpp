@@ -1,5 +1,6 @@
 #include "schedules/gpu/attention_stages.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "generators/backend/error.h"
@@ -17,8 +18,11 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.tiling = {rows, keys, context.spec.type, tile::exp2,
                       static_cast<float>(parameters.integer("slack", 8))};
     context.tiling.largest_short_cap = 128;  // then a logit is off by less than 1e-4
-    if (tile::Architecture::named(context.target).has(tile::kE4m3Conversion))
-        context.tiling.from_e4m3 = tile::from_e4m3;
+    const tile::Architecture &chip = tile::Architecture::named(context.target);
+    if (chip.has(tile::kE4m3Conversion)) context.tiling.from_e4m3 = tile::from_e4m3;
+    // Its error, times a large logit, would show beside the rounding of f16 weights.
+    if (chip.has(tile::kPreciseTanh) && context.spec.type.is_bfloat())
+        context.tiling.tanh = tile::native_tanh;
     context.tiling.expects_options = parameters.integer("expect_options", 0) != 0;
     context.tiles.warps = warps;
     context.tiles.resident_blocks = parameters.integer("resident", resident);
@@ -32,6 +36,8 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.dealing.least_share = in_blocks("least_share", narrow ? 32 : 256);
     context.dealing.busy_percent = parameters.integer("busy_percent", 100);
     context.dealing.suited_keys = parameters.integer("suited_keys", 0);
+    context.dealing.mixed_heads = parameters.integer("mixed_heads", 0);
+    context.dealing.least_keys = parameters.integer("least_keys", 0);
     // Either way a lane has all of its loads in flight at once.
     context.dealing.broad_merge =
         tile::text("rows=4,pieces=4,channels=", std::gcd(context.spec.value_dim, 128));
@@ -97,7 +103,10 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
 void speculate_on_peak(AttentionPipeline &p, ScheduleContext &context) {
     tile::Speculation how{tile::plain_name(p.softmax.block_sum.name()), 1 << 24,
                           context.parameters.integer("spare_registers", 0) != 0};
-    if (!context.tiling.operand.is_bfloat()) {
+    if (context.tiling.operand.is_bfloat()) {
+        // No weight then passes the slack, however it was rounded.
+        how.exact_limit = std::min(how.limit, 0.99F * std::exp2(context.tiling.peak_slack));
+    } else {
         // The largest f16 is only 16 times the peak's weight, which a thread's whole row would often pass.
         how.limit = 65504;
         how.witness_terms = 8;

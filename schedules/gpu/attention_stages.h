@@ -8,7 +8,7 @@ namespace halation::gpu {
 //   resident                              CTAs on one processor
 //   item_cost, split_cost, least_share    in keys; see WorkCosts
 //   merge_pieces                          how many pieces the deep merge takes at a time
-//   suited_keys                           see Kernel
+//   suited_keys, least_keys, mixed_heads  see Kernel
 //   slack                                 see Tiling::peak_slack
 void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int resident);
 

@@ -58,6 +58,16 @@ TEST(Refusals, AProducerWithoutTheHardwareForOne) {
     expect_refusal(s, "left", "which sm_80 lacks");
 }
 
+TEST(Refusals, OneBoxOfRowsThatAreTooShort) {
+    Sketch s("sm_90a");
+    Func narrow("narrow"), doubled("doubled");
+    narrow(x, y) = s.input(BFloat(16), 32, 64)(x, y);
+    doubled(x, y) = cast<float>(Sketch::in_shared(narrow)(x, y)) * 2;
+    s.store(doubled, 32, 64);
+    s.tiles.copy_with(narrow, CopyEngine::one_box);
+    expect_refusal(s, "narrow", "rows of a multiple of 128 bytes");
+}
+
 TEST(Refusals, RingsOfUnequalDepth) {
     const Sketch s = sketch_of(blocked_matmul);
     s.func("right").ring_buffer(2);

@@ -25,6 +25,31 @@ TEST_P(Gpu, TakesAPromptAmongEmptySlots) {
     EXPECT_TRUE(computes(paged(Numbers(130, 140)).queries(tokens).grouped(2, 1)));
 }
 
+// Each of the two launches plans over only the run of slots that holds its own requests.
+TEST_P(Gpu, TakesPromptsAndDecodesAnywhereAmongEmptySlots) {
+    for (const size_t first : {0, 61, 159}) {
+        Numbers tokens(200, 0), keys(200, 0);
+        for (const size_t n : {1, 2, 39}) {
+            tokens[first + n] = 1;
+            keys[first + n] = n == 2 ? sized(900, 20000) : 70;
+        }
+        tokens[first] = 70;
+        keys[first] = sized(700, 9000);
+        tokens[first + 40] = keys[first + 40] = 40;
+        EXPECT_TRUE(computes(paged(keys).queries(tokens).grouped(2, 1).dims(128).in_csr())) << first;
+    }
+}
+
+// A tile of queries is one bulk copy if it holds whole groups of heads or lies within one, and is full.
+TEST_P(Gpu, LoadsTilesOfQueriesForAnyGroup) {
+    for (const int64_t group : {1, 6, 16, 256}) {
+        const int64_t tokens = 270 / group + 1;
+        const Recipe two =
+            paged({tokens + 3, tokens}).queries({tokens, tokens}).grouped(2 * group, 2).dims(128);
+        EXPECT_TRUE(computes(two.with(&R::spacing, Spacing::padded))) << group;
+    }
+}
+
 // Such a batch has a ticket for each head of each request, which may have several tiles or none.
 TEST_P(Gpu, TakesManyShortRequestsOfMixedLengths) {
     Numbers tokens(140), keys(140);

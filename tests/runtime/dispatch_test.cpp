@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "runtime/gpu/kernel_pair.h"
 #include "runtime/gpu/partition.h"
 #include "runtime/mla_form.h"
 #include "runtime/validation/validation.h"
@@ -57,6 +58,12 @@ class Dispatch : public testing::Test {
 protected:
     KernelSet set = set_for({"new", "old"});
     Recipe base = paged({1}).dims(128);
+
+    KernelSet with(const Kernel &another) const {
+        std::vector<const Kernel *> kernels = set.built_in;
+        kernels.push_back(&another);
+        return {set.targets, {kernels.data(), kernels.size()}, kGpuRules};
+    }
 };
 
 TEST_F(Dispatch, FitsTheTileToTheRows) {
@@ -69,9 +76,7 @@ TEST_F(Dispatch, FitsTheTileToTheRows) {
 TEST_F(Dispatch, PrefersASmallTileForPrefillOfFewKeys) {
     Kernel small = entry("small_128", "new", 128, 64, kPlain);
     small.suited_keys = 100;
-    std::vector<const Kernel *> kernels = set.built_in;
-    kernels.push_back(&small);
-    const KernelSet both({"new"}, {kernels.data(), kernels.size()}, kGpuRules);
+    const KernelSet both = with(small);
     const auto prompt = [](int64_t tokens) { return dense(1, tokens).dims(128).queries({tokens}); };
     EXPECT_EQ(choice(both, prompt(200), 800), "small_128");
     EXPECT_EQ(choice(both, prompt(200), 4), "narrow_128");
@@ -79,6 +84,48 @@ TEST_F(Dispatch, PrefersASmallTileForPrefillOfFewKeys) {
     EXPECT_EQ(choice(both, prompt(400), 1600), "wide_128");
     EXPECT_EQ(choice(both, prompt(400).window(50), 1600), "small_128");
     EXPECT_EQ(choice(both, prompt(200).with(&R::batch_invariant, true), 800), "wide_128");
+}
+
+TEST_F(Dispatch, KeepsATileThatStartsSlowlyForLargeCallsOfManyKeys) {
+    Kernel tall = entry("tall_128", "new", 128, 192, kPlain);
+    tall.least_keys = 3000;
+    const KernelSet both = with(tall);
+    const Case made(dense(1, 1).dims(128).grouped(32, 8));
+    AttentionCall call = read_attention(made.args, operation_of(made.args), Pointers::required);
+    call.lengths.max_kv_len = 1 << 17;  // as in an engine's page table
+    const auto of_prompts = [&](int32_t batch, int32_t tokens) {
+        call.lengths.batch = batch;
+        call.lengths.max_q_len = tokens;
+        call.lengths.total_tokens = batch * tokens;
+        return std::string(choose_kernel(both, call, int64_t{tokens} * call.group, nullptr).name);
+    };
+    EXPECT_EQ(of_prompts(1, 8192), "tall_128");
+    EXPECT_EQ(of_prompts(32, 256), "wide_128");
+    call.batch_invariant = 1;
+    EXPECT_EQ(of_prompts(1, 8192), "wide_128");
+    call.batch_invariant = 0;
+    call.kv_heads = 1;
+    EXPECT_EQ(of_prompts(1, 8192), "wide_128");
+}
+
+TEST_F(Dispatch, SparesASmallMixedBatchItsSecondLaunch) {
+    Kernel tall = entry("tall", "new", 128, 128, kPlain);
+    const Kernel narrow = entry("narrow", "new", 128, 16, kPlain);
+    tall.mixed_heads = 8;
+    const std::array<const Kernel *, 2> kernels{&tall, &narrow};
+    const KernelSet both({"new"}, {kernels.data(), kernels.size()}, kGpuRules);
+    const auto second_of = [&](const Numbers &tokens, bool batch_invariant) {
+        const Case made(paged(Numbers(tokens.size(), 200))
+                            .queries(tokens)
+                            .dims(128)
+                            .with(&R::batch_invariant, batch_invariant));
+        const AttentionCall call = read_attention(made.args, operation_of(made.args), Pointers::required);
+        return choose_kernel_pair(both, call, nullptr).for_short;
+    };
+    EXPECT_EQ(second_of({150, 1, 1, 1}, false), nullptr);
+    EXPECT_EQ(second_of({150, 1, 1, 1, 1}, false), &narrow);
+    EXPECT_EQ(second_of({150, 1, 1, 1}, true), &narrow);
+    EXPECT_EQ(second_of({20, 1, 1, 1}, false), &narrow);  // these may all be short
 }
 
 TEST_F(Dispatch, RunsAHeadDimensionOnTheNextSizeUp) {
@@ -140,9 +187,7 @@ TEST_F(Dispatch, SetsAsideKernelsOfAnotherReleaseAndSaysSo) {
 TEST_F(Dispatch, GivesAViewMlasFormOnlyIfAKernelTakesIt) {
     Kernel latent = entry("latent", "new", 256, 16, kPlain);
     latent.rope_dim = 64;
-    std::vector<const Kernel *> kernels = set.built_in;
-    kernels.push_back(&latent);
-    const KernelSet both({"new", "old"}, {kernels.data(), kernels.size()}, kGpuRules);
+    const KernelSet both = with(latent);
     const auto dims_on = [](const KernelSet &from, const Recipe &recipe, const char *forced = nullptr) {
         const Case made(recipe);
         const AttentionCall form = fastest_form(

@@ -31,6 +31,13 @@ float common::fast_exp2(float x) { return x < -126.F ? 0.F : std::exp2(x); }
 float common::fast_log2(float x) { return std::log2(flushed(x)); }
 float common::reciprocal(float x) { return flushed(1.F / flushed(x)); }
 
+// Cut to 17 bits, so that it is no more exact than a card's.
+float hopper::fast_tanh(float x) {
+    int exponent = 0;
+    const float fraction = std::frexp(std::tanh(x), &exponent);
+    return std::ldexp(std::trunc(fraction * 0x1p17F), exponent - 17);
+}
+
 uint32_t common::extend_bytes(uint32_t word, int low, int high) {
     const auto extended = [&](int byte) { return uint32_t{uint16_t(int8_t(word >> (8 * byte)))}; };
     return extended(low) | extended(high) << 16;

@@ -133,6 +133,9 @@ TILE_DEVICE void mma_16x8x16(T type, float (&c)[4], const uint32_t (&a)[4], cons
 
 using namespace simulated::hopper;
 
+// Which lane the card elects is its own choice.
+TILE_DEVICE bool is_elected() { return thread_index() % kWarpSize == 5; }
+
 TILE_ACCESS void store_matrices(uint32_t address, const Vector<uint32_t, 4> &words) {
     Vector<uint32_t, 4> row{};
     simulated::gather_matrix_rows(row.at, words.at);

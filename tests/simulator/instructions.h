@@ -73,7 +73,7 @@ namespace nvidia {
 void sync_named(int id, int threads);
 void arrive_named(int id, int threads);
 inline uint32_t hidden_zero() { return 0; }
-inline uint64_t cache_policy(bool streamed) { return streamed ? 1 : 0; }
+inline uint64_t evict_first() { return 1; }
 
 }  // namespace nvidia
 
@@ -96,6 +96,7 @@ void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, in
               uint64_t policy = 0);
 void prefetch_map(const void *map);
 inline uint32_t moved(uint32_t x, int /*n*/) { return x; }
+float fast_tanh(float x);
 void wgmma_fence();
 void wgmma_commit();
 

@@ -37,6 +37,7 @@ struct CopyPlan {
     Expr streamed;         // optional: see Directives::stream_if
     // If not 0, the copy is in boxes this tall, and its lines are only the first and last row of each.
     int box_rows = 0;
+    bool tries_one_box = false;  // see CopyEngine::one_box
 
     // What a bulk copy does when its rows turn out not to form boxes.
     CopyPlan by_rows() const {

@@ -49,7 +49,9 @@ std::string details(const Copy &copy) {
     for (const IndexLoad &index : plan.index_loads)
         words += text(", ", index.variable, " = ", show(index.load));
     return text(words, "; ", plan.lines, " lines in pieces of ", plan.piece, plan.checked ? ", checked" : "",
-                plan.box_rows > 0 ? text(", boxes of ", plan.box_rows) : "");
+                plan.box_rows > 0    ? text(", boxes of ", plan.box_rows)
+                : plan.tries_one_box ? ", one box"
+                                     : "");
 }
 
 std::string details(const LoadAhead &load) { return details(Copy{load}); }

@@ -26,7 +26,7 @@ std::vector<Expr *> Op::expressions() {
     if (auto *map = as<Map>()) return {&map->value};
     if (auto *reduce = as<Reduce>()) return {&reduce->term};
     if (auto *contract = as<Contract>()) return {&contract->a.value, &contract->b.value};
-    if (auto *attempt = as<Attempt>()) return {&attempt->condition, &attempt->calm, &attempt->allowed};
+    if (auto *attempt = as<Attempt>()) return {&attempt->condition, &attempt->calm, &attempt->starts_calm};
     if (auto *conditional = as<Conditional>()) return {&conditional->condition};
     if (auto *loop = as<Loop>()) return {&loop->end};
     std::vector<Expr *> all;

@@ -189,10 +189,10 @@ struct Branch : Conditional {
 };
 
 // `body`; then, unless the condition holds, `otherwise`. After that, later steps go straight to `otherwise`,
-// until one ends with `calm` true over all the axes. So do all steps unless the scalar `allowed` holds.
+// until one ends with `calm` true over all the axes. The scalar `starts_calm` says that for the first step.
 struct Attempt : Conditional {
     static constexpr const char *kName = "attempt";
-    Expr calm{}, allowed{};
+    Expr calm{}, starts_calm{};
 };
 
 // `body`, for each step from `first` to before `end`.

@@ -70,7 +70,7 @@ Ops deal_to_warps(const Copies &copies, const Program &program) {
     const std::vector<Transfer> &of_step = copies.of_step;
     const auto has_boxes = [](const Transfer &copy) { return copy.plan.box_rows > 0; };
     const auto is_divisible = [](const Transfer &copy) {
-        return copy.axes.size() == 2 && !copy.plan.checked;
+        return copy.axes.size() == 2 && !copy.plan.checked && !copy.plan.tries_one_box;
     };
     if (!program.directives.divides_gathers || of_step.empty() ||
         !std::all_of(of_step.begin(), of_step.end(), is_divisible))

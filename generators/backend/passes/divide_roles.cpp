@@ -82,7 +82,7 @@ void hand_over_last(Program &program) {
             for_each_op(body, [&](const Op &reader) {
                 possible = possible && reads_own_part(reader, *op.as<Map>());
             });
-        else if (writes_shared(op, program) || op.is<Store>())
+        else if ((writes_shared(op, program) && !op.is<Copy>()) || op.is<Store>())
             possible = false;
     if (!possible) return;
 
@@ -90,6 +90,10 @@ void hand_over_last(Program &program) {
     Ops stores, of_others;
     std::map<std::string, std::string> held;
     for (Op op : tail) {
+        if (op.is<Copy>()) {
+            body.push_back(op);
+            continue;
+        }
         const bool handed = is_handed(op);
         if (op.role == Role::all) of_others.emplace_back(op).role = Role::others;
         op.role = Role::first;

@@ -11,6 +11,13 @@ constexpr float kLargestFusedOffset = 512;
 // A row below this stands for -inf, and leaves no difference small enough for that rounding to matter.
 constexpr float kLowestRow = -1e38F;
 
+constexpr const char *kMultiplyAdd = "multiply_add";
+
+// Left to the compiler, one form might be fused and the other not.
+Expr multiply_add(const Expr &a, const Expr &b, const Expr &c) {
+    return Call::make(a.type(), kMultiplyAdd, {a, b, c}, Call::PureExtern);
+}
+
 }  // namespace
 
 FusedMap with_fused_offset(const Map &map, const Program &program) {
@@ -22,16 +29,13 @@ FusedMap with_fused_offset(const Map &map, const Program &program) {
     const bool has_guards =
         std::any_of(calls.begin(), calls.end(), [](const Call *call) { return is_lazy_choice(call); });
     Expr is_safe;
-    std::set<Expr, Halide::ExprCompare> fused;
-    const auto multiply_add = [&](const Expr &product, const Expr &offset) {
-        return *fused.insert(Add::make(product, offset)).first;
-    };
-    const Expr value = rewritten(map.value, [&](const Expr &e) {
+    const auto fuse = [&](const Expr &e, bool by_row) {
         if (const auto *sum = e.as<Add>()) {
             // A scalar that is added afterwards joins the offset.
             const auto [scalar, other] = by_kind(sum);
-            if (fused.count(other) == 0 || !is_scalar(scalar, map.axes)) return e;
-            return multiply_add(other.template as<Add>()->a, other.template as<Add>()->b + scalar);
+            const auto *fused = other.template as<Call>();
+            if (fused == nullptr || fused->name != kMultiplyAdd || !is_scalar(scalar, map.axes)) return e;
+            return multiply_add(fused->args[0], fused->args[1], fused->args[2] + scalar);
         }
         if (e.as<Mul>() == nullptr || e.type() != Halide::Float(32) || map.axes.empty()) return e;
         const auto [scalar, other] = by_kind(e.as<Mul>());
@@ -43,13 +47,18 @@ FusedMap with_fused_offset(const Map &map, const Program &program) {
         const Expr offset = difference->b * scalar,
                    small = abs(offset) < kLargestFusedOffset ||
                            (difference->b < kLowestRow && offset > std::numeric_limits<float>::lowest());
+        // Subtracting 0 changes no bit, so a row for which it is safe gets the fused result.
+        if (by_row)
+            return multiply_add(difference->a - select(small, 0.F, difference->b), scalar,
+                                -(select(small, difference->b, 0.F) * scalar));
         is_safe = is_safe.defined() ? is_safe && small : small;
-        return multiply_add(difference->a * scalar, -offset);
-    });
+        return multiply_add(difference->a, scalar, -offset);
+    };
+    const Expr value = rewritten(map.value, [&](const Expr &e) { return fuse(e, false); });
     if (!is_safe.defined())
         refuse(program.func_of(map), "fuse_offset found no (x - row) * scalar in ",
                in_users_words(map.value, map.axes));
-    return {{map, value}, is_safe, Select::make(is_safe, value, map.value)};
+    return {{map, value}, is_safe, rewritten(map.value, [&](const Expr &e) { return fuse(e, true); })};
 }
 
 }  // namespace halation::tile

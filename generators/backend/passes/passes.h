@@ -39,7 +39,7 @@ void branch_on_conditions(Program &program);
 struct FusedMap {
     Map map;       // with (x - row) * scalar as one instruction
     Expr is_safe;  // of its rows
-    Expr by_row;   // the one form in the rows that are safe, and the other in the rest
+    Expr by_row;   // gives the bits of that in the rows that are safe, and of the original in the rest
 };
 FusedMap with_fused_offset(const Map &map, const Program &program);
 

@@ -23,7 +23,7 @@ void check_copy(const Tile &tile, const Copies &copies, const Program &program) 
         refuse(tile.func, "async needs the computing warps to be whole groups of 4");
     if (tile.per_step && tile.from_producer != program.has_producer())
         refuse(tile.func, "once any copy is async, every copy in the loop must be");
-    if (engine == CopyEngine::bulk && !tile.from_producer) refuse(tile.func, "a bulk copy must be async");
+    if (is_bulk(engine) && !tile.from_producer) refuse(tile.func, "a bulk copy must be async");
     if (engine == CopyEngine::registers && (tile.from_producer || tile.depth > 1 || !tile.per_step))
         refuse(tile.func, "a copy through registers must be inside the loop, with no ring and not async");
     if (tile.from_producer) return;

@@ -59,7 +59,10 @@ public:
         plan.lines = plan.rows = rows / plan.warps;
         if (map_.axes.size() == 1) return plan_list();
         const std::string obstacle = plan_rectangle();
-        return obstacle.empty() && engine_ == CopyEngine::bulk ? plan_boxes() : obstacle;
+        if (!obstacle.empty() || !is_bulk(engine_)) return obstacle;
+        if (!program_.architecture->has(kBulkCopies))
+            return program_.architecture->name + " has no bulk copies";
+        return engine_ == CopyEngine::bulk ? plan_boxes() : plan_one_box();
     }
 
 private:
@@ -80,7 +83,7 @@ private:
 
     std::string plan_list() {
         hoist_index_loads(plan.where);
-        const bool fits = tile_.type.bytes() == 4 && engine_ != CopyEngine::bulk;
+        const bool fits = tile_.type.bytes() == 4 && !is_bulk(engine_);
         return fits ? "" : "a copy of one dimension moves 4-byte elements, and not in bulk";
     }
 
@@ -123,13 +126,23 @@ private:
         return "";
     }
 
+    bool has_rows_of_panels() const {
+        return plan.lines_are_rows && tile_.panel_width() == 128 && row_bytes() % 128 == 0 &&
+               !uses(plan.where, line_axis());
+    }
+
+    std::string plan_one_box() {
+        plan.tries_one_box = true;
+        if (plan.at.size() > 5 || !has_rows_of_panels() || plan.rows > 256 || !plan.index_loads.empty())
+            return "one box has at most 5 dimensions and 256 rows of a multiple of 128 bytes, and no loaded "
+                   "index";
+        return "";
+    }
+
     std::string plan_boxes() {
         const int box = plan.box_rows = tile_.directives.box_rows;
-        if (!program_.architecture->has(kBulkCopies))
-            return program_.architecture->name + " has no bulk copies";
-        if (plan.at.size() != 5 || !plan.lines_are_rows || tile_.panel_width() != 128 ||
-            row_bytes() % 128 != 0 || box < 8 || box % 8 != 0 || plan.rows % box != 0 ||
-            plan.rows / box > lanes() / 2 || uses(plan.where, line_axis()))
+        if (plan.at.size() != 5 || !has_rows_of_panels() || box < 8 || box % 8 != 0 || plan.rows % box != 0 ||
+            plan.rows / box > lanes() / 2)
             return text("a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and its ",
                         plan.rows, " rows cut into at most ", lanes() / 2, " boxes of a multiple of 8");
         plan.lines = 2 * plan.rows / box;

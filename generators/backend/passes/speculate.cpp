@@ -21,7 +21,7 @@ public:
         attempt_.axes = step->axes();
         attempt_.otherwise = {*step};
         attempt_.body = {Map{{{attempt_.axes}, scan_.name}, own_element(before, attempt_.axes)}};
-        attempt_.allowed = simplified(!program_.directives.rows_are_independent);
+        attempt_.starts_calm = simplified(!is_exact_);
 
         Ops rewritten = take_feeders(earlier);
         rewritten.emplace_back(seeding(before));
@@ -30,7 +30,8 @@ public:
             refuse(scan_.func, "its witness ", how_.witness,
                    " must be a sum along the rows of a tile that depends on it");
         attempt_.condition = attempt_.condition && is_safe_;
-        attempt_.calm = own_element(scan_, attempt_.axes) == own_element(before, attempt_.axes) && is_safe_;
+        attempt_.calm =
+            own_element(scan_, attempt_.axes) == own_element(before, attempt_.axes) && attempt_.condition;
         rewritten.emplace_back(attempt_);
         append(rewritten, rest);
         body = rewritten;
@@ -40,6 +41,7 @@ private:
     Program &program_;
     const Tile &scan_;
     const Speculation &how_;
+    const Expr is_exact_ = program_.directives.rows_are_independent;
     Attempt attempt_;
     Expr is_safe_ = const_true();
 
@@ -73,7 +75,7 @@ private:
         for (Op &op : ops)
             if (auto *reduce = op.as<Reduce>()) reduce->sampled = !how_.seeds_in_full;
         ops.emplace_back(Map{{{attempt_.axes}, before.name}, own_element(scan_, attempt_.axes)});
-        return branch_on(both(step_variable() == 0, attempt_.allowed), ops);
+        return branch_on(both(step_variable() == 0, attempt_.starts_calm), ops);
     }
 
     bool is_of_scan_alone(const Op &op) const {
@@ -97,7 +99,8 @@ private:
             if (meets(op.reads(), written_later) || op.reads().count(tile.name) != 0)
                 refuse(tile.func, "it cannot be tried twice, as speculating on ", scan_.func, " would need");
             if (auto *sum = op.as<Reduce>(); sum != nullptr && tile.name == how_.witness)
-                attempt_.condition = own_element(witness_of(*sum), sum->axes) <= how_.limit;
+                attempt_.condition = own_element(witness_of(*sum), sum->axes) <=
+                                     simplified(select(is_exact_, how_.exact_limit, how_.limit));
             if (tile.shared || (tile.packed && how_.spare_registers)) {
                 kept.emplace_back(through_registers(*op.as<Map>()));
             } else {
@@ -120,12 +123,14 @@ private:
     }
 
     void add_to_tries(const Op &op) {
-        attempt_.otherwise.push_back(op);
         const auto *map = op.as<Map>();
-        if (map == nullptr || !program_.tiles.at(map->tile).directives.fused_offset)
+        if (map == nullptr || !program_.tiles.at(map->tile).directives.fused_offset) {
+            attempt_.otherwise.push_back(op);
             return attempt_.body.push_back(op);
+        }
         const FusedMap fused = with_fused_offset(*map, program_);
         attempt_.body.emplace_back(fused.map);
+        attempt_.otherwise.emplace_back(Map{*map, fused.by_row});
         is_safe_ =
             is_safe_ && with_values(fused.is_safe, {{map->axes[1].name, variable(attempt_.axes[0].name)}});
     }

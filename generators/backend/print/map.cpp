@@ -107,9 +107,7 @@ bool goes_by_matrices(const Scope &scope, const Map &map) {
 void print_matrices(Writer &out, const Scope &scope, const Map &map) {
     const Axis &columns = map.axes[0], &rows = map.axes[1];
     const Scope row = each_run(out, scope, map, 8);
-    out.line("Vector<uint32_t, 4> words;");
-    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
-             print_pair(row, map.value, columns, "start + 2 * w", "start + 2 * w + 1"), ";");
+    declare_words(out, row, map.value, columns);
     out.line("store_matrices(",
              scope.shared_address(
                  scope.tile(map.tile),

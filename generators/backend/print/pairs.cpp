@@ -40,6 +40,12 @@ std::string print_pair(const Scope &scope, const Expr &e, const Axis &axis, cons
                 ")");
 }
 
+void declare_words(Writer &out, const Scope &scope, const Expr &e, const Axis &axis) {
+    out.line("Vector<uint32_t, 4> words;");
+    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
+             print_pair(scope, e, axis, "start + 2 * w", "start + 2 * w + 1"), ";");
+}
+
 std::string print_converted(const Scope &scope, const Expr &e, const std::string &word,
                             const std::string &low, const std::string &high) {
     const std::vector<const Call *> reads = tile_reads(e);

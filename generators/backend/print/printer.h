@@ -30,8 +30,10 @@ std::string vector_of(const Scope &scope, const Expr &value, const Axis &axis, i
 // Two 16-bit values of an expression in one word: those at two registers of `axis`.
 std::string print_pair(const Scope &scope, const Expr &e, const Axis &axis, const std::string &low,
                        const std::string &high);
-// The same for a conversion of one tile's elements, which `word` holds: as its two halves, or if they are
-// bytes, as its bytes `low` and `high`.
+// Declares `words`: four such pairs, of the eight registers from `start` on.
+void declare_words(Writer &out, const Scope &scope, const Expr &e, const Axis &axis);
+// As print_pair, for a conversion of one tile's elements, which `word` holds: as its two halves, or if they
+// are bytes, as its bytes `low` and `high`.
 std::string print_converted(const Scope &scope, const Expr &e, const std::string &word,
                             const std::string &low, const std::string &high);
 

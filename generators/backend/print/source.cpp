@@ -74,9 +74,12 @@ private:
             }
         out_.line("fence_async_proxy();");
         for_each_op(program_.producer, [&](const Op &op) {
-            if (const auto *copy = op.as<Copy>(); copy != nullptr && copy->plan.box_rows > 0)
-                out_.line("if (", top_.bound(kBoxStarts), " != 0) prefetch_map(&",
-                          top_.bound(plain_name(copy->plan.buffer.name()) + "_map"), ");");
+            const auto *copy = op.as<Copy>();
+            if (copy == nullptr || (copy->plan.box_rows == 0 && !copy->plan.tries_one_box)) return;
+            const std::string name = plain_name(copy->plan.buffer.name());
+            out_.line("if (",
+                      copy->plan.tries_one_box ? top_.bound(name + "_box") + "[0]" : top_.bound(kBoxStarts),
+                      " != 0) prefetch_map(&", top_.bound(name + "_map"), ");");
         });
     }
 
@@ -138,7 +141,7 @@ private:
         for_each_op(ops, [&](const Op &op) {
             if (const auto *attempt = op.as<Attempt>();
                 attempt != nullptr && declared.insert(calm_flag(*attempt)).second)
-                out_.line("uint32_t ", calm_flag(*attempt), " = ", top_.print(attempt->allowed), ";");
+                out_.line("uint32_t ", calm_flag(*attempt), " = ", top_.print(attempt->starts_calm), ";");
         });
     }
 
@@ -245,7 +248,7 @@ private:
         out_.open("if (__builtin_expect(!stands, 0))");
         print_ops(attempt.otherwise);
         print_test(scope, attempt.axes, attempt.calm);
-        out_.line(calm, " = all_lanes(holds) && ", scope.print(attempt.allowed), ";");
+        out_.line(calm, " = all_lanes(holds);");
     }
 
     void print_op(const Scope &scope, const Branch &branch) {

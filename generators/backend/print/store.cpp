@@ -32,7 +32,7 @@ public:
 
     // A quad of lanes holds 8 neighbours, two each. Four such groups change places, and each lane stores one.
     void print_by_quads() const {
-        declare_words();
+        declare_words(out_, row_, store_.value, store_.axes[0]);
         out_.line("transpose_quad(words);");
         print_words();
     }
@@ -53,7 +53,7 @@ public:
                           " + quad_load_offset(lane));");
                 print_words();
             } else {
-                declare_words();
+                declare_words(out_, row_, store_.value, store_.axes[0]);
                 out_.line("store_matrices(", run, " + quad_store_offset(lane), words);");
             }
         }
@@ -66,12 +66,6 @@ private:
     const std::function<bool(const Expr &)> is_of_column_ = [this](const Expr &e) {
         return !store_.axes.empty() && uses(e, store_.axes[0]);
     };
-
-    void declare_words() const {
-        out_.line("Vector<uint32_t, 4> words;");
-        out_.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
-                  print_pair(row_, store_.value, store_.axes[0], "start + 2 * w", "start + 2 * w + 1"), ";");
-    }
 
     void print_words() const {
         const AxisLayout &layout = store_.axes[0].layout;

@@ -25,7 +25,7 @@ std::vector<Architecture> list_architectures() {
     const Instruction wmma     {"wmma_16x16x16", 16, 16, 16, alternate, lanes, lanes, whole, false, halves, f32};
 
     const unsigned ampere = kMatrixLoads | kCachePolicies | kPredicatesFromBits | kEagerAssembler;
-    const unsigned hopper = ampere | kSharedBarriers | kBulkCopies | kRegisterTrading | kE4m3Conversion |
+    const unsigned hopper = ampere | kSharedBarriers | kBulkCopies | kRegisterTrading | kE4m3Conversion | kPreciseTanh |
                             kMatrixStores;
     return {
         // sm_80 code also serves sm_86, sm_89 and sm_120, where a CTA gets 99 KiB.

@@ -34,6 +34,7 @@ enum Capability : unsigned {
     kMatrixStores = 1U << 7,        // stmatrix
     kE4m3Conversion = 1U << 8,
     kFlushedOperands = 1U << 9,  // its matrix instructions take subnormals as zero
+    kPreciseTanh = 1U << 10,     // see fast_tanh in runtime/gpu/device/primitives/hopper.h
 };
 
 struct Architecture {

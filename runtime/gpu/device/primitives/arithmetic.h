@@ -107,4 +107,7 @@ TILE_DEVICE bool is_infinite(T x) {
     return !is_finite(x) && !is_nan(x);
 }
 
+// Rounded once.
+TILE_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+
 }  // namespace halation::tile

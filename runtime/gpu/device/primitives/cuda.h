@@ -116,12 +116,11 @@ TILE_DEVICE void copy_async(uint32_t to, const void *from, bool present) {
         asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(present ? 4 : 0)
                      : "memory");
 }
-// What is streamed is the first to leave the L2 cache.
-TILE_DEVICE uint64_t cache_policy(bool streamed) {
-    uint64_t first, normal;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-    return streamed ? first : normal;
+// The policy for what is streamed: it is the first to leave the L2 cache.
+TILE_DEVICE uint64_t evict_first() {
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    return policy;
 }
 // The same copy for whole lines, under such a policy.
 template <int Bytes>

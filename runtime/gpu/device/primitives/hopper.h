@@ -44,6 +44,13 @@ TILE_DEVICE void acquire_async_proxy() {
 
 // ---- The bulk copy engine ----
 
+// True in one lane of the warp. The assembler knows that, and gives what follows uniform operands directly.
+TILE_DEVICE bool is_elected() {
+    uint32_t elected = 0;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected != 0;
+}
+
 // Copies one box of a 5-dimensional tensor map, and counts its bytes on the barrier.
 TILE_DEVICE void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
                           int c4) {
@@ -53,7 +60,7 @@ TILE_DEVICE void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0
         "l"(map), "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4)
         : "memory");
 }
-// The same under a cache_policy.
+// The same under a cache policy.
 TILE_DEVICE void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0, int c1, int c2, int c3,
                           int c4, uint64_t policy) {
     asm volatile(
@@ -73,7 +80,13 @@ TILE_DEVICE void store_matrices(uint32_t address, const Vector<uint32_t, 4> &wor
                  : "memory");
 }
 
-// ---- Conversions ----
+// ---- Arithmetic ----
+
+// PTX promises a relative error of 2^-11. Over all normal floats, an H200's is at most 1.2e-5.
+TILE_DEVICE float fast_tanh(float x) {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
 
 // Two bytes of a word, in e4m3fn, as a pair of 16-bit floats. The first argument only names the type.
 TILE_DEVICE uint32_t from_e4m3(f16, uint32_t word, int low, int high) {
