@@ -37,7 +37,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add_common_flags(parser)
     contest.add_field_flags(parser)
     parser.add_argument(
-        "--precompile", action="store_true", help="first compile FlashInfer's kernels, in parallel processes"
+        "--precompile", action="store_true", help="first compile the peers' kernels, in parallel processes"
     )
 
 

@@ -1,5 +1,6 @@
 """FlashAttention-3 and FlashMLA, as sglang-kernel builds them, and FlashAttention-4."""
 
+import os
 from typing import Any
 
 import torch
@@ -114,10 +115,16 @@ def flash_attention_3(problem: Problem, planned: bool = False) -> Contender | No
     )
 
 
+def fa4_takes(w: Workload) -> bool:
+    plain = not w.mla and not w.fp8 and w.kv_layout == "nhd" and w.key_dim <= WIDEST_HEAD
+    return plain and max(w.q_lens) >= FA4_LEAST_QUERIES
+
+
 def flash_attention_4(problem: Problem) -> Contender | None:
     w = problem.workload
-    if w.mla or w.fp8 or w.kv_layout != "nhd" or w.key_dim > WIDEST_HEAD or max(w.q_lens) < FA4_LEAST_QUERIES:
+    if not fa4_takes(w):
         return None
+    os.environ.setdefault("FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED", "1")  # keeps its kernels on disk
     if not (module := installed("flash_attn.cute")):
         return None
     options = {

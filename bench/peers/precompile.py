@@ -1,4 +1,4 @@
-"""Fills FlashInfer's cache on disk from parallel processes, by making one call of each kernel."""
+"""Fills the disk caches of the peers that compile at run time, with calls from parallel processes."""
 
 import os
 import sys
@@ -8,6 +8,7 @@ from multiprocessing.connection import wait
 
 import torch
 
+import flash_peers
 import flashinfer_peers
 from problem import Peer, Problem
 from supervisor import FORK, first_line
@@ -17,7 +18,7 @@ Job = tuple[Peer, Workload]
 
 
 def _jobs(workloads: list[Workload], peers: Collection[str], thorough: bool) -> list[Job]:
-    """One for each kernel. If two need the same after all, FlashInfer's lock makes one wait."""
+    """One for each kernel. If two need the same after all, the peer's lock keeps them apart."""
     takes = flashinfer_peers.flashinfer_takes if thorough else flashinfer_peers.flashinfer_is_strong
     jobs: dict[object, Job] = {}
     for w in workloads:
@@ -27,7 +28,9 @@ def _jobs(workloads: list[Workload], peers: Collection[str], thorough: bool) -> 
             jobs.setdefault((form, kind), (flashinfer_peers.flashinfer, w))
         if "xqa" in peers and flashinfer_peers.xqa_takes(w):
             jobs.setdefault(("xqa", kind, w.page, w.heads // w.kv_heads), (flashinfer_peers.xqa, w))
-    return list(jobs.values())
+    # Its kernel depends on the lengths too. These take seconds, so they follow those that take a minute.
+    quick = [w for w in workloads if "fa4" in peers and flash_peers.fa4_takes(w)]
+    return [*jobs.values(), *((flash_peers.flash_attention_4, w) for w in quick)]
 
 
 def _call_once(peer: Peer, workload: Workload, device: torch.device) -> None:
