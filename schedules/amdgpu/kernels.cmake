@@ -34,7 +34,7 @@ _halation_wmma(decode 128 "${every}" keys=16 column_warps=2 key_warps=1 resident
 _halation_wmma(decode 256 "${every}" keys=16 column_warps=4 key_warps=1 resident=5 hold_queries=0)
 _halation_wmma(decode_fp8 128 "${every_fp8}" keys=16 resident=8 hold_queries=0)
 _halation_wmma(mla 512+64 "${every}" keys=16 column_warps=8 key_warps=1 resident=3 hold_queries=0)
-_halation_wmma(mla_whole 448+64 "${every};rope_is_value" keys=16 column_warps=4 key_warps=1 resident=3 hold_queries=0)
+_halation_wmma(mla_whole 448+64 "${every};rope_is_value" keys=16 column_warps=8 key_warps=1 resident=3 hold_queries=0)
 _halation_wmma(mla_fp8 512+64 "${every_fp8}" keys=16 column_warps=4 key_warps=1 resident=3 hold_queries=0)
 _halation_wmma(prefill "64;128" also_contiguous rows=128 keys=32 row_warps=8 resident=2)
 _halation_wmma(prefill 192/128 also_contiguous rows=64 keys=32 row_warps=4 resident=2 hold_queries=0 prefetch=0)
