@@ -58,7 +58,7 @@ public:
             return text("its ", rows, " rows do not divide among ", plan.warps, " warps");
         plan.lines = plan.rows = rows / plan.warps;
         if (map_.axes.size() == 1) return plan_list();
-        const std::string obstacle = plan_rectangle();
+        std::string obstacle = plan_rectangle();
         if (!obstacle.empty() || !is_bulk(engine_)) return obstacle;
         if (!program_.architecture->has(kBulkCopies))
             return program_.architecture->name + " has no bulk copies";
