@@ -1,6 +1,7 @@
 #include "generators/algorithm/logits.h"
 
 #include "generators/algorithm/soft_cap.h"
+#include "generators/algorithm/visibility.h"
 #include "halation/halation.h"
 
 namespace halation::algorithm {
@@ -28,25 +29,6 @@ Expr mask_bias(const AttentionInputs &in) {
         guarded(is(HALATION_F32), in.f32_mask(at), float_at_top(reinterpret<uint32_t>(half), in.mask_type)));
 }
 
-// A condition `key >= x` of the row alone narrows its window, which is tested once for a block and not for
-// each key. Returns the rest of the condition.
-Expr absorb_first_key(const Expr &visible, const Expr &key, Expr &first) {
-    using namespace Internal;
-    if (const auto *both = visible.as<And>()) {
-        const Expr one = absorb_first_key(both->a, key, first), other = absorb_first_key(both->b, key, first);
-        return is_const_one(one) ? other : is_const_one(other) ? one : one && other;
-    }
-    Expr bound;
-    if (const auto *at_least = visible.as<GE>(); at_least != nullptr && at_least->a.same_as(key))
-        bound = at_least->b;
-    if (const auto *at_most = visible.as<LE>(); at_most != nullptr && at_most->b.same_as(key))
-        bound = at_most->a;
-    if (!bound.defined() || expr_uses_var(bound, j.name())) return visible;
-    constexpr int kPastEveryKey = 1 << 30;
-    first = max(first, min(bound, kPastEveryKey));
-    return const_true();
-}
-
 }  // namespace
 
 Expr logit_gain(const AttentionInputs &in, const Spec &spec) {
@@ -60,7 +42,6 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
         steps.back()(j, i, b) = value;
         s = steps.back()(j, i, b);
     };
-    const Site site{in.request, in.head(i), in.token(i), in.position(i), in.keys.key, in.variant_tensors};
     const Variant variant = spec.variant ? *spec.variant : Variant{};
 
     // With every option off, one test skips them all.
@@ -89,17 +70,14 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
              guarded(any_is_on, guarded(in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias), s), s));
     }
     const auto built_in = static_cast<ptrdiff_t>(steps.size());
-    if (variant.logit) step("varied", select(is_hidden(s), kHidden, f32(variant.logit(s, site))));
-    Expr first = in.position(i) - in.window_left;
-    if (variant.visible)
-        if (const Expr rest = absorb_first_key(variant.visible(site), site.key, first);
-            !Internal::is_const_one(rest))
-            step("chosen", select(rest, s, kHidden));
+    if (variant.logit) step("varied", select(is_hidden(s), kHidden, f32(variant.logit(s, site_of(in)))));
+    const KeyBounds seen = visible_keys(in, spec);
+    if (seen.rest.defined()) step("chosen", select(seen.rest, s, kHidden));
     of_variant.assign(steps.begin() + built_in, steps.end());
-    if (variant.visible) of_variant.push_back(first_visible);
+    if (variant.visible) of_variant.insert(of_variant.end(), {first_visible, last_visible});
 
-    first_visible(i) = first;
-    last_visible(i) = min(in.position(i) + in.window_right, in.key_end - 1);
+    first_visible(i) = seen.first;
+    last_visible(i) = seen.last;
     step("logit", select(first_visible(i) <= in.keys.key && in.keys.key <= last_visible(i), s, kHidden));
 }
 

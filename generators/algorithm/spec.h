@@ -46,6 +46,7 @@ struct Spec {
     bool takes_blocked() const {
         return general && (has(internal::kBlockedLayout) || !has(internal::kUnaligned));
     }
+    bool hides_by_variant() const { return variant != nullptr && variant->visible; }
     bool has_alibi() const { return biases || has(internal::kAlibi); }
     // MLA whose value is the whole key. Its latent and its rope are then one operand.
     bool joins_rope() const { return value_dim == key_dim + rope_dim && rope_dim > 0; }

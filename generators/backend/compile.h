@@ -28,9 +28,11 @@ using Binding = std::function<std::string(const std::string &name)>;
 // A CTA runs any number of items, one after another.
 std::string print_source(const Program &program, const std::string &name, const Binding &binding);
 
-// Prints `struct <name>`, whose `of(call, item)` gives any whole warp the least element of a tile. That must
+enum class Extreme : uint8_t { least, greatest };
+
+// Prints `struct <name>`, whose `of(call, item)` gives any whole warp that element of a tile. That must
 // have one dimension, be computed before the loop, and depend on no other tile.
-std::string print_least(const Program &program, const std::string &tile, const std::string &name,
-                        const Binding &binding);
+std::string print_extreme(const Program &program, Extreme which, const std::string &tile,
+                          const std::string &name, const Binding &binding);
 
 }  // namespace halation::tile

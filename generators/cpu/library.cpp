@@ -155,6 +155,8 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
         code += in_place ? "nullptr, " : part(wanted);
     code += folding;
     for (const Part &wanted : {parts.join(), parts.finish()}) code += part(wanted);
+    code += spec.hides_by_variant() ? part(parts.bound_keys(digest(request.settings.at("variant"))))
+                                    : "nullptr, ";
     return code + std::to_string(staging.query_type().bytes()) + ", " +
            std::to_string(context.tiling.operand.bytes());
 }

@@ -1,5 +1,6 @@
 #include "generators/cpu/parts.h"
 
+#include "generators/algorithm/visibility.h"
 #include "runtime/abi/head_dims.h"
 
 namespace halation::cpu {
@@ -132,6 +133,19 @@ Part Parts::load_queries() const {
                 write_to_scratch(to, {extent("width", kChunk), extent("height")});
                 to.output_buffer().dim(1).set_stride(Param<int>("key_chunks") * kChunk);
                 to.vectorize(d, std::max(isa_.lanes, 8));
+                return Pipeline(to);
+            }};
+}
+
+Part Parts::bound_keys(const std::string &variant) const {
+    return {"bound_keys_" + variant, [*this] {
+                const KeyBounds seen = visible_keys(AttentionInputs(spec_, tiling_), spec_);
+                const RDom row(0, extent("height"));
+                Func rows("rows"), to("to");
+                rows(i) = Tuple(seen.first, seen.last);
+                to(x) = select(x == 0, minimum(rows(row)[0]), maximum(rows(row)[1]));
+                write_to_scratch(to, {2});
+                to.unroll(x);
                 return Pipeline(to);
             }};
 }

@@ -24,6 +24,8 @@ public:
     Part gather_value_runs() const;
     // Copies `height` rows of queries to rows of `width` channels that are key_chunks chunks apart.
     Part load_queries() const;
+    // The first and the last key that any of `height` rows sees, for a variant that hides keys.
+    Part bound_keys(const std::string &variant) const;
     // Converts `width` channels of a block's rows to the layout that the fold reads.
     Part pack_keys() const;
     Part pack_values() const;

@@ -1,5 +1,7 @@
 #include "generators/cpu/staging.h"
 
+#include "generators/algorithm/visibility.h"
+
 namespace halation::cpu {
 using namespace Halide;
 
@@ -164,6 +166,8 @@ Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
     shorten(pipeline.score, key_chunks * kChunk);
 
     if (Func slope = pipeline.logits.slope; slope.defined()) slope.compute_root().vectorize(i);
+    if (spec_.hides_by_variant())
+        for (Func bound : {pipeline.logits.first_visible, pipeline.logits.last_visible}) bound.compute_root();
 
     if (!pipeline.keys.consecutive) return {};
     // Windows move with the row, so the tile's first and last rows bound them.
@@ -171,7 +175,7 @@ Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
     const OnlineSoftmax &softmax = pipeline.softmax;
     const auto of_row = [](const Func &f, int row) { return Internal::substitute(i.name(), row, f.value()); };
     const int last_row = tiling_.rows - 1;
-    const Expr last_key = of_row(logits.last_visible, last_row) - in.first_key;
+    const Expr last_key = last_in_window(in, last_row) - in.first_key;
     const Expr keys =
         Internal::simplify(clamp(last_key / key_unit + 1, 1, tiling_.key_block / key_unit) * key_unit);
     for (const Func &f : {softmax.block_peak, softmax.block_sum, softmax.block_mix}) shorten(f, keys);

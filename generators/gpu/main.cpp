@@ -83,10 +83,15 @@ Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attent
     const bool has_producer = program.has_producer();
     emitted.headers = {has_producer ? "producer_loop.h" : "attention_loop.h"};
     std::string runs = name + "_program";
-    if (context.spec.variant != nullptr && context.spec.variant->visible && context.tiling.rows > 1) {
+    if (context.spec.hides_by_variant() && context.tiling.rows > 1) {
         emitted.headers.emplace_back("skipping.h");
-        emitted.programs += print_least(program, "first_visible", name + "_first", bind);
-        runs = text("Skipping<", runs, ", ", name, "_first, ", context.tiling.key_block, ">");
+        emitted.programs +=
+            print_extreme(program, tile::Extreme::least, "first_visible", name + "_first", bind);
+        const bool has_last = program.tiles.count("last_visible") != 0;
+        const std::string last = has_last ? name + "_last" : "LastOfItem";
+        if (has_last)
+            emitted.programs += print_extreme(program, tile::Extreme::greatest, "last_visible", last, bind);
+        runs = text("Skipping<", runs, ", ", name, "_first, ", last, ", ", context.tiling.key_block, ">");
     }
     emitted.arguments = "AttentionLaunch";
     emitted.body =

@@ -67,6 +67,7 @@ struct CpuAttentionCode {
     // its queries and state go through `transpose`.
     Part pack_keys, pack_values, transpose;
     Part fold, join, finish;
+    Part bound_keys;                    // null unless a variant hides keys
     int32_t query_bytes, packed_bytes;  // of one staged element
 };
 

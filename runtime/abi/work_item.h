@@ -87,4 +87,13 @@ HALATION_PORTABLE WorkItem whole_tile(const AttentionCall &call, const Request &
             -1};
 }
 
+// Drops those of an item's blocks that hold none of the keys from `first` to `last`.
+HALATION_PORTABLE void keep_blocks_of(WorkItem &item, int32_t first, int32_t last, int32_t key_block) {
+    const int32_t end = item.first_key + item.blocks * key_block;
+    const int32_t skipped = (clamped(first, item.first_key, end) - item.first_key) / key_block;
+    const int32_t reached = divide_up(clamped(last + 1, item.first_key, end) - item.first_key, key_block);
+    item.first_key += skipped * key_block;
+    item.blocks = greater(reached - skipped, 0);
+}
+
 }  // namespace halation::internal

@@ -50,6 +50,7 @@ size_t Worker::lay_out(const RequestPlan &plan) {
     carver.take(states_.total, rows + kFinishRows);
     if (!reads_in_place(*plan.kernel))
         carver.take(untransposed_, int64_t{plan.kernel->rows} * std::max(key_channels_, value_channels_));
+    if (code_of(*plan.kernel).bound_keys != nullptr) carver.take(tile_keys_, rows / plan.kernel->rows);
     const int32_t waiting = most_waiting(divide_up(plan.request.kv_len, segment_keys(call_, *plan.kernel)));
     carver.take(waiting_.states, waiting * rows * state_floats(call_));
     carver.take(waiting_.segments, waiting);
@@ -72,19 +73,20 @@ void Worker::run(const Task &task) {
     heads_ = std::min(plan_->run_heads, call_.kv_heads - first_head_);
     first_row_ = task.band * plan_->band_rows;
     rows_ = std::min(plan_->band_rows, plan_->request.q_len * call_.group - first_row_);
-    const WorkItem item =
-        whole_tile(call_, plan_->request, plan_->index, 0, first_row_, rows_, kernel.key_block);
+    WorkItem item = whole_tile(call_, plan_->request, plan_->index, 0, first_row_, rows_, kernel.key_block);
     static_cast<WorkItem &>(frame_) = item;
 
     clear_states();
     const auto boundary = [&](int32_t piece) {
         return static_cast<int32_t>(plan_->start_of(piece) * item.blocks);
     };
-    const int32_t first_block = boundary(task.piece), blocks = boundary(task.piece + 1) - first_block;
-    if (blocks > 0) {
+    item.first_key += boundary(task.piece) * kernel.key_block;
+    item.blocks = boundary(task.piece + 1) - boundary(task.piece);
+    if (code_->bound_keys != nullptr) skip_hidden_blocks(item);
+    if (item.blocks > 0) {
         for (int32_t head = 0; head < heads_; head++) load_queries(head);
-        feed_.start(frame_, item.first_key + first_block * kernel.key_block, blocks, first_head_, heads_);
-        fold_blocks(blocks);
+        feed_.start(frame_, item.first_key, item.blocks, first_head_, heads_);
+        fold_blocks(item.blocks);
     }
     if (plan_->pieces > 1 && !climb_joins(task)) return;
     // A hidden key can turn a sum of -0 into 0, and a row meets more of them in a longer chunk.
@@ -104,6 +106,22 @@ void Worker::save_states(float *slot) const {
     const int64_t rows = plan_->state_rows();
     float *peaks = std::copy_n(states_.mix, rows * value_channels_, slot);
     std::copy_n(states_.total, rows, std::copy_n(states_.peak, rows, peaks));
+}
+
+void Worker::skip_hidden_blocks(WorkItem &item) {
+    const int32_t tile = plan_->kernel->rows;
+    KeyRun all{kMaxLength, -1};
+    for (int32_t head = 0; head < heads_; head++)
+        for (int32_t row = 0; row < rows_; row += tile) {
+            KeyRun &seen = tile_keys_[(head * plan_->band_rows + row) / tile];
+            frame_.kv_head = first_head_ + head;
+            frame_.first_row = first_row_ + row;
+            frame_.height = std::min(tile, rows_ - row);
+            frame_.to = {&seen};
+            code_->bound_keys(frame_);
+            all = {std::min(all.first, seen.first), std::max(all.last, seen.last)};
+        }
+    keep_blocks_of(item, all.first, all.last, plan_->kernel->key_block);
 }
 
 void Worker::fold_blocks(int32_t blocks) {
@@ -174,6 +192,10 @@ void Worker::fold_tiles(int32_t head, BlockFeed::Lines next) {
             if (seen.key_end <= frame_.first_key || seen.key_begin >= frame_.first_key + keys) continue;
         }
         const int64_t at = int64_t{head} * plan_->band_rows + row;
+        if (code_->bound_keys != nullptr) {
+            const KeyRun seen = tile_keys_[at / tile];
+            if (seen.last < frame_.first_key || seen.first >= frame_.first_key + keys) continue;
+        }
         frame_.tile_queries = {queries_ + at * key_channels_ * code_->query_bytes};
         frame_.state_mix = {states_.mix + at * value_channels_};
         frame_.state_peak = {states_.peak + at};

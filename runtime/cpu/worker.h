@@ -35,9 +35,14 @@ private:
         int32_t count;
     };
 
+    struct KeyRun {
+        int32_t first, last;
+    };
+
     size_t lay_out(const RequestPlan &plan);
     void clear_states();
     void save_states(float *slot) const;
+    void skip_hidden_blocks(WorkItem &item);
     void fold_blocks(int32_t blocks);
     void end_segment(int32_t segment, bool is_last);
     void load_queries(int32_t head);
@@ -60,6 +65,7 @@ private:
     States states_{};
     Waiting waiting_{};
     float *untransposed_ = nullptr;
+    KeyRun *tile_keys_ = nullptr;  // what each tile of each head sees, if a variant hides keys
     int32_t first_head_ = 0, heads_ = 0, first_row_ = 0, rows_ = 0;
 };
 

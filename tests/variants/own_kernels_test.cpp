@@ -69,6 +69,60 @@ TEST_P(Variants, AreRefusedWithOtherTensorsOrAnotherName) {
     EXPECT_EQ(call.refusal_fault(call.start(), "imitaton"), "");
 }
 
+// Runs the case with a variant in place of its mask.
+std::string fault_with(const char *variant, const Target &target, Case made, const Buffers &buffers,
+                       std::vector<halation_tensor> tensors) {
+    const Mirror mirror(target, buffers);
+    for (halation_tensor &tensor : tensors) tensor = mirror.place(tensor);
+    Call call(target, std::move(made));
+    call.args.mask = {};
+    call.args.variant = variant;
+    call.args.variant_tensors = tensors.data();
+    call.args.variant_tensor_count = static_cast<int32_t>(tensors.size());
+    const support::DeviceMemory workspace = support::attach_workspace(target, call.args, call.context);
+    return call.start_and_judge();
+}
+
+// `lengths` has each head's length of a chunk.
+std::string chunks_fault(const std::string &device, Case made, const Numbers &lengths) {
+    const Recipe &recipe = made.recipe;
+    for (int64_t request = 0; request < recipe.batch(); request++)
+        for (int64_t head = 0; head < recipe.heads; head++)
+            for (int64_t token = 0; token < recipe.q_lens[request]; token++)
+                for (int64_t key = 0; key < recipe.kv_lens[request]; key++)
+                    reference::store(
+                        reference::address(made.args.mask, {request, head, token, key}), HALATION_F32,
+                        key / lengths[head] == (recipe.positions[request] + token) / lengths[head]
+                            ? 0
+                            : -INFINITY);
+    Buffers buffers;
+    const halation_tensor per_head = buffers.indices(lengths);
+    return fault_with("chunks", Target::open(device), std::move(made), buffers, {per_head});
+}
+
+Recipe placed_at(int64_t first, const Recipe &recipe) {
+    return recipe.at(Numbers(recipe.batch(), first)).dims(128).non_causal().with(&Recipe::mask, HALATION_F32);
+}
+
+// The last request ends before the chunks of most heads begin.
+TEST_P(Variants, MayBoundTheKeysOnBothSides) {
+    for (const int64_t tokens : {1, 100}) {
+        const Recipe three = placed_at(300, paged({900, 410, 200}).queries({tokens, tokens, 1}));
+        EXPECT_EQ(chunks_fault(GetParam(), three, {1, 64, 37, 350}), "") << tokens;
+        EXPECT_EQ(chunks_fault(GetParam(), three, {100, 100, 128, 128}), "") << tokens;
+    }
+}
+
+// A value that is NaN spoils any block that is visited, even with a weight of 0.
+TEST_P(Variants, SkipTheBlocksOutsideTheirBounds) {
+    for (const int64_t tokens : {1, 70}) {
+        Case made(placed_at(600, paged({1400}).queries({tokens})));
+        made.poison(reference::Side::value, 0, 3, 0).poison(reference::Side::value, 0, 1399, 0);
+        made.holds_nan = false;
+        EXPECT_EQ(chunks_fault(GetParam(), std::move(made), {50, 50, 100, 100}), "") << tokens;
+    }
+}
+
 // What arithmetic.cpp adds to a logit.
 double bucket_bias(int64_t width, int64_t distance, int64_t key) {
     const int64_t bucket = distance / width;
@@ -96,16 +150,8 @@ TEST_P(Variants, MayUseAnyOfHalidesArithmetic) {
                                      : -INFINITY);
         }
 
-    const Target target = Target::open(GetParam());
-    const Mirror mirror(target, tensors);
-    const std::array placed{mirror.place(bits), mirror.place(per_head)};
-    Call call(target, std::move(made));
-    call.args.mask = {};
-    call.args.variant = "arithmetic";
-    call.args.variant_tensors = placed.data();
-    call.args.variant_tensor_count = placed.size();
-    const support::DeviceMemory workspace = support::attach_workspace(target, call.args, call.context);
-    EXPECT_EQ(call.start_and_judge(), "");
+    EXPECT_EQ(fault_with("arithmetic", Target::open(GetParam()), std::move(made), tensors, {bits, per_head}),
+              "");
 }
 
 INSTANTIATE_TEST_SUITE_P(, Variants, testing::Values(HALATION_VARIANT_DEVICES));

@@ -82,30 +82,30 @@ void print(Writer &out, const Scope &scope, const CombineWarps &combine) {
     out.line(result, " = part == 0 ? value : ", joined(combine.combiner, result, "value"), ";");
 }
 
-std::string print_least(const Program &program, const std::string &tile, const std::string &name,
-                        const Binding &binding) {
+std::string print_extreme(const Program &program, Extreme which, const std::string &tile,
+                          const std::string &name, const Binding &binding) {
     const auto op = std::find_if(program.consumer.begin(), program.consumer.end(),
                                  [&](const Op &candidate) { return candidate.tile() == tile; });
     if (op == program.consumer.end() || !op->is<Map>() || op->axes().size() != 1 || !op->reads().empty())
-        refuse(tile,
-               "its least element is needed, so it must be a row of values that is computed at the root");
+        refuse(tile, "its extremes are needed, so it must be a row of values that is computed at the root");
     const Map &map = *op->as<Map>();
     const int extent = map.axes[0].extent;
     const Scope here =
         Scope(program, binding).at_coordinate(map.axes[0], text("(first + lane_index()) % ", extent));
+    const char *better = which == Extreme::least ? "minimum" : "maximum";
     Writer out;
     out.open("namespace halation::tile");
     out.open("struct ", name);
     out.open(
         "template <class Call, class Item> static TILE_DEVICE auto of(const Call &call, const Item &item)");
-    out.line(type_name(map.value.type()), " least = 0;");
+    out.line(type_name(map.value.type()), " best = 0;");
     out.open("TILE_UNROLL for (int first = 0; first < ", extent, "; first += kWarpSize)");
     out.line("const auto value = ", here.print(map.value), ";");
-    out.line("least = first == 0 ? value : minimum(least, value);");
+    out.line("best = first == 0 ? value : ", better, "(best, value);");
     out.close();
-    out.line(
-        "TILE_UNROLL for (int n = 1; n < kWarpSize; n *= 2) least = minimum(least, from_partner(least, n));");
-    out.line("return from_lane(least, 0);");
+    out.line("TILE_UNROLL for (int n = 1; n < kWarpSize; n *= 2) best = ", better,
+             "(best, from_partner(best, n));");
+    out.line("return from_lane(best, 0);");
     out.close();
     out.close(";");
     out.close();

@@ -1,11 +1,18 @@
 // The planner knows causality and windows, but not a variant's condition. This program skips the blocks
-// that lie before every row's first visible key, as the algorithm computes it.
+// that lie before or after every row's visible keys, as the algorithm computes them.
 #pragma once
 #include "runtime/gpu/device/job.h"
 
 namespace halation::tile {
 
-template <class Program, class FirstVisible, int KeyBlock>
+// For a schedule that leaves the rows' last keys inline.
+struct LastOfItem {
+    static TILE_DEVICE int32_t of(const AttentionLaunch & /*call*/, const Job &job) {
+        return job.key_end - 1;
+    }
+};
+
+template <class Program, class FirstVisible, class LastVisible, int KeyBlock>
 struct Skipping : Program {
     using Rings = typename Program::Rings;
 
@@ -21,10 +28,7 @@ struct Skipping : Program {
 
 private:
     static TILE_DEVICE Job shortened(const AttentionLaunch &call, Job job) {
-        const int32_t hidden_keys = maximum(FirstVisible::of(call, job), job.first_key) - job.first_key;
-        const int32_t skipped = minimum(hidden_keys / KeyBlock, job.blocks);
-        job.first_key += skipped * KeyBlock;
-        job.blocks -= skipped;
+        internal::keep_blocks_of(job, FirstVisible::of(call, job), LastVisible::of(call, job), KeyBlock);
         return in_scalar_registers(job);
     }
 };
