@@ -50,10 +50,10 @@ size_t Worker::lay_out(const RequestPlan &plan) {
     carver.take(states_.total, rows + kFinishRows);
     if (!reads_in_place(*plan.kernel))
         carver.take(untransposed_, int64_t{plan.kernel->rows} * std::max(key_channels_, value_channels_));
-    if (code_of(*plan.kernel).bound_keys != nullptr) carver.take(tile_keys_, rows / plan.kernel->rows);
     const int32_t waiting = most_waiting(divide_up(plan.request.kv_len, segment_keys(call_, *plan.kernel)));
     carver.take(waiting_.states, waiting * rows * state_floats(call_));
     carver.take(waiting_.segments, waiting);
+    carver.take(tile_keys_, rows / plan.kernel->rows);
     return carver.used();
 }
 
@@ -82,7 +82,7 @@ void Worker::run(const Task &task) {
     };
     item.first_key += boundary(task.piece) * kernel.key_block;
     item.blocks = boundary(task.piece + 1) - boundary(task.piece);
-    if (code_->bound_keys != nullptr) skip_hidden_blocks(item);
+    skip_hidden_blocks(item);
     if (item.blocks > 0) {
         for (int32_t head = 0; head < heads_; head++) load_queries(head);
         feed_.start(frame_, item.first_key, item.blocks, first_head_, heads_);
@@ -108,17 +108,27 @@ void Worker::save_states(float *slot) const {
     std::copy_n(states_.total, rows, std::copy_n(states_.peak, rows, peaks));
 }
 
+Worker::KeyRun Worker::keys_of_tile(int32_t head, int32_t row) {
+    const int32_t height = std::min(plan_->kernel->rows, rows_ - row);
+    const WorkItem window = whole_tile(call_, plan_->request, 0, 0, first_row_ + row, height, 1);
+    KeyRun seen{window.key_begin, window.key_end - 1};
+    if (code_->bound_keys == nullptr) return seen;
+    frame_.kv_head = first_head_ + head;
+    frame_.first_row = first_row_ + row;
+    frame_.height = height;
+    frame_.to = {&seen};
+    code_->bound_keys(frame_);
+    frame_.to = {};
+    return seen;
+}
+
 void Worker::skip_hidden_blocks(WorkItem &item) {
     const int32_t tile = plan_->kernel->rows;
     KeyRun all{kMaxLength, -1};
     for (int32_t head = 0; head < heads_; head++)
         for (int32_t row = 0; row < rows_; row += tile) {
-            KeyRun &seen = tile_keys_[(head * plan_->band_rows + row) / tile];
-            frame_.kv_head = first_head_ + head;
-            frame_.first_row = first_row_ + row;
-            frame_.height = std::min(tile, rows_ - row);
-            frame_.to = {&seen};
-            code_->bound_keys(frame_);
+            const KeyRun seen = keys_of_tile(head, row);
+            tile_keys_[(head * plan_->band_rows + row) / tile] = seen;
             all = {std::min(all.first, seen.first), std::max(all.last, seen.last)};
         }
     keep_blocks_of(item, all.first, all.last, plan_->kernel->key_block);
@@ -185,17 +195,12 @@ void Worker::load_queries(int32_t head) {
 void Worker::fold_tiles(int32_t head, BlockFeed::Lines next) {
     const int32_t tile = plan_->kernel->rows, keys = plan_->kernel->key_block;
     const int32_t lines_per_tile = next.count > 0 ? divide_up(next.count, divide_up(rows_, tile)) : 0;
+    const KeyRun *tile_keys = tile_keys_ + head * plan_->band_rows / tile;
     for (int32_t row = 0, listed = 0; row < rows_; row += tile) {
-        frame_.first_row = first_row_ + row;
-        if (rows_ > tile) {
-            const WorkItem seen = whole_tile(call_, plan_->request, 0, 0, frame_.first_row, tile, 1);
-            if (seen.key_end <= frame_.first_key || seen.key_begin >= frame_.first_key + keys) continue;
-        }
+        const KeyRun &seen = *tile_keys++;
+        if (seen.last < frame_.first_key || seen.first >= frame_.first_key + keys) continue;
         const int64_t at = int64_t{head} * plan_->band_rows + row;
-        if (code_->bound_keys != nullptr) {
-            const KeyRun seen = tile_keys_[at / tile];
-            if (seen.last < frame_.first_key || seen.first >= frame_.first_key + keys) continue;
-        }
+        frame_.first_row = first_row_ + row;
         frame_.tile_queries = {queries_ + at * key_channels_ * code_->query_bytes};
         frame_.state_mix = {states_.mix + at * value_channels_};
         frame_.state_peak = {states_.peak + at};

@@ -42,6 +42,7 @@ private:
     size_t lay_out(const RequestPlan &plan);
     void clear_states();
     void save_states(float *slot) const;
+    KeyRun keys_of_tile(int32_t head, int32_t row);
     void skip_hidden_blocks(WorkItem &item);
     void fold_blocks(int32_t blocks);
     void end_segment(int32_t segment, bool is_last);
@@ -65,7 +66,7 @@ private:
     States states_{};
     Waiting waiting_{};
     float *untransposed_ = nullptr;
-    KeyRun *tile_keys_ = nullptr;  // what each tile of each head sees, if a variant hides keys
+    KeyRun *tile_keys_ = nullptr;  // what each tile of each head sees
     int32_t first_head_ = 0, heads_ = 0, first_row_ = 0, rows_ = 0;
 };
 
