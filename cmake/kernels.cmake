@@ -79,7 +79,7 @@ function(_halation_expand_like groups originals name)
       _halation_argument(${field} ${kernel} ${field})
     endforeach()
     # A new format needs its own appends too.
-    if(NOT kernel MATCHES "${given_LIKE}" OR generator MATCHES "^merge_"
+    if(NOT kernel MATCHES "${given_LIKE}" OR generator MATCHES "^(merge_|select_keys)"
         OR (generator STREQUAL "append_kv" AND NOT given_FORMAT))
       continue()
     endif()
@@ -93,6 +93,8 @@ function(_halation_expand_like groups originals name)
     if(given_SCHEDULE AND NOT given_SCHEDULE STREQUAL schedule)
       set(schedule ${given_SCHEDULE})
       set(parameters "")
+      # It may not know how a list's keys differ from a range's.
+      string(REGEX REPLACE ",(lists|ranges|skipping)" "" options "${options}")
     endif()
     string(REGEX REPLACE "^${architecture}_(.*)_${type}_d[0-9_]+$" "\\1" stem ${kernel})
     # Of two values for a parameter, the later one counts.

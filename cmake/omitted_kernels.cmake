@@ -35,7 +35,7 @@ function(_halation_write_omitted file)
       continue()
     endif()
     set(kind attention)
-    if(generator MATCHES "^(merge_states|append_kv)$")
+    if(generator MATCHES "^(merge_states|append_kv|select_keys)$")
       set(kind ${generator})
     endif()
     # CPU kernels and appends take more than the list says; see runtime/abi/head_dims.h.

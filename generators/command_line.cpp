@@ -5,6 +5,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "generators/algorithm/visibility.h"
 #include "runtime/abi/cpu_code.h"
 
 namespace halation {
@@ -24,7 +25,7 @@ std::string dtype_name(const Halide::Type &type) {
 uint32_t abilities(const algorithm::Spec &spec) {
     return spec.abilities | (spec.takes_blocked() ? internal::kBlockedLayout | internal::kUnaligned : 0) |
            (spec.softcap ? internal::kSoftcap : 0U) |
-           (spec.biases ? internal::kAlibi | internal::kLogitBiases : 0U);
+           (spec.biases ? internal::kAlibi | internal::kLogitBiases | internal::kPackedMask : 0U);
 }
 
 std::string quoted_setting(const KernelRequest &request, const std::string &key) {
@@ -39,6 +40,12 @@ std::string take(std::map<std::string, std::string> &settings, const std::string
 }
 
 }  // namespace
+
+std::string KernelRequest::kind() const {
+    const bool attends =
+        generator != "merge_states" && generator != "append_kv" && generator != "select_keys";
+    return attends ? "attention" : generator;
+}
 
 int generator_main(int argc, char **argv, const std::function<void(const KernelRequest &)> &emit) {
     KernelRequest request;
@@ -82,18 +89,19 @@ void write_if_changed(const std::filesystem::path &path, const std::string &text
 std::string table_entry(const KernelRequest &request, const ScheduleContext &context,
                         const std::string &code) {
     const algorithm::Spec &spec = context.spec;
-    const bool attends = request.generator != "merge_states" && request.generator != "append_kv";
+    const internal::Hiding hiding = algorithm::hiding_of_variant(spec);
     std::ostringstream entry;
     entry << "extern const Kernel " << request.name << "{\"" << request.name << "\", \"" << context.target
           << "\", " << quoted_setting(request, "variant") << ", {";
     if (spec.variant != nullptr)
         for (const Halide::Type &type : spec.variant->tensor_types) entry << dtype_name(type) << ", ";
-    entry << "}, KernelKind::" << (attends ? "attention" : request.generator) << ", " << dtype_name(spec.type)
-          << ", " << spec.key_dim << ", " << spec.value_dim << ", " << spec.rope_dim << ", "
-          << context.tiling.rows << ", " << context.tiling.key_block << ", " << abilities(spec) << ", "
-          << code << ", " << context.dealing.suited_keys << ", " << quoted_setting(request, "format") << ", "
+    entry << "}, KernelKind::" << request.kind() << ", " << dtype_name(spec.type) << ", " << spec.key_dim
+          << ", " << spec.value_dim << ", " << spec.rope_dim << ", " << context.tiling.rows << ", "
+          << context.tiling.key_block << ", " << abilities(spec) << ", " << code << ", "
+          << context.dealing.suited_keys << ", " << quoted_setting(request, "format") << ", "
           << (spec.k_format.is_packed() ? std::lcm(spec.k_format.channels, internal::kChannelChunk) : 1)
-          << ", " << context.dealing.least_keys << ", " << context.dealing.mixed_heads << "};\n";
+          << ", " << context.dealing.least_keys << ", " << context.dealing.mixed_heads << ", {"
+          << std::boolalpha << hiding.has_gaps << ", " << hiding.by_head << "}};\n";
     return entry.str();
 }
 

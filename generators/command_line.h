@@ -15,6 +15,8 @@ struct KernelRequest {
     std::map<std::string, std::string> settings;  // the generator's parameters
     std::filesystem::path folder;
     bool dumps = false;  // GPUs: keep the tile IR after every pass
+
+    std::string kind() const;  // the name of its KernelKind
 };
 
 // Reads `name=N generator=G folder=F [dump=1] setting=value...`, calls `emit`, and returns the exit status.

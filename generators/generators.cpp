@@ -1,4 +1,5 @@
 // The Halide::Generator classes. Each binds an algorithm to the schedule that it is given by name.
+#include "generators/algorithm/visibility.h"
 #include "generators/kernel_generator.h"
 
 namespace halation {
@@ -11,6 +12,7 @@ protected:
 
     std::vector<Scatter> build_outputs(ScheduleContext &context) override {
         const Spec &spec = context.spec;
+        if (hiding_of_variant(spec).has_gaps) context.spec.abilities |= internal::kSkipping;
         if (is_mla() != (spec.rope_dim > 0))
             throw std::invalid_argument("dims like 512+64 are for the mla_decode generator, and only for it");
         const auto &chosen = choose<AttentionSchedule>("attention");
@@ -22,7 +24,8 @@ protected:
 private:
     static AttentionPipeline one_step(const ScheduleContext &context) {
         Stepwise &step = *context.stepwise;
-        const AttentionInputs in(context.spec, context.tiling);
+        AttentionInputs in(context.spec, context.tiling);
+        in.keys = step.keys(in);
         const Operands operands = step.operands(in);
         AttentionPipeline pipeline(in, operands, step.start(), context.spec, context.tiling);
         pipeline.outputs = step.store(pipeline.softmax.end);
@@ -56,6 +59,42 @@ class MlaDecode : public AttentionGenerator {
     bool is_mla() const override { return true; }
 };
 
+class SelectGenerator : public KernelGenerator {
+    std::vector<Scatter> build_outputs(ScheduleContext &context) override {
+        const auto &chosen = choose<SelectSchedule>("select_keys");
+        const Spec &spec = context.spec;
+        const Tiling &tiling = context.tiling;
+        const AttentionInputs in(spec, tiling);
+        Stepwise *step = context.stepwise.get();
+        SelectPipeline p(in, step != nullptr ? step->operands(in) : read_operands(in, spec, tiling), spec,
+                         tiling);
+        if (step != nullptr) {
+            p.output = step->add_scores(p.score);
+        } else {
+            const RDom &r = p.over = RDom(0, tiling.key_block, 0, in.blocks, "r");
+            p.output = Func("scores");
+            p.output(j, i) = Halide::undef<float>();
+            p.output(in.first_key + r.y * tiling.key_block + r.x, Param<int>("score_row")) =
+                p.score(r.x, r.y);
+            describe_tensor(p.output.output_buffer(), 0);
+        }
+        chosen.apply(p, context);
+        return {Scatter(p.output)};
+    }
+};
+
+// A tile of tiling.rows rows, and tiling.key_block groups of keys.
+class ScreenGenerator : public KernelGenerator {
+    std::vector<Scatter> build_outputs(ScheduleContext &context) override {
+        const auto &chosen = choose<ScreenSchedule>("screen_keys");
+        const auto form = static_cast<internal::MaskForm>(context.parameters.integer("form", 0));
+        KeyScreen screen(context.spec, context.tiling.rows, form, true, context.tiling.key_block,
+                         context.channels);
+        chosen.apply(screen, context);
+        return screen.outputs;
+    }
+};
+
 class MergeSplitsGenerator : public KernelGenerator {
     std::vector<Scatter> build_outputs(ScheduleContext &context) override {
         const auto &chosen = choose<MergeSplitsSchedule>("merge_splits");
@@ -87,6 +126,8 @@ class AppendGenerator : public KernelGenerator {
 const auto flash_attention = KernelGenerator::enrol<FlashAttention>("flash_attention");
 const auto paged_attention = KernelGenerator::enrol<PagedAttention>("paged_attention");
 const auto mla_decode = KernelGenerator::enrol<MlaDecode>("mla_decode");
+const auto select_keys = KernelGenerator::enrol<SelectGenerator>("select_keys");
+const auto screen_keys = KernelGenerator::enrol<ScreenGenerator>("screen_keys");
 const auto merge_splits = KernelGenerator::enrol<MergeSplitsGenerator>("merge_splits");
 const auto merge_states = KernelGenerator::enrol<MergeStatesGenerator>("merge_states");
 const auto append_kv = KernelGenerator::enrol<AppendGenerator>("append_kv");

@@ -6,6 +6,8 @@
 
 #include "generators/algorithm/append.h"
 #include "generators/algorithm/merge.h"
+#include "generators/algorithm/screen.h"
+#include "generators/algorithm/selection.h"
 #include "generators/backend/directives.h"
 #include "generators/parameters.h"
 #include "generators/registry.h"
@@ -17,9 +19,12 @@ namespace halation {
 class Stepwise {
 public:
     virtual ~Stepwise() = default;
+    virtual algorithm::KeySource keys(const algorithm::ItemInputs &item) = 0;
     virtual algorithm::Operands operands(const algorithm::AttentionInputs &in) = 0;
     virtual algorithm::State start() = 0;
     virtual std::vector<algorithm::Scatter> store(const algorithm::State &end) = 0;
+    // Adds a tile's part to a block's scores for selection.
+    virtual Halide::Func add_scores(const Halide::Func &score) = 0;
 };
 
 // GPUs: how the runtime's loop deals out an attention kernel's work, and merges what it splits.
@@ -39,7 +44,7 @@ struct ScheduleContext {
     algorithm::Spec spec;
     Parameters parameters;
     algorithm::Tiling tiling;  // what the schedule chose
-    int channels = 0;          // merges: how many channels a tile has
+    int channels = 0;          // how many a merge's tile has; and a screen's rows at once
     tile::Directives tiles;    // GPUs: what Halide's own directives cannot say
     WorkDealing dealing;
     std::shared_ptr<Stepwise> stepwise;  // CPUs: how attention's operands and state are laid out
@@ -60,7 +65,16 @@ struct AttentionPipeline : algorithm::Attention {
     using Attention::Attention;
 };
 
+struct SelectPipeline : algorithm::IndexScores {
+    Halide::Func output;
+    Halide::RDom over;  // GPUs: the output's keys of a block, and its blocks
+
+    using IndexScores::IndexScores;
+};
+
 using AttentionSchedule = Schedule<AttentionPipeline>;
+using SelectSchedule = Schedule<SelectPipeline>;
+using ScreenSchedule = Schedule<algorithm::KeyScreen>;
 using MergeSplitsSchedule = Schedule<algorithm::MergeSplits>;
 using MergeStatesSchedule = Schedule<algorithm::MergeStates>;
 using AppendSchedule = Schedule<algorithm::AppendKv>;

@@ -81,6 +81,18 @@ size_t workspace_bytes(const AttentionCall &call, Device &device, const halation
     return most;
 }
 
+size_t workspace_bytes(const SelectCall &call, Device &device, const halation_context &context) {
+    return device.workspace_bytes(call, context);
+}
+
+template <class Call>
+void answer_workspace(const Call &call, const halation_context *where, size_t *bytes) {
+    if (bytes == nullptr) refuse("bytes is NULL; it must point to where the answer goes");
+    on_device(where, [&](Device &device, const halation_context &context) {
+        *bytes = has_work(call) ? workspace_bytes(call, device, context) : 0;
+    });
+}
+
 AttentionCall read_any_attention(const halation_attention_args *given, Pointers pointers) {
     const Current args("args", given);
     return read_attention(*args, operation_of(*args), pointers);
@@ -181,13 +193,7 @@ halation_status halation_mla_decode(const halation_attention_args *args, const h
 
 halation_status halation_attention_workspace(const halation_attention_args *args,
                                              const halation_context *context, size_t *bytes) {
-    return guarded([&] {
-        if (bytes == nullptr) refuse("bytes is NULL; it must point to where the answer goes");
-        const AttentionCall call = read_any_attention(args, Pointers::optional);
-        on_device(context, [&](Device &device, const halation_context &current) {
-            *bytes = has_work(call) ? workspace_bytes(call, device, current) : 0;
-        });
-    });
+    return guarded([&] { answer_workspace(read_any_attention(args, Pointers::optional), context, bytes); });
 }
 
 halation_status halation_attention_validate(const halation_attention_args *args,
@@ -211,6 +217,27 @@ halation_status halation_attention_explain(const halation_attention_args *args,
             write_struct(choice, size, answer);
         });
     });
+}
+
+halation_status halation_select_keys(const halation_select_args *args, const halation_context *context) {
+    return guarded([&] {
+        const SelectCall call = read_selection(*Current("args", args), Pointers::required);
+        on_device(context, [&](Device &device, const halation_context &current) {
+            if (device.is_host()) check_contents(call, device, nullptr);
+            if (has_work(call)) device.run(call, current);
+        });
+    });
+}
+
+halation_status halation_select_workspace(const halation_select_args *args, const halation_context *context,
+                                          size_t *bytes) {
+    return guarded([&] {
+        answer_workspace(read_selection(*Current("args", args), Pointers::optional), context, bytes);
+    });
+}
+
+halation_status halation_select_validate(const halation_select_args *args, const halation_context *context) {
+    return guarded([&] { validate(read_selection(*Current("args", args), Pointers::required), context); });
 }
 
 halation_status halation_merge_states(const halation_merge_args *args, const halation_context *context) {

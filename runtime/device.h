@@ -31,9 +31,11 @@ public:
     virtual void initialize() = 0;
 
     virtual size_t workspace_bytes(const AttentionCall &call, const halation_context &context) = 0;
+    virtual size_t workspace_bytes(const SelectCall &call, const halation_context &context) = 0;
     virtual Explanation explain(const AttentionCall &call, const halation_context &context) = 0;
     // These refuse a workspace that is too small before they write anything.
     virtual void run(const AttentionCall &call, const halation_context &context) = 0;
+    virtual void run(const SelectCall &call, const halation_context &context) = 0;
     virtual void run(const MergeCall &call, const halation_context &context) = 0;
     virtual void run(const AppendCall &call, const halation_context &context) = 0;
 

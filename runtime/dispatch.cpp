@@ -30,6 +30,7 @@ struct Demand {
     int32_t group = 0;
     int64_t keys = kMaxLength;  // that a row sees, on average and at most
     int64_t keys_if_large = 0;  // that a row sees, on average and at least; 0 in a small call
+    bool may_skip = false;      // a mask may hide whole blocks
 };
 
 // With batch_invariant the shapes must not count, as they change with the batch.
@@ -59,7 +60,8 @@ Demand demand_of(const AttentionCall &call, int64_t rows) {
             call.variant_types,
             call.group,
             mean_visible_keys(call),
-            keys_if_large(call)};
+            keys_if_large(call),
+            call.mask_type != HALATION_DTYPE_NONE && !call.has_lists()};
 }
 
 std::string describe(const Demand &demand) {
@@ -115,8 +117,9 @@ int64_t padded_work(const Kernel &kernel, const Demand &demand, const DispatchRu
     const bool suits =
         demand.rows > kMostNarrowRows && kernel.suited_keys > 0 && demand.keys <= kernel.suited_keys;
     const bool is_too_small = demand.keys_if_large < kernel.least_keys;
+    const bool wastes_blocks = demand.may_skip && (kernel.abilities & kSkipping) == 0;
     return tiles * ((suits ? 0 : rules.load_cost) + rows) * (kernel.key_dim + kernel.value_dim) *
-           ((kernel.abilities & kUnaligned) != 0 ? 3 : 1) * (is_too_small ? 2 : 1);
+           ((kernel.abilities & kUnaligned) != 0 ? 3 : 1) * (is_too_small || wastes_blocks ? 2 : 1);
 }
 
 // Earlier targets win, then less work, then the more specialized kernel, then the earlier entry.
@@ -256,6 +259,12 @@ std::vector<const Kernel *> KernelSet::choosable() const {
 const Kernel &choose_kernel(const KernelSet &set, const AttentionCall &call, int64_t rows,
                             const char *forced) {
     return choose(set, demand_of(call, rows), forced);
+}
+
+const Kernel &choose_kernel(const KernelSet &set, const SelectCall &call, const char *forced) {
+    return choose(
+        set, {KernelKind::select_keys, call.type, call.key_dim, 0, 0, needed_abilities(call), call.group},
+        forced);
 }
 
 const Kernel &choose_kernel(const KernelSet &set, const MergeCall &call, const char *forced) {

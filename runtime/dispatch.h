@@ -33,6 +33,7 @@ struct KernelSet {
 // Throws HALATION_UNSUPPORTED with the cause, and with the build option that would remove it.
 const Kernel &choose_kernel(const KernelSet &set, const AttentionCall &call, int64_t rows,
                             const char *forced);
+const Kernel &choose_kernel(const KernelSet &set, const SelectCall &call, const char *forced);
 const Kernel &choose_kernel(const KernelSet &set, const MergeCall &call, const char *forced);
 const Kernel &choose_kernel(const KernelSet &set, const AppendCall &call, const char *forced);
 

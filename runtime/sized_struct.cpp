@@ -41,6 +41,9 @@ void halation_attention_args_init_sized(halation_attention_args *args, size_t si
 void halation_choice_init_sized(halation_choice *choice, size_t size) {
     write_struct(choice, size, defaults<halation_choice>());
 }
+void halation_select_args_init_sized(halation_select_args *args, size_t size) {
+    write_struct(args, size, defaults<halation_select_args>());
+}
 void halation_merge_args_init_sized(halation_merge_args *args, size_t size) {
     write_struct(args, size, defaults<halation_merge_args>());
 }

@@ -20,6 +20,16 @@ inline halation_attention_args defaults() {
     args.struct_size = sizeof args;
     args.causal = 1;
     args.window_left = args.window_right = -1;
+    args.key_run = 1;
+    return args;
+}
+
+template <>
+inline halation_select_args defaults() {
+    halation_select_args args{};
+    args.struct_size = sizeof args;
+    args.causal = 1;
+    args.window_left = args.window_right = -1;
     return args;
 }
 

@@ -12,9 +12,23 @@ macro(_halation_gpu_tile name targets dims schedule options)
     DIMS ${dims} SCHEDULE ${schedule} OPTIONS ${options} PARAMETERS ${ARGN})
 endmacro()
 
+# Adds kernels that score keys for selection. FP8 is computed in bf16, and so is all that CPUs' dot products take.
+macro(_halation_select name targets schedule options)
+  set(select GENERATOR select_keys TARGETS ${targets} DIMS 128 SCHEDULE ${schedule} PARAMETERS ${ARGN} OPTIONS ${options})
+  set(types bf16 f16)
+  if("${ARGN}" MATCHES "operands=")
+    set(types bf16)
+  endif()
+  list(APPEND HALATION_KERNEL_LIST KERNEL ${name} TYPES ${types} ${select}
+    KERNEL ${name}_fp8 TYPES bf16 ${select} fp8 fp8_queries only_e4m3)
+endmacro()
+
 # Decode waits on memory, so its kernels carry every option behind a branch.
 set(every also_contiguous softcap biases)
 set(every_fp8 fp8 softcap biases)
+# These cost a tile's start some time, so the kernels that dense calls depend on leave them out.
+set(skips ranges skipping)
+set(sparse ${skips} lists)
 
 foreach(part cpu cuda amdgpu)
   include("${CMAKE_CURRENT_LIST_DIR}/${part}/kernels.cmake")

@@ -47,17 +47,26 @@ CacheInputs::CacheInputs(const Spec &spec)
     for (Param<int> *divisor : {&page_size, &key_run, &value_run}) divisor->set_min_value(1);
 }
 
+SparseInputs::SparseInputs()
+    : key_ranges(tensor(Halide::Int(32), 2, "key_ranges", 0)),
+      key_lists(tensor(Halide::Int(32), 3, "key_lists", 0)),
+      block_lists(tensor(Halide::Int(32), 1, "block_lists", 0)) {
+    entry_keys.set_min_value(1);
+}
+
 AttentionInputs::AttentionInputs(const Spec &spec, const Tiling &tiling)
     : CacheInputs(spec),
-      q(tensor(spec.type, 4, "q", 0, !spec.general)),
+      q(tensor(spec.has(internal::kFp8Queries) ? spec.cache_type() : spec.type, 4, "q", 0, !spec.general)),
       q_rope(tensor(spec.type, 4, "q_rope", 0, !spec.general)),
       page_table(tensor(Halide::Int(32), 2, "page_table", 0)),
       bool_mask(tensor(Halide::UInt(8), 4, "bool_mask")),
       f32_mask(tensor(Float(32), 4, "f32_mask")),
       half_mask(tensor(Halide::UInt(16), 4, "half_mask")),
-      keys(range_of_keys(*this, tiling.key_block)) {
+      keys(spec.has(internal::kSkipping) ? screened_keys(*this, tiling.key_block)
+                                         : range_of_keys(*this, tiling.key_block)) {
     group.set_min_value(1);
     key_begin.set_min_value(0);
+    if (spec.has(internal::kKeyLists)) keys = listed_keys(*this, tiling.key_block, keys);
     if (spec.variant)
         for (const Type &type : spec.variant->tensor_types)
             variant_tensors.push_back(tensor(type, 4, "variant" + std::to_string(variant_tensors.size()), 0));

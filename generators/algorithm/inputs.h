@@ -44,10 +44,20 @@ struct CacheInputs {
 struct ItemInputs {
     Param<int> request{"request"}, kv_head{"kv_head"}, first_row{"first_row"}, first_token{"first_token"},
         q_len{"q_len"}, first_position{"first_position"}, kv_offset{"kv_offset"}, key_begin{"key_begin"},
-        key_end{"key_end"}, first_key{"first_key"}, blocks{"blocks"}, partial{"partial"};
+        key_end{"key_end"}, first_key{"first_key"}, blocks{"blocks"}, partial{"partial"},
+        list_end{"list_end"}, spare_key{"spare_key"};
 };
 
-struct AttentionInputs : CacheInputs, ItemInputs {
+struct SparseInputs {
+    ImageParam key_ranges, key_lists, block_lists;
+    Param<int> range_words{"range_words"}, list_words{"list_words"}, entry_keys{"entry_keys"},
+        by_slot{"by_slot"}, request_tokens{"request_tokens"}, has_block_lists{"has_block_lists"};
+
+    SparseInputs();
+    Expr has_lists() const { return list_words != 0; }
+};
+
+struct AttentionInputs : CacheInputs, ItemInputs, SparseInputs {
     ImageParam q, q_rope, page_table;
     PerHead sinks{"sinks"}, alibi_slopes{"alibi_slopes"};
     ImageParam bool_mask, f32_mask, half_mask;  // one tensor, `mask`, read as mask_type says
@@ -66,6 +76,8 @@ struct AttentionInputs : CacheInputs, ItemInputs {
     Expr token(const Expr &row) const { return min((first_row + row) / group, q_len - 1); }
     Expr head(const Expr &row) const { return kv_head * group + (first_row + row) % group; }
     Expr position(const Expr &row) const { return first_position + token(row); }
+    // In the batch, of a token of the request.
+    Expr token_number(const Expr &own) const { return first_token + request * request_tokens + own; }
 };
 
 }  // namespace halation::algorithm

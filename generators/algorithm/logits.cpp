@@ -1,5 +1,6 @@
 #include "generators/algorithm/logits.h"
 
+#include "generators/algorithm/mask.h"
 #include "generators/algorithm/soft_cap.h"
 #include "generators/algorithm/visibility.h"
 #include "halation/halation.h"
@@ -12,24 +13,10 @@ Expr scales_first(const AttentionInputs &in, const Spec &spec) {
     if (spec.softcap)
         needed = needed || in.softcap > 0 || in.scale < internal::kLeastUsualScale ||
                  in.scale > internal::kMostUsualScale;
-    if (spec.biases) needed = needed || in.has_alibi != 0 || in.mask_type != 0;
+    if (spec.biases)
+        needed = needed || in.has_alibi != 0 || (in.mask_type != 0 && in.mask_type != int{HALATION_BOOL});
     return needed;
 }
-
-namespace {
-
-Expr mask_bias(const AttentionInputs &in) {
-    const std::vector<Expr> at{in.keys.loaded, in.token(i), in.head(i), in.request};
-    const auto is = [&](halation_dtype type) { return in.mask_type == int{type}; };
-    // A guard around a float is tested once for a tile, and one around an integer for each element.
-    const Expr half = guarded(is(HALATION_BF16) || is(HALATION_F16),
-                              reinterpret<float>(cast<uint32_t>(in.half_mask(at)) << 16));
-    return guarded(
-        is(HALATION_BOOL), select(in.bool_mask(at) != 0, 0.F, kHidden),
-        guarded(is(HALATION_F32), in.f32_mask(at), float_at_top(reinterpret<uint32_t>(half), in.mask_type)));
-}
-
-}  // namespace
 
 Expr logit_gain(const AttentionInputs &in, const Spec &spec) {
     return select(scales_first(in, spec), kLog2E, in.base2_scale);
@@ -49,6 +36,9 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
     const auto only_if = [&](const Expr &is_on, const Expr &value) {
         return tiling.expects_options ? value : guarded(is_on, value, s);
     };
+    const auto if_touched = [&](const Expr &value) {
+        return Internal::is_const_zero(in.keys.untouched) ? value : guarded(in.keys.untouched, s, value);
+    };
     if (spec.softcap || spec.biases || variant.logit) {
         const Expr scale = tiling.expects_options ? select(any_is_on, in.scale, 1.F) : in.scale;
         const SoftCap capped(s, scale, in.softcap, tiling, !spec.has_alibi() && !variant.logit);
@@ -64,21 +54,29 @@ Logits::Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, c
         const Expr sloped = only_if(in.has_alibi != 0, s - slope(i) * abs(f32(in.position(i) - in.keys.key)));
         step("sloped", spec.biases ? only_if(any_is_on, sloped) : sloped);
     }
-    if (spec.biases) {
-        const Expr bias = mask_bias(in);
+    if (spec.packs_masks())
         step("masked",
-             guarded(any_is_on, guarded(in.mask_type != 0, select(bias <= -1e30F, kHidden, s + bias), s), s));
+             guarded(in.mask_type != 0,
+                     if_touched(select(packed_mask_shows(mask_words, in, spec, tiling), s, kHidden)), s));
+    if (spec.biases) {
+        const Expr bias = mask_bias(in, spec, in.keys.key);
+        step("masked", guarded(in.mask_type != 0, if_touched(select(hides(bias), kHidden, s + bias)), s));
     }
     const auto built_in = static_cast<ptrdiff_t>(steps.size());
     if (variant.logit) step("varied", select(is_hidden(s), kHidden, f32(variant.logit(s, site_of(in)))));
-    const KeyBounds seen = visible_keys(in, spec);
-    if (seen.rest.defined()) step("chosen", select(seen.rest, s, kHidden));
+    const KeyBounds seen = visible_keys(in, spec, in.keys.key);
+    if (seen.rest.defined()) step("chosen", if_touched(select(seen.rest, s, kHidden)));
     of_variant.assign(steps.begin() + built_in, steps.end());
     if (variant.visible) of_variant.insert(of_variant.end(), {first_visible, last_visible});
 
     first_visible(i) = seen.first;
     last_visible(i) = seen.last;
-    step("logit", select(first_visible(i) <= in.keys.key && in.keys.key <= last_visible(i), s, kHidden));
+    const Expr bounded =
+        select(first_visible(i) <= in.keys.key && in.keys.key <= last_visible(i), s, kHidden);
+    // A list has no key outside its token's window and range. So unless an option needs the keys' numbers
+    // anyway, a block without gaps needs none.
+    tests_gaps = in.keys.gaps.defined() && !spec.has_alibi() && !spec.has_masks() && spec.variant == nullptr;
+    step("logit", tests_gaps ? guarded(in.keys.gaps(b) == 0, s, bounded) : bounded);
 }
 
 }  // namespace halation::algorithm

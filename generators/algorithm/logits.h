@@ -12,11 +12,13 @@ Expr logit_gain(const AttentionInputs &in, const Spec &spec);
 
 struct Logits {
     Func first_visible{"first_visible"}, last_visible{"last_visible"};  // (i): the row's window of keys
-    Func slope{"slope"};      // (i): ALiBi's; defined if biases are compiled in
+    Func slope{"slope"};           // (i): ALiBi's; defined if biases are compiled in
+    Func mask_words{"mask_word"};  // see packed_mask_shows; defined if the mask is packed
     std::vector<Func> steps;  // (j, i, b): one for each option that is compiled in; the last is the logit
     std::vector<Func>
         constants;  // the soft cap's. If there are any, the first step is usually its short form
     std::vector<Func> of_variant;  // those of the above that hold a user's expressions
+    bool tests_gaps = false;       // the logit reads KeySource::gaps
     Expr unit;                     // optional: see SoftCap
 
     Logits(const Expr &score, const AttentionInputs &in, const Spec &spec, const Tiling &tiling);

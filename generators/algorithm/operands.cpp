@@ -13,15 +13,16 @@ std::vector<Expr> Place::in_v(const Expr &channel, const CacheInputs &cache, con
     return {channel, slot / cache.value_run, slot % cache.value_run, head, page};
 }
 
-Place place_of_key(const AttentionInputs &in, Addressing addressing) {
+Place place_of_key(const AttentionInputs &in, const Spec &spec) {
     const Expr key = in.keys.loaded;
     // Ragged keys are all in one page.
     Place contiguous{min(in.request, in.pages - 1), in.kv_offset + key, in.kv_head};
+    Expr entry = in.page_table((in.kv_offset + key / in.page_size) * in.entry_words, in.request);
+    if (spec.has(internal::kKeyLists)) entry = guarded(in.by_slot == 0, entry, key / in.page_size);
     // The clamp keeps a bad table entry inside the cache.
-    const Expr entry = in.page_table((in.kv_offset + key / in.page_size) * in.entry_words, in.request);
     Place paged{clamp(entry, 0, in.pages - 1), key % in.page_size, in.kv_head};
-    if (addressing == Addressing::contiguous) return contiguous;
-    if (addressing == Addressing::paged) return paged;
+    if (spec.addressing == Addressing::contiguous) return contiguous;
+    if (spec.addressing == Addressing::paged) return paged;
     // Choices of scalars alone leave no branch around the division.
     const Expr slot = key + select(in.paged != 0, 0, in.kv_offset) -
                       key / in.page_size * select(in.paged != 0, in.page_size, 0);
@@ -33,7 +34,7 @@ Expr first_channel(const CacheInputs &in, const Spec &spec) {
 }
 
 Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling &tiling) {
-    const Place place = place_of_key(in, spec.addressing);
+    const Place place = place_of_key(in, spec);
     const auto in_queries = [&](const ImageParam &source, const Expr &channel) {
         return source(channel, in.head(i), in.first_token + in.token(i), in.request);
     };
@@ -42,7 +43,9 @@ Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling
     const auto from_queries = [&](const std::string &name, const Expr &element) {
         Operand operand(name);
         operand.stored(d, i) = element;
-        operand.converted(d, i) = cast(tiling.operand, operand.stored(d, i));
+        const CacheFormat format = spec.has(internal::kFp8Queries) ? spec.k_format : plain_format(spec.type);
+        const Row words = [&](const Expr &index) { return Expr(operand.stored(index, i)); };
+        operand.converted(d, i) = format.decode(words, d, {tiling.operand, false, tiling.from_e4m3});
         return operand;
     };
     const auto from_cache = [&](const std::string &name, const CacheFormat &format, const Expr &word,

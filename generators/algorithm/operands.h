@@ -14,7 +14,7 @@ struct Place {
 };
 
 // Of key j of block b.
-Place place_of_key(const AttentionInputs &in, Addressing addressing);
+Place place_of_key(const AttentionInputs &in, const Spec &spec);
 
 // A row as it is stored, by words, and by channels in the type that the products multiply.
 struct Operand {

@@ -47,6 +47,9 @@ struct Spec {
         return general && (has(internal::kBlockedLayout) || !has(internal::kUnaligned));
     }
     bool hides_by_variant() const { return variant != nullptr && variant->visible; }
+    // It reads a mask only as the bits that its screen packed.
+    bool packs_masks() const { return !biases && has(internal::kPackedMask); }
+    bool has_masks() const { return biases || packs_masks(); }
     bool has_alibi() const { return biases || has(internal::kAlibi); }
     // MLA whose value is the whole key. Its latent and its rope are then one operand.
     bool joins_rope() const { return value_dim == key_dim + rope_dim && rope_dim > 0; }
@@ -56,8 +59,8 @@ struct Spec {
 // Choices that change rounding only, so a schedule makes them.
 struct Tiling {
     int rows = 0, key_block = 0;
-    Type operand = Halide::Float(32);  // what the two products multiply: f32, or Q's type
-    std::function<Expr(Expr)> exp2;    // 0 for very negative arguments, -inf included
+    Type operand = Halide::Float(32);          // what the two products multiply: f32, or Q's type
+    std::function<Expr(Expr)> exp2 = nullptr;  // 0 for very negative arguments, -inf included
     // The running peak moves only when a logit passes it by this many powers of two, or by as many as
     // f16 has room for.
     float peak_slack = 0;

@@ -135,6 +135,7 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
     const Staging &staging = Staging::of(context);
     const bool in_place = staging.layout() == Layout::in_place;
     const Isa isa = Isa::named(context.target);
+    const bool attends = request.kind() == "attention";
     const Parts parts(context);
     const auto part = [&](const Part &wanted) { return include(wanted, isa, "AttentionFrame") + ", "; };
 
@@ -142,21 +143,25 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
     choices << request.settings.at("schedule") << ' ' << request.settings.at("parameters") << ' '
             << request.settings.at("variant") << ' ' << spec.softcap << spec.biases << staging.query_type()
             << static_cast<int>(staging.layout());
-    name << "fold_" << context.tiling.rows << "x" << context.tiling.key_block << "_"
+    name << (attends ? "fold_" : "score_") << context.tiling.rows << "x" << context.tiling.key_block << "_"
          << (in_place || spec.k_format.has_scales() ? spec.format_name : short_name(context.tiling.operand))
          << "_" << digest(choices.str()).substr(0, 8);
     const std::string folding = part({name.str(), [&] { return fold; }});
 
     std::string code;
-    for (const Part &wanted : {parts.locate(), parts.gather_keys(), parts.gather_values(),
-                               parts.gather_value_runs(), parts.load_queries()})
+    for (const Part &wanted : {parts.locate(false), parts.locate(true), parts.gather_keys(),
+                               parts.gather_values(), parts.gather_value_runs(), parts.load_queries()})
         code += part(wanted);
     for (const Part &wanted : {parts.pack_keys(), parts.pack_values(), parts.transpose()})
         code += in_place ? "nullptr, " : part(wanted);
     code += folding;
-    for (const Part &wanted : {parts.join(), parts.finish()}) code += part(wanted);
-    code += spec.hides_by_variant() ? part(parts.bound_keys(digest(request.settings.at("variant"))))
-                                    : "nullptr, ";
+    const std::string variant = spec.hides_by_variant() ? "_" + digest(request.settings.at("variant")) : "";
+    for (const Part &wanted : {parts.join(), parts.finish(), parts.bound_keys(variant)})
+        code += attends ? part(wanted) : "nullptr, ";
+    code += "{";
+    for (int form = 0; attends && form <= static_cast<int>(internal::MaskForm::any); form++)
+        code += part(parts.screen(variant, static_cast<internal::MaskForm>(form)));
+    code += "}, ";
     return code + std::to_string(staging.query_type().bytes()) + ", " +
            std::to_string(context.tiling.operand.bytes());
 }

@@ -1,5 +1,6 @@
 #include "generators/cpu/parts.h"
 
+#include "generators/algorithm/screen.h"
 #include "generators/algorithm/visibility.h"
 #include "runtime/abi/head_dims.h"
 
@@ -53,35 +54,41 @@ Parts::Parts(const ScheduleContext &context)
     spec_.addressing = Addressing::either;
     spec_.rope_dim = 0;
     spec_.softcap = spec_.biases = true;
+    // The launcher steps through the blocks itself.
+    spec_.abilities &= ~(internal::kKeyLists | internal::kSkipping);
     tiling_.exp2 = polynomial_exp2(5);
 }
 
-Part Parts::locate() const {
-    return {"locate", [*this] {
-                const AttentionInputs in(spec_, tiling_);
-                const Place place = place_of_key(in, spec_.addressing);
-                Func found("found"), pages("new_key_pages"), slots("new_key_slots");
-                found(j, b) = Tuple(by_reciprocals(place.page), by_reciprocals(place.slot));
-                found.compute_root().bound_storage(j, internal::kMostBlockKeys).vectorize(j, kLocatedKeys);
-                pages(j) = found(j, 0)[0];
-                slots(j) = found(j, 0)[1];
+Part Parts::locate(bool listed) const {
+    return {
+        listed ? "locate_listed" : "locate", [*this, listed] {
+            Spec spec = spec_;
+            if (listed) spec.abilities |= internal::kKeyLists;
+            const AttentionInputs in(spec, tiling_);
+            const Place place = place_of_key(in, spec);
+            Func found("found"), pages("new_key_pages"), slots("new_key_slots"), numbers("new_key_numbers");
+            found(j, b) =
+                Tuple(by_reciprocals(place.page), by_reciprocals(place.slot), by_reciprocals(in.keys.key));
+            found.compute_root().bound_storage(j, internal::kMostBlockKeys).vectorize(j, kLocatedKeys);
+            pages(j) = found(j, 0)[0];
+            slots(j) = found(j, 0)[1];
+            numbers(j) = found(j, 0)[2];
 
-                const Place first_head{found(j, 0)[0], found(j, 0)[1], 0};
-                const auto offsets = [](const std::string &name, const ImageParam &cache,
-                                        std::vector<Expr> at) {
-                    Expr sum = cast<int64_t>(0);
-                    for (int n = 0; n < cache.dimensions(); n++) sum += in_strides(at[n], cache, n);
-                    Func f(name);
-                    f(j) = by_reciprocals(sum);
-                    return f;
-                };
-                const std::vector<Func> outputs{
-                    pages, slots, offsets("new_key_offsets", in.k, first_head.in_k(0, in, spec_)),
-                    offsets("new_value_offsets", in.v, first_head.in_v(0, in, spec_))};
-                const Expr height = (extent("height") + kLocatedKeys - 1) / kLocatedKeys * kLocatedKeys;
-                for (Func f : outputs) write_to_scratch(f.vectorize(j, kLocatedKeys), {height});
-                return Pipeline(outputs);
-            }};
+            const Place first_head{found(j, 0)[0], found(j, 0)[1], 0};
+            const auto offsets = [](const std::string &name, const ImageParam &cache, std::vector<Expr> at) {
+                Expr sum = cast<int64_t>(0);
+                for (int n = 0; n < cache.dimensions(); n++) sum += in_strides(at[n], cache, n);
+                Func f(name);
+                f(j) = by_reciprocals(sum);
+                return f;
+            };
+            const std::vector<Func> outputs{
+                numbers, pages, slots, offsets("new_key_offsets", in.k, first_head.in_k(0, in, spec_)),
+                offsets("new_value_offsets", in.v, first_head.in_v(0, in, spec_))};
+            const Expr height = (extent("height") + kLocatedKeys - 1) / kLocatedKeys * kLocatedKeys;
+            for (Func f : outputs) write_to_scratch(f.vectorize(j, kLocatedKeys), {height});
+            return Pipeline(outputs);
+        }};
 }
 
 Part Parts::gather_keys() const {
@@ -124,7 +131,10 @@ Part Parts::gather_value_runs() const {
 }
 
 Part Parts::load_queries() const {
-    return {"load_queries_" + short_name(spec_.type) + "_as_" + short_name(query_type_), [*this] {
+    return {"load_queries_" +
+                (spec_.has(internal::kFp8Queries) ? spec_.format_name : short_name(spec_.type)) + "_as_" +
+                short_name(query_type_),
+            [*this] {
                 Tiling tiling = tiling_;
                 tiling.operand = query_type_;
                 const AttentionInputs in(spec_, tiling);
@@ -138,15 +148,30 @@ Part Parts::load_queries() const {
 }
 
 Part Parts::bound_keys(const std::string &variant) const {
-    return {"bound_keys_" + variant, [*this] {
-                const KeyBounds seen = visible_keys(AttentionInputs(spec_, tiling_), spec_);
-                const RDom row(0, extent("height"));
-                Func rows("rows"), to("to");
-                rows(i) = Tuple(seen.first, seen.last);
-                to(x) = select(x == 0, minimum(rows(row)[0]), maximum(rows(row)[1]));
-                write_to_scratch(to, {2});
-                to.unroll(x);
-                return Pipeline(to);
+    return {"bound_keys" + variant, [*this] {
+                const KeyBounds seen = visible_keys(AttentionInputs(spec_, tiling_), spec_, 0);
+                Func first("new_first_keys"), last("new_last_keys");
+                first(i) = seen.first;
+                last(i) = seen.last;
+                const Expr height = extent("height");
+                for (const Func &f : {first, last}) write_to_scratch(f, {height});
+                return Pipeline({first, last});
+            }};
+}
+
+Part Parts::screen(const std::string &variant, internal::MaskForm form) const {
+    return {"screen" + std::to_string(static_cast<int>(form)) + variant, [*this, form] {
+                KeyScreen screen(spec_, Param<int>("height"), form, false, internal::kScreenedGroups, 1);
+                const int groups = isa_.lanes / 4;
+                screen.sum.compute_root()
+                    .vectorize(j, groups)
+                    .update()
+                    .reorder(j, screen.rb)
+                    .vectorize(j, groups);
+                screen.of_step.compute_at(screen.sum, j).vectorize(j).update().vectorize(j);
+                screen.of_row.compute_at(screen.sum, j).vectorize(j);
+                screen.of_row.update().atomic().vectorize(screen.rd).vectorize(j);
+                return Pipeline(screen.outputs.front().output);
             }};
 }
 

@@ -15,8 +15,8 @@ class Parts {
 public:
     explicit Parts(const ScheduleContext &context);
 
-    // The page, slot and offsets of each of a block's `height` keys, for KV head 0.
-    Part locate() const;
+    // The number, page, slot and offsets of each of a block's `height` keys, for KV head 0.
+    Part locate(bool listed) const;
     // Copies `channels` channels of `height` keys or values of the blocked layout to rows `width` apart.
     Part gather_keys() const;
     Part gather_values() const;
@@ -24,8 +24,10 @@ public:
     Part gather_value_runs() const;
     // Copies `height` rows of queries to rows of `width` channels that are key_chunks chunks apart.
     Part load_queries() const;
-    // The first and the last key that any of `height` rows sees, for a variant that hides keys.
+    // The first and the last key that each of `height` rows sees. `variant` names these two's condition.
     Part bound_keys(const std::string &variant) const;
+    // What the mask and that condition do to kScreenedGroups groups of keys, for a tile of `height` rows.
+    Part screen(const std::string &variant, internal::MaskForm form) const;
     // Converts `width` channels of a block's rows to the layout that the fold reads.
     Part pack_keys() const;
     Part pack_values() const;

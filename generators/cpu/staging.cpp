@@ -1,7 +1,5 @@
 #include "generators/cpu/staging.h"
 
-#include "generators/algorithm/visibility.h"
-
 namespace halation::cpu {
 using namespace Halide;
 
@@ -58,9 +56,10 @@ Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int 
     context.tiling = {rows, key_block, narrow ? BFloat(16) : Float(32), polynomial_exp2(narrow ? 3 : 4)};
     // The launcher copies whatever a pipeline cannot read where it lies.
     context.spec.general = true;
-    context.spec.abilities |= internal::kBlockedLayout;
+    context.spec.abilities |=
+        internal::kBlockedLayout | internal::kKeyRanges | internal::kKeyLists | internal::kSkipping;
     // The parts that all kernels share take ALiBi and masks to be one option.
-    context.spec.biases = context.spec.has_alibi();
+    context.spec.biases = context.spec.has_alibi() || context.spec.has_masks();
     context.stepwise = std::make_shared<Staging>(layout, context.spec, context.tiling);
     return of(context);
 }
@@ -103,6 +102,12 @@ void Staging::stage_scales(Operands &operands) const {
     };
     scale(operands.key_scale, spec_.k_format, in.k_scale);
     scale(operands.value_scale, spec_.v_format, in.v_scale);
+}
+
+KeySource Staging::keys(const ItemInputs &item) {
+    const Expr key = scratch(Int(32), "key_numbers", {})(j);
+    return {item.blocks, key, clamp(key, item.key_begin, item.key_end - 1), false,
+            Param<int>("untouched") != 0};
 }
 
 Operands Staging::operands(const AttentionInputs &in) {
@@ -159,6 +164,13 @@ std::vector<Scatter> Staging::store(const State &end) {
     return {Scatter(mix), Scatter(peak), Scatter(total)};
 }
 
+Func Staging::add_scores(const Func &score) {
+    Func sum("new_scores");
+    sum(j) = scratch(Float(32), "scores", {})(j) + score(j, 0);
+    write_to_scratch(sum, {tiling_.key_block});
+    return sum;
+}
+
 Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
     require_multiple("score", "keys", tiling_.key_block, key_unit);
     const AttentionInputs &in = *inputs_;
@@ -166,26 +178,21 @@ Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
     shorten(pipeline.score, key_chunks * kChunk);
 
     if (Func slope = pipeline.logits.slope; slope.defined()) slope.compute_root().vectorize(i);
-    if (spec_.hides_by_variant())
-        for (Func bound : {pipeline.logits.first_visible, pipeline.logits.last_visible}) bound.compute_root();
-
-    if (!pipeline.keys.consecutive) return {};
-    // Windows move with the row, so the tile's first and last rows bound them.
+    // Each row's bounds are worked out once, for all the blocks.
     const Logits &logits = pipeline.logits;
+    for (const auto &[bound, name] :
+         {std::pair{logits.first_visible, "first_keys"}, {logits.last_visible, "last_keys"}})
+        bound.function().definition().values().front() = scratch(Int(32), name, {})(i);
+
     const OnlineSoftmax &softmax = pipeline.softmax;
-    const auto of_row = [](const Func &f, int row) { return Internal::substitute(i.name(), row, f.value()); };
-    const int last_row = tiling_.rows - 1;
-    const Expr last_key = last_in_window(in, last_row) - in.first_key;
-    const Expr keys =
-        Internal::simplify(clamp(last_key / key_unit + 1, 1, tiling_.key_block / key_unit) * key_unit);
+    const Expr units = (Param<int>("seen_keys") + key_unit - 1) / key_unit;
+    const Expr keys = Internal::simplify(clamp(units, 1, tiling_.key_block / key_unit) * key_unit);
     for (const Func &f : {softmax.block_peak, softmax.block_sum, softmax.block_mix}) shorten(f, keys);
-    if (spec_.variant != nullptr) return {};
+    if (spec_.variant != nullptr && spec_.variant->logit) return {};
 
     // The compiler may round a specialization differently, and which one a row gets depends on its tile.
     const Expr may_vary = Param<int>("chunk_invariant") == 0;
-    Expr plain = of_row(logits.first_visible, last_row) <= in.first_key &&
-                 in.first_key + keys - 1 <= of_row(logits.last_visible, 0) && !scales_first(in, spec_) &&
-                 may_vary;
+    Expr plain = keys <= Param<int>("plain_keys") && !scales_first(in, spec_) && may_vary;
     for (const Func &f : {softmax.block_peak, softmax.weight})
         redirect(f, logits.logit().name(), [&](const std::vector<Expr> &at) {
             const Expr score = pipeline.score(at);

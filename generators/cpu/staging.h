@@ -51,9 +51,11 @@ public:
     Expr prepare(AttentionPipeline &pipeline, int key_unit) const;
     Expr prepare(AttentionPipeline &pipeline) const { return prepare(pipeline, tiling_.key_block); }
 
+    KeySource keys(const ItemInputs &item) override;
     Operands operands(const AttentionInputs &in) override;
     State start() override;
     std::vector<Scatter> store(const State &end) override;
+    Func add_scores(const Func &score) override;
 
 private:
     Expr in_place(const std::string &side, Type to) const;

@@ -6,6 +6,7 @@
 #include "generators/command_line.h"
 #include "generators/kernel_generator.h"
 #include "runtime/abi/gpu_launch.h"
+#include "runtime/abi/head_dims.h"
 
 namespace halation {
 namespace {
@@ -14,9 +15,10 @@ using tile::text;
 // The algorithm's inputs are fields of the call, except for these fields of the work item.
 std::string bind(const std::string &name) {
     static const std::set<std::string> kOfItem{
-        "request",   "kv_head",   "first_row",     "first_token", "q_len",   "first_position", "kv_offset",
-        "key_begin", "key_end",   "first_key",     "blocks",      "partial", "pieces",         "first_slot",
-        "slot_step", "state_row", "channel_block", "token",       "head",    "writes_lse"};
+        "request",   "kv_head",     "first_row",     "first_token", "q_len",   "first_position", "kv_offset",
+        "key_begin", "key_end",     "first_key",     "blocks",      "partial", "pieces",         "first_slot",
+        "slot_step", "state_row",   "channel_block", "token",       "head",    "writes_lse",     "list_end",
+        "spare_key", "first_group", "list",          "score_row"};
     static const std::map<std::string, std::string> kAliases{{"bool_mask", "mask"},
                                                              {"f32_mask", "mask"},
                                                              {"half_mask", "mask"},
@@ -57,6 +59,46 @@ struct Emitted {
     }
 };
 
+// Adds the programs by which a kernel skips blocks. Returns the members of its shape that name them.
+std::string emit_skipping(Emitted &emitted, const tile::Program &program, const ScheduleContext &context) {
+    const std::string &name = emitted.request.name;
+    const algorithm::Spec &spec = context.spec;
+    std::string shape = text("  static constexpr bool kHasVariant = ", spec.hides_by_variant(), ";\n");
+    if (spec.has(internal::kKeyLists))
+        shape += "  static constexpr bool kTakesLists = true;\n  using Job = ListJob;\n";
+    if ((spec.hides_by_variant() || spec.has(internal::kKeyRanges)) && context.tiling.rows > 1) {
+        emitted.programs +=
+            print_extreme(program, tile::Extreme::least, "first_visible", name + "_first", bind);
+        const bool has_last = program.tiles.count("last_visible") != 0;
+        if (has_last)
+            emitted.programs +=
+                print_extreme(program, tile::Extreme::greatest, "last_visible", name + "_last", bind);
+        shape += text("  static constexpr bool kHasBounds = true;\n  using First = ", name,
+                      "_first;\n  using Last = ", has_last ? name + "_last" : "LastOfItem", ";\n");
+    }
+    if (!spec.has(internal::kSkipping)) return shape;
+    if (context.tiling.key_block % internal::kScreenGroup != 0)
+        throw tile::ScheduleError(
+            text("to skip blocks, their keys must be a multiple of ", internal::kScreenGroup));
+    // A narrow tile has little of a mask to read, so the slow way will do.
+    const int any = static_cast<int>(internal::MaskForm::any);
+    const int dense_forms = context.tiling.rows <= internal::kMostNarrowRows ? 0
+                            : spec.biases                                    ? any
+                            : spec.has_masks()                               ? 1
+                                                                             : 0;
+    std::string screens;
+    for (int n = 0; n <= dense_forms; n++) {
+        const int form = n < dense_forms ? n : any;
+        std::map<std::string, std::string> settings = emitted.request.settings;
+        settings["schedule"] = "gpu_screen";
+        settings["parameters"] = text("rows=", context.tiling.rows, ",form=", form);
+        emitted.add_single_warp(build_pipeline("screen_keys", settings), text(name, "_screen", form));
+        screens += text(screens.empty() ? "" : ", ", name, "_screen", form);
+    }
+    return text(shape, "  static constexpr bool kScreens = true;\n  using Screens = ScreenPrograms<", screens,
+                ">;\n");
+}
+
 Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attention) {
     const std::string &name = request.name;
     const ScheduleContext &context = attention.context;
@@ -79,32 +121,38 @@ Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attent
                        merge.context.tiling.key_block, ">");
     }
     shape += text("  using Merges = MergeShapes<", merges, ">;\n");
-    emitted.programs += text("namespace halation::tile {\nstruct ", name, "_shape {\n", shape, "};\n}\n");
+    shape += emit_skipping(emitted, program, context);
+    emitted.programs +=
+        text("namespace halation::tile {\nstruct ", name, "_shape : DenseShape {\n", shape, "};\n}\n");
     const bool has_producer = program.has_producer();
     emitted.headers = {has_producer ? "producer_loop.h" : "attention_loop.h"};
-    std::string runs = name + "_program";
-    if (context.spec.hides_by_variant() && context.tiling.rows > 1) {
-        emitted.headers.emplace_back("skipping.h");
-        emitted.programs +=
-            print_extreme(program, tile::Extreme::least, "first_visible", name + "_first", bind);
-        const bool has_last = program.tiles.count("last_visible") != 0;
-        const std::string last = has_last ? name + "_last" : "LastOfItem";
-        if (has_last)
-            emitted.programs += print_extreme(program, tile::Extreme::greatest, "last_visible", last, bind);
-        runs = text("Skipping<", runs, ", ", name, "_first, ", last, ", ", context.tiling.key_block, ">");
-    }
     emitted.arguments = "AttentionLaunch";
-    emitted.body =
-        text(has_producer ? "run_attention_with_producer<" : "run_attention<", name, "_shape, ", runs, ">");
+    emitted.body = text(has_producer ? "run_attention_with_producer<" : "run_attention<", name, "_shape, ",
+                        name, "_program>");
     emitted.warps = program.directives.warps + (has_producer ? tile::kProducerWarps : 0);
     emitted.shared_bytes = program.shared_bytes + (emitted.warps > 1 ? internal::kLoopSharedBytes : 0);
     for (const auto &[func, shared] : program.tiles) {
         emitted.maps_queries |= shared.directives.engine == tile::CopyEngine::one_box;
         if (shared.directives.engine != tile::CopyEngine::bulk) continue;
+        if (context.spec.has(internal::kKeyLists)) tile::refuse(func, "listed keys cannot be copied in bulk");
         if (emitted.box_rows != 0 && emitted.box_rows != shared.directives.box_rows)
             tile::refuse(func, "all of a kernel's bulk copies must have boxes of one size");
         emitted.box_rows = shared.directives.box_rows;
     }
+    return emitted;
+}
+
+Emitted emit_selection(const KernelRequest &request, const BuiltPipeline &built) {
+    Emitted emitted(request);
+    const tile::Program program = emitted.add(built, request.name + "_program", 0);
+    if (program.has_producer() || built.context.tiling.rows != internal::kMaxIndexHeads)
+        throw tile::ScheduleError(
+            text("selection needs tiles of ", internal::kMaxIndexHeads, " rows, and no async copy"));
+    emitted.headers = {"select_loop.h"};
+    emitted.arguments = "SelectLaunch";
+    emitted.body = text("run_selection<", request.name, "_program, ", built.context.tiling.key_block, ">");
+    emitted.warps = program.directives.warps;
+    emitted.shared_bytes = std::max(program.shared_bytes, internal::kChoiceSharedBytes);
     return emitted;
 }
 
@@ -123,8 +171,10 @@ void emit(const KernelRequest &request) {
     const BuiltPipeline built = build_pipeline(request.generator, request.settings);
     const ScheduleContext &context = built.context;
     if (context.stepwise) throw tile::ScheduleError("its schedule is for a CPU");
-    const bool attends = request.generator != "merge_states" && request.generator != "append_kv";
-    const Emitted emitted = attends ? emit_attention(request, built) : emit_rows(request, built);
+    const auto emit_kind = request.kind() == "attention"     ? emit_attention
+                           : request.kind() == "select_keys" ? emit_selection
+                                                             : emit_rows;
+    const Emitted emitted = emit_kind(request, built);
     const std::string &name = request.name;
     const tile::Architecture &architecture = tile::Architecture::named(context.target);
     const int threads = emitted.warps * architecture.warp_size;

@@ -47,7 +47,13 @@ struct Divisor {
     HALATION_PORTABLE operator int32_t() const { return value; }  // NOLINT: stands in for its value
 };
 
-enum class Operation : int32_t { flash_attention, paged_attention, mla_decode, merge_states, append_kv };
+enum class Operation : int32_t { flash_attention, paged_attention, mla_decode, select_keys };
+
+// What a variant's condition is like.
+struct Hiding {
+    bool has_gaps;  // it hides keys between a row's first and its last
+    bool by_head;   // a token's heads may see different keys
+};
 
 // An I32 or I64 vector in device memory, or none. Kernels read only the low word of an I64.
 struct Indices {
@@ -93,9 +99,23 @@ struct Lengths {
     int32_t kv_indptr_limit;  // the entries of kv_indices, or the tokens of ragged K and V
 };
 
-struct AttentionCall : Cache {
+// The ranges and lists that say which keys a token sees. Their tokens count through the batch.
+struct Sparsity {
+    View<2> key_ranges;  // I32 (word, token)
+    View<3> key_lists;   // I32 (word, KV head, token)
+    Indices key_list_lens;
+    int32_t range_words, list_words;  // in each entry: 2 for I64, and 0 if the tensor is absent
+    Divisor entry_keys;               // how many keys an entry of a list names
+    int32_t list_keys;                // the same for all of a list's entries
+    int32_t by_slot;                  // there is no page table, and a key's number is its slot
+    int32_t request_tokens;           // how many each request has, or 0 with q_indptr
+
+    HALATION_PORTABLE bool has_lists() const { return list_words != 0; }
+};
+
+struct AttentionCall : Cache, Sparsity {
     Operation operation;
-    int32_t type;  // a halation_dtype
+    int32_t type, query_type;  // halation_dtypes. They differ for FP8 queries, which are computed in bf16
     // (d, head, token, request). With q_indptr the request is broadcast and tokens count through the
     // batch; without it every request has max_q_len tokens, which count from 0.
     View<4> q, q_rope, out;
@@ -118,6 +138,13 @@ struct AttentionCall : Cache {
     const char *variant;                        // host memory; null for plain attention
 
     HALATION_PORTABLE int32_t table_entries() const { return page_table.extent[0] / entry_words; }
+};
+
+// Its queries and keys are those of attention with one KV head, and no values.
+struct SelectCall : AttentionCall {
+    View<2> index_weights;  // F32 (head, token)
+    View<2> chosen;         // I32 (entry, token)
+    int32_t top_k;
 };
 
 struct MergeCall {

@@ -1,9 +1,10 @@
 // A compiled CPU kernel: small pipelines that stage operands, and one that folds a block of keys into the
 // state of a tile of rows. generators/cpu/parts.h says what each computes.
 #pragma once
+#include <array>
 #include <initializer_list>
 
-#include "runtime/abi/work_item.h"
+#include "runtime/abi/sparse_keys.h"
 
 namespace halation::internal {
 
@@ -15,6 +16,8 @@ constexpr int32_t kFinishRows = 16;
 constexpr int32_t kMostBlockKeys = 512;
 // A list of lines to prefetch is read in steps, so it has this many spare entries.
 constexpr int32_t kMostPrefetches = 16;
+// One run of a screen looks at this many groups of keys.
+constexpr int32_t kScreenedGroups = 32;
 // The peak of a state that holds no key.
 constexpr float kEmptyPeak = -3.4028234e38F / 2;
 
@@ -24,8 +27,18 @@ struct Memory {
 };
 
 // Everything that a pipeline may read or write, by the name that it has in Halide.
-struct AttentionFrame : AttentionCall, WorkItem {
+struct AttentionFrame : SelectCall, WorkItem, ListMarks {
     int32_t key_chunks, value_chunks;
+    View<4> bool_mask, half_mask, f32_mask;  // the mask, for the one of its type
+    // The first and the last key that each of the tile's rows sees, and the number of each key of the block.
+    Memory first_keys, last_keys, key_numbers;
+    // Of the block's first keys, how many hold all that some row sees, and how many every row sees unchanged.
+    int32_t seen_keys, plain_keys;
+    int32_t untouched;  // see KeySource
+    // Where a screen writes.
+    View<2> key_groups;
+    int32_t first_group, list;
+    Memory scores;  // for selection
     // Row j of the block starts key_offsets[j] elements past key_rows.
     Memory key_rows, key_offsets, value_rows, value_offsets;
     // The same for the rows that will be wanted next, but with an offset for each chunk of a row of values.
@@ -62,12 +75,13 @@ struct AppendFrame : AppendCall {
 
 struct CpuAttentionCode {
     using Part = void (*)(const AttentionFrame &);
-    Part locate, gather_keys, gather_values, gather_value_runs, load_queries;
+    Part locate, locate_listed, gather_keys, gather_values, gather_value_runs, load_queries;
     // Null if `fold` reads the cache where it lies. Else it also has its rows along the vector lanes, so
     // its queries and state go through `transpose`.
     Part pack_keys, pack_values, transpose;
-    Part fold, join, finish;
-    Part bound_keys;                    // null unless a variant hides keys
+    Part fold;  // for selection it adds to the scores, and the parts after it are null
+    Part join, finish, bound_keys;
+    std::array<Part, 4> screen;         // by MaskForm
     int32_t query_bytes, packed_bytes;  // of one staged element
 };
 

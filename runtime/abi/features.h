@@ -24,6 +24,11 @@ enum Ability : uint32_t {
     kOtherFp8 = 1U << 8,
     kRopeIsValue = 1U << 9,
     kAlibi = 1U << 10,
+    kKeyRanges = 1U << 11,
+    kKeyLists = 1U << 12,
+    kSkipping = 1U << 13,
+    kFp8Queries = 1U << 14,
+    kPackedMask = 1U << 15,
 };
 
 // A scale outside these cannot wait in the softmax's gain: hidden keys would regain their weight.
@@ -34,10 +39,19 @@ constexpr bool is_fp8(int32_t type) { return type >= HALATION_F8_E4M3FN && type 
 // True if its start, its strides and its rows are all multiples of 16 bytes.
 template <int Rank>
 bool is_aligned(const View<Rank> &view, int32_t type) {
-    const int64_t bytes = is_fp8(type) ? 1 : type == HALATION_F32 ? 4 : 2;
+    const int64_t bytes = is_fp8(type) || type == HALATION_BOOL ? 1 : type == HALATION_F32 ? 4 : 2;
     int64_t bits = reinterpret_cast<intptr_t>(view.data) | view.extent[0] * bytes;
     for (int n = 1; n < Rank; n++) bits |= view.extent[n] > 1 ? view.stride[n] * bytes : 0;
     return bits % 16 == 0;
+}
+
+// True if a screen may pack the mask into bits. That takes workspace, so the batch decides it.
+inline bool may_pack_mask(const AttentionCall &call) {
+    constexpr double kMostBits = 1U << 31, kSpareRows = 128;  // that a request's last tile may have
+    return call.mask_type == HALATION_BOOL && call.batch_invariant == 0 && !call.has_lists() &&
+           (call.lengths.total_tokens + kSpareRows * call.lengths.batch) * call.mask.extent[2] *
+                   call.lengths.max_kv_len <=
+               kMostBits;
 }
 
 struct Feature {
@@ -65,7 +79,7 @@ inline constexpr std::array kFeatures{
     Feature{kUnaligned, "unaligned,general", "", "rows that are not aligned to 16 bytes",
             [](const AttentionCall &call) {
                 return call.blocked == 0 &&
-                       !(is_aligned(call.q, call.type) && is_aligned(call.q_rope, call.type) &&
+                       !(is_aligned(call.q, call.query_type) && is_aligned(call.q_rope, call.type) &&
                          is_aligned(call.out, call.type) && is_aligned(call.k, call.cache_type) &&
                          is_aligned(call.v, call.cache_type));
             }},
@@ -76,9 +90,20 @@ inline constexpr std::array kFeatures{
     Feature{kAlibi, "alibi,biases", "", "ALiBi",
             [](const AttentionCall &call) { return call.has_alibi != 0; }},
     Feature{kLogitBiases, "biases", "", "a mask",
-            [](const AttentionCall &call) { return call.mask_type != HALATION_DTYPE_NONE; }},
+            [](const AttentionCall &call) {
+                return call.mask_type != HALATION_DTYPE_NONE && !may_pack_mask(call);
+            }},
+    Feature{kPackedMask, "packed_mask,biases", "", "a mask of booleans", may_pack_mask},
     Feature{kRopeIsValue, "rope_is_value", "", "a value that is the whole key",
             [](const AttentionCall &call) { return call.rope_dim > 0 && call.value_dim > call.key_dim; }},
+    Feature{kKeyRanges, "ranges", "", "key_ranges",
+            [](const AttentionCall &call) { return call.range_words != 0; }},
+    Feature{kKeyLists, "lists", "", "key_lists", [](const AttentionCall &call) { return call.has_lists(); }},
+    // It screens a mask, and skips the blocks that are hidden. That changes only the time.
+    Feature{kSkipping, "skipping,packed_mask", "", "blocks to skip",
+            [](const AttentionCall & /*call*/) { return false; }},
+    Feature{kFp8Queries, "fp8_queries", "", "FP8 queries",
+            [](const AttentionCall &call) { return is_fp8(call.query_type); }},
 };
 
 inline uint32_t needed_abilities(const AttentionCall &call) {

@@ -1,7 +1,7 @@
 // The argument of an attention kernel: the call, and how this launch deals it out.
 #pragma once
 #include "runtime/abi/gpu_code.h"
-#include "runtime/abi/work_item.h"
+#include "runtime/abi/sparse_keys.h"
 
 namespace halation::internal {
 
@@ -48,7 +48,30 @@ HALATION_PORTABLE bool is_even_enough(const Deal &deal, const WorkCosts &costs, 
 // With batch_invariant, no tile is split into more.
 constexpr int32_t kMostOwnPieces = 64;
 
-struct AttentionLaunch : AttentionCall {
+// The blocks that a screen found each tile to see, in the workspace. See device/block_lists.h.
+struct BlockLists {
+    WorkspaceView<1> block_lists;  // all the lists, as words
+    WorkspaceView<2> key_groups;   // (group, list): the bytes after its entries
+    WorkspaceView<3> mask_bits,
+        mask_words;  // a packed mask, in 16 and in 32 bits: (group or word, row, list)
+    int32_t has_block_lists;
+    int32_t makes_block_lists;  // this launch is the screen, and computes no attention
+    int32_t lists, most_listed;
+    Divisor list_stride;
+    int32_t list_heads;     // 1 if the KV heads share their lists
+    int32_t request_lists;  // for each head; or 0 if requests have as many as their tokens need
+    int32_t list_parts;     // the warps that make one
+    MaskForm mask_form;
+};
+
+// A list's words: a counter, the number of its blocks, and from here on their entries.
+constexpr int32_t kListCount = 2, kFirstListEntry = 4;
+// A warp screens at most this many groups at once, and a list has room for as many past its last.
+constexpr int32_t kMostScreenedGroups = 64;
+// The same for the rows of a packed mask.
+constexpr int32_t kMostScreenedRows = 8;
+
+struct AttentionLaunch : AttentionCall, BlockLists {
     // It serves the requests whose query rows, for one KV head, are in (fewest_rows, most_rows].
     int32_t fewest_rows, most_rows;
     // It shares no output with the launch before it, so it need not wait for that one to end.
@@ -70,6 +93,16 @@ struct AttentionLaunch : AttentionCall {
     int32_t q_box[3];
     TensorMap k_map, v_map, q_map;
 };
+
+// One launch scores the keys of some tokens, and the next chooses among them.
+struct SelectLaunch : SelectCall {
+    int32_t first_selected, selected;  // the tokens
+    int32_t chooses;
+    View<2> scores;  // (key, token from first_selected on)
+};
+
+// What choosing needs: a count for each value of a byte, and two for each warp.
+constexpr int kChoiceSharedBytes = 4 * (256 + 2 * 32);
 
 // Keeps counters in different lines of the cache, and leaves room for a job behind each.
 constexpr int kCounterStride = 16;

@@ -5,10 +5,11 @@
 #include <vector>
 
 #include "runtime/abi/features.h"
+#include "runtime/abi/sparse_keys.h"
 
 namespace halation::internal {
 
-enum class KernelKind : int32_t { attention, merge_states, append_kv };
+enum class KernelKind : int32_t { attention, merge_states, append_kv, select_keys };
 
 struct Kernel {
     const char *name;
@@ -33,7 +34,27 @@ struct Kernel {
     // It decodes quickly enough to spare a mixed batch its second launch, up to this many requests times KV
     // heads.
     int32_t mixed_heads = 0;
+    Hiding hiding{};  // of its variant
 };
+
+// True if a mask or the kernel's variant may hide keys between a row's first and its last.
+inline bool may_hide(const Kernel &kernel, const AttentionCall &call) {
+    return call.mask_type != HALATION_DTYPE_NONE || kernel.hiding.has_gaps;
+}
+// True if the kernel can then skip blocks by a screen.
+inline bool may_screen(const Kernel &kernel, const AttentionCall &call) {
+    return (kernel.abilities & kSkipping) != 0 && !call.has_lists() && may_hide(kernel, call);
+}
+// True if one screen serves all KV heads.
+inline bool heads_share_screens(const Kernel &kernel, const AttentionCall &call) {
+    return call.mask.extent[2] <= 1 && !kernel.hiding.by_head;
+}
+// Of the screens that want their keys side by side, the one for a mask's type.
+constexpr MaskForm dense_form_of(int32_t mask_type) {
+    return mask_type == HALATION_BOOL  ? MaskForm::bytes
+           : mask_type == HALATION_F32 ? MaskForm::words
+                                       : MaskForm::halves;
+}
 
 struct KernelTable {
     const Kernel *const *kernels;

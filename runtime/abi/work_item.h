@@ -60,8 +60,9 @@ struct WorkItem {
     int32_t request, kv_head, first_row;
     int32_t first_token, q_len, first_position, kv_offset;
     int32_t key_begin, key_end;  // covers the keys that some row sees; no other is loaded
-    int32_t first_key, blocks;   // the run of blocks; first_key is a multiple of the block size
-    int32_t partial;             // the slot that takes its state, or -1 if it writes the result
+    // The run of blocks. It starts at a multiple of the block size, or with a list at that place in the list.
+    int32_t first_key, blocks;
+    int32_t partial;  // the slot that takes its state, or -1 if it writes the result
 };
 
 // The item that covers all the keys of one tile.

@@ -22,6 +22,7 @@ void BlockFeed::lay_out(const Kernel &kernel, Carver &carver) {
                call_.value_dim % kChannelChunk != 0 || (mla_ && !packs_);
     const int64_t keys = keys_ = kernel.key_block;
     for (Located *block : {&here_, &next_}) {
+        carver.take(block->numbers, keys);
         carver.take(block->pages, keys);
         carver.take(block->slots, keys);
         carver.take(block->key_offsets, keys);
@@ -42,14 +43,12 @@ void BlockFeed::lay_out(const Kernel &kernel, Carver &carver) {
     }
 }
 
-void BlockFeed::start(AttentionFrame &frame, int32_t first_key, int32_t blocks, int32_t first_head,
-                      int32_t heads) {
+void BlockFeed::start(AttentionFrame &frame, BlockRun blocks, int32_t first_head, int32_t heads) {
     frame_ = &frame;
-    next_key_ = first_key;
-    blocks_left_ = blocks;
+    left_ = blocks;
     first_head_ = first_head;
     heads_ = heads;
-    locate(first_key, next_);
+    locate(*blocks.starts, next_);
     if (!gathers_) return;
     const auto prepare = [&](const Rows &rows, int64_t width, int32_t channels) {
         for (int32_t key = 0; key < keys_; key++) rows.offsets[key] = key * width;
@@ -60,11 +59,12 @@ void BlockFeed::start(AttentionFrame &frame, int32_t first_key, int32_t blocks, 
 }
 
 bool BlockFeed::enter_next_block() {
-    if (blocks_left_ == 0) return false;
+    if (left_.count == 0) return false;
     std::swap(here_, next_);
-    const int32_t first_key = next_key_;
-    if (--blocks_left_ > 0) locate(next_key_ += keys_, next_);
+    const int32_t first_key = *left_.starts++;
+    if (--left_.count > 0) locate(*left_.starts, next_);
     frame_->first_key = first_key;
+    frame_->key_numbers = {here_.numbers};
     frame_->key_pages = {here_.pages};
     frame_->key_slots = {here_.slots};
     in_runs_ = call_.blocked != 0 && values_lie_in_runs();
@@ -73,7 +73,7 @@ bool BlockFeed::enter_next_block() {
 
 BlockFeed::Lines BlockFeed::stage(int32_t head) {
     frame_->kv_head = first_head_ + head;
-    const bool last_head = head + 1 == heads_, more = !last_head || blocks_left_ > 0;
+    const bool last_head = head + 1 == heads_, more = !last_head || left_.count > 0;
     const Located &ahead = last_head && more ? next_ : here_;
     Block block = in_cache(here_, head);
     const Block next = in_cache(ahead, last_head ? 0 : head + 1);
@@ -89,11 +89,13 @@ BlockFeed::Lines BlockFeed::stage(int32_t head) {
 void BlockFeed::locate(int32_t first_key, const Located &to) {
     frame_->first_key = first_key;
     frame_->height = keys_;
+    frame_->key_numbers = {to.numbers};
     frame_->key_pages = {to.pages};
     frame_->key_slots = {to.slots};
     frame_->key_offsets = {to.key_offsets};
     frame_->value_offsets = {to.value_offsets};
-    code_->locate(*frame_);
+    frame_->kv_head = first_head_;
+    (call_.has_lists() ? code_->locate_listed : code_->locate)(*frame_);
     if (packs_) return;
     const int32_t last_chunk = (mla_ ? call_.rope_dim : value_channels_) - kChannelChunk;
     const int32_t chunks = value_channels_ / kChannelChunk;
@@ -141,6 +143,7 @@ BlockFeed::Block BlockFeed::gather_blocked() {
         part(*frame_);
     };
     copy(code_->gather_keys, call_.key_dim, gathered_.keys);
+    if (call_.value_dim == 0) return gathered_;
     copy(in_runs_ ? code_->gather_value_runs : code_->gather_values, call_.value_dim, gathered_.values);
     return gathered_;
 }
@@ -178,6 +181,7 @@ void BlockFeed::pack(const Block &block) {
     frame_->block_values = {packed_values_};
     std::byte *rest = copy(code_->pack_keys, block.keys, call_.key_dim, packed_keys_);
     if (mla_) copy(code_->pack_keys, block.values, call_.rope_dim, rest);
+    if (call_.value_dim == 0) return;
     if (!mla_) {
         copy(code_->pack_values, block.values, call_.value_dim, packed_values_);
     } else if (code_->pack_values == code_->pack_keys) {

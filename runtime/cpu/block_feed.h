@@ -6,6 +6,12 @@
 
 namespace halation::internal {
 
+// The first key of each of some blocks, or its first place in a list.
+struct BlockRun {
+    const int32_t *starts;
+    int32_t count;
+};
+
 class BlockFeed {
 public:
     struct Lines {
@@ -16,8 +22,8 @@ public:
     explicit BlockFeed(const AttentionCall &call);
     void lay_out(const Kernel &kernel, Carver &carver);
 
-    // Starts on the blocks from `first_key`, for a run of KV heads. Later calls fill in the same frame.
-    void start(AttentionFrame &frame, int32_t first_key, int32_t blocks, int32_t first_head, int32_t heads);
+    // Starts on some blocks, at least one, for a run of KV heads. Later calls fill in the same frame.
+    void start(AttentionFrame &frame, BlockRun blocks, int32_t first_head, int32_t heads);
     // False if there is none.
     bool enter_next_block();
     // Points the frame at one head of the block. Returns what a kernel that packs should prefetch.
@@ -25,7 +31,7 @@ public:
 
 private:
     struct Located {
-        int32_t *pages, *slots;
+        int32_t *numbers, *pages, *slots;
         int64_t *key_offsets, *value_offsets;
         int64_t *value_chunk_offsets;  // of every chunk of each row in turn, for prefetching
     };
@@ -61,7 +67,8 @@ private:
     uintptr_t *next_lines_ = nullptr;
     // Of the task in hand:
     AttentionFrame *frame_ = nullptr;
-    int32_t next_key_ = 0, blocks_left_ = 0, first_head_ = 0, heads_ = 0;
+    BlockRun left_{};
+    int32_t first_head_ = 0, heads_ = 0;
     bool in_runs_ = false;
 };
 

@@ -10,6 +10,7 @@
 #include "runtime/cpu/pool.h"
 #include "runtime/cpu/processors.h"
 #include "runtime/cpu/scratch.h"
+#include "runtime/cpu/selector.h"
 #include "runtime/error.h"
 #include "runtime/validation/argument.h"
 
@@ -117,6 +118,11 @@ public:
         return 0;
     }
 
+    size_t workspace_bytes(const SelectCall &call, const halation_context &context) override {
+        choose_kernel(kernels_, call, context.kernel);
+        return 0;
+    }
+
     Explanation explain(const AttentionCall &call, const halation_context &context) override {
         // Without a q_indptr to read, the shapes bound the requests' tokens.
         const Indices indptr = call.lengths.q_indptr;
@@ -153,6 +159,42 @@ public:
             for (size_t number = next++; number < plan.tasks.size(); number = next++)
                 worker.run(plan.tasks[number]);
         });
+    }
+
+    void run(const SelectCall &call, const halation_context &context) override {
+        const Kernel &kernel = choose_kernel(kernels_, call, context.kernel);
+        int32_t longest = 0;
+        for (int32_t index = 0; index < call.lengths.batch; index++)
+            longest = std::max(longest, read_request(call, index).kv_len);
+        const int32_t token_tasks = divide_up(longest, Selector::kTaskBlocks * kernel.key_block);
+        const int64_t row = int64_t{token_tasks} * Selector::kTaskBlocks * kernel.key_block;
+        const int32_t tokens = call.lengths.total_tokens, most = most_threads(context);
+        const Scratch::Loan scratch = Scratch::borrow();
+        scratch->prepare(most, Selector(call, kernel, nullptr).scratch_bytes(),
+                         std::min(tokens, kTokensAtOnce) * row);
+
+        for (int32_t first = 0; first < tokens; first += kTokensAtOnce) {
+            const int32_t count = std::min(kTokensAtOnce, tokens - first);
+            // Runs work(selector, candidates, their scores, token, n) for each token and each n below `each`.
+            const auto for_each_task = [&](int32_t each, auto work) {
+                std::atomic<int32_t> next{0};
+                on_threads(context, std::clamp(count * each, 1, most), [&](int32_t index) {
+                    const TileConfiguration callers(uses_amx_);
+                    Selector selector(call, kernel, scratch->for_worker(index));
+                    for (int32_t task = next++; task < count * each; task = next++)
+                        work(selector, candidates_of(call, first + task % count, kernel.key_block),
+                             scratch->partials().floats + task % count * row, first + task % count,
+                             task / count);
+                });
+            };
+            for_each_task(token_tasks,
+                          [&](Selector &selector, const WorkItem &item, float *scores, int32_t, int32_t n) {
+                              if (needs_scores(call, item) && n * Selector::kTaskBlocks < item.blocks)
+                                  selector.score(item, n * Selector::kTaskBlocks, scores);
+                          });
+            for_each_task(1, [](Selector &selector, const WorkItem &item, float *scores, int32_t token,
+                                int32_t) { selector.choose(item, scores, token); });
+        }
     }
 
     void run(const MergeCall &call, const halation_context &context) override {

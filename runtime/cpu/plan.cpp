@@ -25,12 +25,14 @@ constexpr int32_t kInvariantRows = 128, kInvariantPieceKeys = 1024, kInvariantPi
 // taller one brings bf16 instructions, which prefill cannot do without.
 constexpr int32_t kSharedRows = 8, kSharedBf16Rows = 16;
 
+// That may share their keys.
 int32_t rows_of(const AttentionCall &call, const RequestPlan &plan) {
-    return plan.request.q_len * call.group;
+    return (call.has_lists() ? 1 : plan.request.q_len) * call.group;
 }
 
 // The most that a band sees: the last band's, unless positions run past the keys.
 int32_t keys_of(const AttentionCall &call, const RequestPlan &plan) {
+    if (call.has_lists()) return call.list_keys;
     const int64_t window =
         int64_t{call.window_left} + call.window_right + divide_up(plan.band_rows, call.group);
     const WorkItem all = whole_tile(call, plan.request, 0, 0, 0, rows_of(call, plan), 1);
@@ -45,7 +47,8 @@ double cost_of(const AttentionCall &call, const RequestPlan &plan) {
 void set_bands(const AttentionCall &call, RequestPlan &plan, int32_t most_rows) {
     const int32_t tile = plan.kernel->rows, tiles = divide_up(rows_of(call, plan), tile);
     plan.band_rows = divide_up(tiles, divide_up(tiles, std::max(most_rows / tile, 1))) * tile;
-    plan.bands = divide_up(rows_of(call, plan), plan.band_rows);
+    plan.token_bands = divide_up(rows_of(call, plan), plan.band_rows);
+    plan.bands = plan.token_bands * (call.has_lists() ? plan.request.q_len : 1);
 }
 
 void set_runs(const AttentionCall &call, RequestPlan &plan, int32_t most_heads) {
@@ -59,7 +62,10 @@ void cut_coarsely(const AttentionCall &call, RequestPlan &plan) {
     set_bands(call, plan, kTaskBytes / row_bytes);
     // Where the heads of a token or of a page lie side by side, reading them together reads whole pages.
     const bool interleaved = call.paged != 0 || std::abs(call.k.stride[3]) < std::abs(call.k.stride[1]);
-    set_runs(call, plan, interleaved && plan.bands == 1 ? kTaskBytes / 2 / row_bytes / plan.band_rows : 1);
+    const bool share_keys = call.key_lists.extent[1] <= 1;
+    set_runs(
+        call, plan,
+        interleaved && share_keys && plan.token_bands == 1 ? kTaskBytes / 2 / row_bytes / plan.band_rows : 1);
     plan.pieces = 1;
     plan.cost = cost_of(call, plan);
 }
@@ -73,7 +79,7 @@ void cut_finely(const AttentionCall &call, RequestPlan &plan, double target) {
     };
     if (call.batch_invariant != 0) {
         // A prefilled token's keys are never split, so with chunk_invariant a decoded one's may not be.
-        if (rows_of(call, plan) <= kInvariantRows && call.chunk_invariant == 0)
+        if (plan.request.q_len * call.group <= kInvariantRows && call.chunk_invariant == 0)
             plan.pieces = std::clamp(keys / kInvariantPieceKeys, 1, kInvariantPieces);
     } else if (plan.bands == 1 && plan.band_rows <= kLeastBandRows) {
         // Each piece's state is written and joined, so spare pieces are made only if they dwarf that.
@@ -108,9 +114,17 @@ void add_tasks(const RequestPlan &plan, std::vector<Task> &tasks) {
 
 int64_t rows_to_choose_by(const KernelSet &kernels, const AttentionCall &call, int64_t tokens,
                           const char *forced) {
+    if (call.has_lists()) return call.group;
     if (call.chunk_invariant == 0) return tokens * call.group;
     const bool in_bf16 = code_of(choose_kernel(kernels, call, kSharedBf16Rows, forced)).packed_bytes == 2;
     return std::max(call.group.value, in_bf16 ? kSharedBf16Rows : kSharedRows);
+}
+
+Band RequestPlan::band_of(const AttentionCall &call, const Task &task) const {
+    const int32_t first_head = task.run * run_heads, within = task.band % token_bands * band_rows;
+    return {first_head, std::min(run_heads, call.kv_heads - first_head),
+            task.band / token_bands * call.group + within,
+            std::min(band_rows, rows_of(call, *this) - within)};
 }
 
 double RequestPlan::start_of(int32_t piece) const {

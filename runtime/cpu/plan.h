@@ -7,12 +7,21 @@
 
 namespace halation::internal {
 
+// The rows of a task: the same ones of a run of KV heads.
+struct Band {
+    int32_t first_head, heads, first_row, rows;
+};
+
+struct Task;
+
 // A task takes one band of a request's rows, for one run of its KV heads, against one piece of its keys.
 struct RequestPlan {
     Request request;
     int32_t index;
     const Kernel *kernel;
     int32_t band_rows, bands;  // a band is whole tiles, which share each block that is loaded
+    // With lists each token has keys of its own, and so this many bands of its own. Else it is `bands`.
+    int32_t token_bands;
     int32_t run_heads, runs;
     int32_t pieces;
     bool tapered;  // its pieces shrink, so that the last tasks of the call are short
@@ -23,6 +32,7 @@ struct RequestPlan {
     int64_t tasks() const { return int64_t{bands} * runs * pieces; }
     // The fraction of the keys that lie before a piece.
     double start_of(int32_t piece) const;
+    Band band_of(const AttentionCall &call, const Task &task) const;
     int32_t state_rows() const { return band_rows * run_heads; }
 };
 

@@ -35,12 +35,16 @@ void Scratch::GiveBack::operator()(Scratch *scratch) const noexcept {
     delete scratch;
 }
 
-void Scratch::prepare(const AttentionCall &call) {
-    worker_bytes_ = (Worker::scratch_bytes(call, plan) + kPageBytes - 1) / kPageBytes * kPageBytes;
-    grow(workers_, worker_bytes_ * plan.threads + kPageBytes);
+void Scratch::prepare(int32_t threads, size_t bytes, int64_t floats) {
+    worker_bytes_ = (bytes + kPageBytes - 1) / kPageBytes * kPageBytes;
+    grow(workers_, worker_bytes_ * threads + kPageBytes);
     first_worker_ =
         workers_.data() + (kPageBytes - reinterpret_cast<uintptr_t>(workers_.data()) % kPageBytes);
-    grow(partial_floats_, plan.partial_floats);
+    grow(partial_floats_, floats);
+}
+
+void Scratch::prepare(const AttentionCall &call) {
+    prepare(plan.threads, Worker::scratch_bytes(call, plan), plan.partial_floats);
     grow(counters_, plan.counters);
     std::fill_n(counters_.begin(), plan.counters, 0);
 }

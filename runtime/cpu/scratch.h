@@ -19,6 +19,8 @@ public:
 
     // Makes room for the plan.
     void prepare(const AttentionCall &call);
+    // Makes room for any work: bytes for each thread, and floats that they share.
+    void prepare(int32_t threads, size_t bytes, int64_t floats);
     std::byte *for_worker(int32_t index) const { return first_worker_ + index * worker_bytes_; }
     Partials partials() { return {partial_floats_.data(), counters_.data()}; }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/cpu/frame.h"
+
 namespace halation::internal {
 namespace {
 
@@ -26,19 +28,11 @@ Worker::Worker(const AttentionCall &call, std::byte *scratch, Partials partials)
     : call_(call),
       scratch_(scratch),
       partials_(partials),
-      frame_{},
+      frame_(frame_of(call)),
       key_channels_(key_channels(call)),
       value_channels_(padded_channels(call.value_dim)),
-      feed_(call) {
-    static_cast<AttentionCall &>(frame_) = call;
-    default_scales(frame_);
-    // Halide may lift a load out of its guard, so what is absent must still be readable.
-    static uint16_t zero = 0;
-    for (PerHead *absent : {&frame_.sinks, &frame_.alibi_slopes})
-        if (absent->data == nullptr) *absent = {&zero, {0, 0}, {1, 1}};
-    frame_.key_chunks = key_channels_ / kChannelChunk;
-    frame_.value_chunks = value_channels_ / kChannelChunk;
-}
+      feed_(call),
+      visible_(call) {}
 
 size_t Worker::lay_out(const RequestPlan &plan) {
     const int64_t rows = plan.state_rows();
@@ -50,10 +44,11 @@ size_t Worker::lay_out(const RequestPlan &plan) {
     carver.take(states_.total, rows + kFinishRows);
     if (!reads_in_place(*plan.kernel))
         carver.take(untransposed_, int64_t{plan.kernel->rows} * std::max(key_channels_, value_channels_));
-    const int32_t waiting = most_waiting(divide_up(plan.request.kv_len, segment_keys(call_, *plan.kernel)));
+    const int32_t waiting = most_waiting(divide_up(call_.has_lists() ? call_.list_keys : plan.request.kv_len,
+                                                   segment_keys(call_, *plan.kernel)));
     carver.take(waiting_.states, waiting * rows * state_floats(call_));
     carver.take(waiting_.segments, waiting);
-    carver.take(tile_keys_, rows / plan.kernel->rows);
+    visible_.lay_out(plan, carver);
     return carver.used();
 }
 
@@ -66,33 +61,20 @@ size_t Worker::scratch_bytes(const AttentionCall &call, const Plan &plan) {
 
 void Worker::run(const Task &task) {
     plan_ = task.plan;
-    const Kernel &kernel = *plan_->kernel;
-    code_ = &code_of(kernel);
+    code_ = &code_of(*plan_->kernel);
     lay_out(*plan_);
-    first_head_ = task.run * plan_->run_heads;
-    heads_ = std::min(plan_->run_heads, call_.kv_heads - first_head_);
-    first_row_ = task.band * plan_->band_rows;
-    rows_ = std::min(plan_->band_rows, plan_->request.q_len * call_.group - first_row_);
-    WorkItem item = whole_tile(call_, plan_->request, plan_->index, 0, first_row_, rows_, kernel.key_block);
-    static_cast<WorkItem &>(frame_) = item;
+    band_ = plan_->band_of(call_, task);
 
     clear_states();
-    const auto boundary = [&](int32_t piece) {
-        return static_cast<int32_t>(plan_->start_of(piece) * item.blocks);
-    };
-    item.first_key += boundary(task.piece) * kernel.key_block;
-    item.blocks = boundary(task.piece + 1) - boundary(task.piece);
-    skip_hidden_blocks(item);
-    if (item.blocks > 0) {
-        for (int32_t head = 0; head < heads_; head++) load_queries(head);
-        feed_.start(frame_, item.first_key, item.blocks, first_head_, heads_);
-        fold_blocks(item.blocks);
+    if (const BlockRun blocks = visible_.find(frame_, band_, task.piece); blocks.count > 0) {
+        for (int32_t head = 0; head < band_.heads; head++) load_queries(head);
+        fold_blocks(blocks);
     }
     if (plan_->pieces > 1 && !climb_joins(task)) return;
     // A hidden key can turn a sum of -0 into 0, and a row meets more of them in a longer chunk.
     if (call_.chunk_invariant != 0)
         std::replace(states_.mix, states_.mix + int64_t{plan_->state_rows()} * value_channels_, -0.F, 0.F);
-    for (int32_t head = 0; head < heads_; head++) finish(head);
+    for (int32_t head = 0; head < band_.heads; head++) finish(head);
 }
 
 void Worker::clear_states() {
@@ -108,51 +90,28 @@ void Worker::save_states(float *slot) const {
     std::copy_n(states_.total, rows, std::copy_n(states_.peak, rows, peaks));
 }
 
-Worker::KeyRun Worker::keys_of_tile(int32_t head, int32_t row) {
-    const int32_t height = std::min(plan_->kernel->rows, rows_ - row);
-    const WorkItem window = whole_tile(call_, plan_->request, 0, 0, first_row_ + row, height, 1);
-    KeyRun seen{window.key_begin, window.key_end - 1};
-    if (code_->bound_keys == nullptr) return seen;
-    frame_.kv_head = first_head_ + head;
-    frame_.first_row = first_row_ + row;
-    frame_.height = height;
-    frame_.to = {&seen};
-    code_->bound_keys(frame_);
-    frame_.to = {};
-    return seen;
-}
-
-void Worker::skip_hidden_blocks(WorkItem &item) {
-    const int32_t tile = plan_->kernel->rows;
-    KeyRun all{kMaxLength, -1};
-    for (int32_t head = 0; head < heads_; head++)
-        for (int32_t row = 0; row < rows_; row += tile) {
-            const KeyRun seen = keys_of_tile(head, row);
-            tile_keys_[(head * plan_->band_rows + row) / tile] = seen;
-            all = {std::min(all.first, seen.first), std::max(all.last, seen.last)};
-        }
-    keep_blocks_of(item, all.first, all.last, plan_->kernel->key_block);
-}
-
-void Worker::fold_blocks(int32_t blocks) {
-    const Kernel &kernel = *plan_->kernel;
-    const int32_t keys = segment_keys(call_, kernel);
+void Worker::fold_blocks(BlockRun blocks) {
+    const int32_t keys = segment_keys(call_, *plan_->kernel);
     waiting_.count = 0;
-    while (feed_.enter_next_block()) {
-        for (int32_t head = 0; head < heads_; head++) fold_tiles(head, feed_.stage(head));
-        const bool is_last = --blocks == 0;
-        if (!is_last && (frame_.first_key + kernel.key_block) % keys != 0) continue;
-        if (!reads_in_place(kernel)) untranspose();
-        end_segment(frame_.first_key / keys, is_last);
+    feed_.start(frame_, blocks, band_.first_head, band_.heads);
+    for (int32_t done = 1; feed_.enter_next_block(); done++) {
+        for (int32_t head = 0; head < band_.heads; head++) fold_tiles(head, feed_.stage(head));
+        const int32_t segment = frame_.first_key / keys,
+                      next = done < blocks.count ? blocks.starts[done] / keys : -1;
+        if (next == segment) continue;
+        if (!reads_in_place(*plan_->kernel)) untranspose();
+        end_segment(segment, next);
     }
 }
 
 // Segments are joined in a tree that counts from the request's first key, so that a row's sums have one order
-// whichever block its task starts at. After the last, the states hold the root.
-void Worker::end_segment(int32_t segment, bool is_last) {
+// whichever block its task starts at. After the last, whose `next` is -1, the states hold the root.
+void Worker::end_segment(int32_t segment, int32_t next) {
+    const bool is_last = next < 0;
     const int64_t slot_floats = int64_t{plan_->state_rows()} * state_floats(call_);
     int32_t &count = waiting_.count;
-    for (int32_t span = kJoinFanIn; count > 0 && (is_last || (segment + 1) % span == 0); span *= kJoinFanIn) {
+    for (int32_t span = kJoinFanIn; count > 0 && (is_last || next / span != segment / span);
+         span *= kJoinFanIn) {
         int32_t first = count;
         while (first > 0 && waiting_.segments[first - 1] / span == segment / span) first--;
         if (first == count) continue;
@@ -167,40 +126,22 @@ void Worker::end_segment(int32_t segment, bool is_last) {
 }
 
 void Worker::load_queries(int32_t head) {
-    const int32_t tile = plan_->kernel->rows, row_bytes = key_channels_ * code_->query_bytes;
-    const bool in_place = reads_in_place(*plan_->kernel);
-    frame_.kv_head = first_head_ + head;
-    for (int32_t row = 0; row < rows_; row += tile) {
-        std::byte *staged = queries_ + (int64_t{head} * plan_->band_rows + row) * row_bytes;
-        std::byte *loaded = in_place ? staged : reinterpret_cast<std::byte *>(untransposed_);
-        const auto load = [&](const View<4> &from, int32_t channels, int64_t first_channel) {
-            frame_.q = from;
-            frame_.key_dim = channels;
-            frame_.width = padded_channels(channels);
-            frame_.to = {loaded + first_channel * code_->query_bytes};
-            code_->load_queries(frame_);
-        };
-        frame_.first_row = first_row_ + row;
-        frame_.height = tile;
-        if (call_.rope_dim > 0) load(call_.q_rope, call_.rope_dim, padded_channels(call_.key_dim));
-        load(call_.q, call_.key_dim, 0);
-        if (in_place) continue;
-        frame_.from = {loaded};
-        frame_.to = {staged};
-        frame_.width = row_bytes / 4;
-        code_->transpose(frame_);
+    frame_.kv_head = band_.first_head + head;
+    for (int32_t row = 0; row < band_.rows; row += plan_->kernel->rows) {
+        frame_.first_row = band_.first_row + row;
+        const int64_t at = int64_t{head} * plan_->band_rows + row;
+        stage_queries(frame_, call_, *plan_->kernel, queries_ + at * key_channels_ * code_->query_bytes,
+                      untransposed_);
     }
 }
 
 void Worker::fold_tiles(int32_t head, BlockFeed::Lines next) {
-    const int32_t tile = plan_->kernel->rows, keys = plan_->kernel->key_block;
-    const int32_t lines_per_tile = next.count > 0 ? divide_up(next.count, divide_up(rows_, tile)) : 0;
-    const KeyRun *tile_keys = tile_keys_ + head * plan_->band_rows / tile;
-    for (int32_t row = 0, listed = 0; row < rows_; row += tile) {
-        const KeyRun &seen = *tile_keys++;
-        if (seen.last < frame_.first_key || seen.first >= frame_.first_key + keys) continue;
+    const int32_t tile = plan_->kernel->rows;
+    const int32_t lines_per_tile = next.count > 0 ? divide_up(next.count, divide_up(band_.rows, tile)) : 0;
+    for (int32_t row = 0, listed = 0; row < band_.rows; row += tile) {
+        if (!visible_.point_at(frame_, head, row)) continue;
         const int64_t at = int64_t{head} * plan_->band_rows + row;
-        frame_.first_row = first_row_ + row;
+        frame_.first_row = band_.first_row + row;
         frame_.tile_queries = {queries_ + at * key_channels_ * code_->query_bytes};
         frame_.state_mix = {states_.mix + at * value_channels_};
         frame_.state_peak = {states_.peak + at};
@@ -217,7 +158,7 @@ void Worker::untranspose() {
     frame_.width = tile;
     frame_.height = value_channels_;
     frame_.to = {untransposed_};
-    for (int64_t row = 0; row < int64_t{heads_} * plan_->band_rows; row += tile) {
+    for (int64_t row = 0; row < int64_t{band_.heads} * plan_->band_rows; row += tile) {
         float *mix = states_.mix + row * value_channels_;
         frame_.from = {mix};
         code_->transpose(frame_);
@@ -253,8 +194,8 @@ void Worker::join(float *slots, int32_t step, int32_t count) {
     frame_.pieces = count;
     frame_.first_slot = frame_.partial = 0;
     frame_.slot_step = step;
-    frame_.first_row = first_row_;
-    for (int32_t row = 0; row < heads_ * plan_->band_rows; row++) {
+    frame_.first_row = band_.first_row;
+    for (int32_t row = 0; row < band_.heads * plan_->band_rows; row++) {
         frame_.state_row = row;
         frame_.state_peak = {states_.peak + row};
         frame_.state_total = {states_.total + row};
@@ -267,11 +208,11 @@ void Worker::join(float *slots, int32_t step, int32_t count) {
 }
 
 void Worker::finish(int32_t head) {
-    frame_.kv_head = first_head_ + head;
-    for (int32_t row = 0; row < rows_; row += kFinishRows) {
+    frame_.kv_head = band_.first_head + head;
+    for (int32_t row = 0; row < band_.rows; row += kFinishRows) {
         const int64_t at = int64_t{head} * plan_->band_rows + row;
-        frame_.first_row = first_row_ + row;
-        frame_.height = std::min(kFinishRows, rows_ - row);
+        frame_.first_row = band_.first_row + row;
+        frame_.height = std::min(kFinishRows, band_.rows - row);
         frame_.state_mix = {states_.mix + at * value_channels_};
         frame_.state_peak = {states_.peak + at};
         frame_.state_total = {states_.total + at};

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstddef>
 
-#include "runtime/cpu/block_feed.h"
+#include "runtime/cpu/visible_blocks.h"
 
 namespace halation::internal {
 
@@ -35,17 +35,11 @@ private:
         int32_t count;
     };
 
-    struct KeyRun {
-        int32_t first, last;
-    };
-
     size_t lay_out(const RequestPlan &plan);
     void clear_states();
     void save_states(float *slot) const;
-    KeyRun keys_of_tile(int32_t head, int32_t row);
-    void skip_hidden_blocks(WorkItem &item);
-    void fold_blocks(int32_t blocks);
-    void end_segment(int32_t segment, bool is_last);
+    void fold_blocks(BlockRun blocks);
+    void end_segment(int32_t segment, int32_t next);
     void load_queries(int32_t head);
     void fold_tiles(int32_t head, BlockFeed::Lines next);
     void untranspose();
@@ -59,6 +53,7 @@ private:
     AttentionFrame frame_;
     int32_t key_channels_, value_channels_;
     BlockFeed feed_;
+    VisibleBlocks visible_;
     // Of the task in hand:
     const RequestPlan *plan_ = nullptr;
     const CpuAttentionCode *code_ = nullptr;
@@ -66,8 +61,7 @@ private:
     States states_{};
     Waiting waiting_{};
     float *untransposed_ = nullptr;
-    KeyRun *tile_keys_ = nullptr;  // what each tile of each head sees
-    int32_t first_head_ = 0, heads_ = 0, first_row_ = 0, rows_ = 0;
+    Band band_{};
 };
 
 }  // namespace halation::internal

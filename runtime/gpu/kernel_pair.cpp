@@ -19,6 +19,7 @@ KernelPair choose_kernel_pair(const KernelSet &set, const AttentionCall &call, c
     const int32_t one_token = std::min(call.group.value, kMostNarrowRows);
     const bool any_long = most_rows > kMostNarrowRows;
 
+    if (call.has_lists()) return {for_rows(call.group), nullptr};
     if (call.chunk_invariant != 0) return {for_rows(kMaxLength), nullptr};
     if (call.batch_invariant != 0) {
         // A request's launch must not depend on its batch, nor on how many tokens are spare.

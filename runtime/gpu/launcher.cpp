@@ -5,6 +5,7 @@
 #include <mutex>
 #include <random>
 #include <unordered_map>
+#include <utility>
 
 #include "runtime/dispatch.h"
 #include "runtime/error.h"
@@ -26,6 +27,18 @@ Scramble random_scramble() {
     uint64_t inverse = 1;
     while (factor * inverse != 1) inverse *= 2 - factor * inverse;
     return {factor, inverse};
+}
+
+void expect_workspace(const halation_context &context, size_t needed, const char *function) {
+    if (context.workspace_bytes < needed)
+        fail(HALATION_INVALID_ARGUMENT, "workspace has ", context.workspace_bytes,
+             " bytes, but this call needs ", needed, "; ", function, " gives the size");
+}
+
+// None, if no token can have more keys than it wants.
+int64_t scores_of_token(const SelectCall &call, const Kernel &kernel) {
+    const int32_t keys = call.lengths.max_kv_len;
+    return keys > call.top_k ? divide_up(keys, kernel.key_block) * kernel.key_block : 0;
 }
 
 // One launch of a call.
@@ -91,11 +104,7 @@ public:
 
     void run(const AttentionCall &call, const halation_context &context) override {
         const Steps steps = steps_of(call, context);
-        if (const size_t needed = steps.workspace_bytes();
-            needed > 0 && (context.workspace == nullptr || context.workspace_bytes < needed))
-            fail(HALATION_INVALID_ARGUMENT, "workspace has ",
-                 context.workspace == nullptr ? 0 : context.workspace_bytes, " bytes, but this call needs ",
-                 needed, "; halation_attention_workspace gives the size");
+        expect_workspace(context, steps.workspace_bytes(), "halation_attention_workspace");
         AttentionLaunch launch{};
         static_cast<AttentionCall &>(launch) = call;
         default_scales(launch);
@@ -106,17 +115,48 @@ public:
         launch.section_keys =
             static_cast<int32_t>(kSectionFraction * static_cast<double>(driver_->properties().l2_bytes) /
                                  static_cast<double>(key_bytes));
-        auto *workspace = static_cast<char *>(context.workspace);
-        for (const Step &step : steps) {
-            launch.fewest_rows = step.fewest_rows;
-            launch.most_rows = step.most_rows;
-            launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
-            launch.costs = gpu_code_of(*step.kernel).costs;
-            lay_out_workspace(launch, step.plan, workspace);
-            map_operands(launch, *step.kernel, *driver_);
-            driver_->launch(*step.kernel, *step.loaded, step.plan.ctas, &launch, sizeof launch,
-                            context.stream, true);
-            workspace += step.plan.workspace_bytes;
+        // The second step does not wait for the first, so both screens come before that.
+        for (const bool screens : {true, false}) {
+            auto *workspace = static_cast<char *>(context.workspace);
+            for (const Step &step : steps) {
+                char *own = std::exchange(workspace, workspace + step.plan.workspace_bytes);
+                if (screens && step.plan.screen.ctas == 0) continue;
+                launch.fewest_rows = step.fewest_rows;
+                launch.most_rows = step.most_rows;
+                launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
+                launch.costs = gpu_code_of(*step.kernel).costs;
+                lay_out_workspace(launch, step.plan, own);
+                launch.makes_block_lists = static_cast<int32_t>(screens);
+                if (!screens) map_operands(launch, *step.kernel, *driver_);
+                driver_->launch(*step.kernel, *step.loaded, screens ? step.plan.screen.ctas : step.plan.ctas,
+                                &launch, sizeof launch, context.stream, true);
+            }
+        }
+    }
+
+    size_t workspace_bytes(const SelectCall &call, const halation_context &context) override {
+        const Kernel &kernel = choose_kernel(kernels_, call, context.kernel);
+        return sizeof(float) * std::min(call.lengths.total_tokens, kTokensAtOnce) *
+               scores_of_token(call, kernel);
+    }
+
+    void run(const SelectCall &call, const halation_context &context) override {
+        expect_workspace(context, workspace_bytes(call, context), "halation_select_workspace");
+        const Kernel &kernel = choose_kernel(kernels_, call, context.kernel);
+        const LoadedKernel &loaded = load(kernel);
+        const int64_t row = scores_of_token(call, kernel), capacity = capacity_of(kernel, loaded);
+        SelectLaunch launch{call, 0, 0, 0, {context.workspace, {1, row}, {}}};
+        default_scales(launch);
+        const auto start = [&](int32_t chooses, int64_t ctas) {
+            launch.chooses = chooses;
+            if (ctas > 0)
+                driver_->launch(kernel, loaded, static_cast<int>(std::min(ctas, capacity)), &launch,
+                                sizeof launch, context.stream, true);
+        };
+        for (; launch.first_selected < call.lengths.total_tokens; launch.first_selected += kTokensAtOnce) {
+            launch.selected = std::min(call.lengths.total_tokens - launch.first_selected, kTokensAtOnce);
+            start(0, launch.selected * row / kernel.key_block);
+            start(1, launch.selected);
         }
     }
 
@@ -173,6 +213,10 @@ private:
         return loaded_.at(&kernel).get(mutex_, [&] { return driver_->load(kernel); });
     }
 
+    int32_t capacity_of(const Kernel &kernel, const LoadedKernel &loaded) const {
+        return std::clamp(loaded.resident_ctas, 1, gpu_code_of(kernel).resident_ctas) * processors();
+    }
+
     void *unit_scale() {
         return unit_scale_.get(mutex_, [&] {
             const float one = 1;
@@ -199,9 +243,8 @@ private:
         Steps steps;
         const auto add = [&](const Kernel *kernel, int32_t fewest, int32_t most) {
             const LoadedKernel &loaded = load(*kernel);
-            const int32_t resident = std::clamp(loaded.resident_ctas, 1, gpu_code_of(*kernel).resident_ctas);
             steps.list.at(steps.count++) = {kernel, &loaded, fewest, most,
-                                            partition(call, *kernel, resident * processors(), most)};
+                                            partition(call, *kernel, capacity_of(*kernel, loaded), most)};
         };
         add(first, for_short != nullptr ? kMostNarrowRows : 0, most_rows);
         if (for_short != nullptr) add(for_short, 0, kMostNarrowRows);

@@ -26,6 +26,11 @@ struct Tiles {
 
 Tiles tiles_of(const AttentionCall &call, const Kernel &kernel, int32_t most_rows) {
     const Lengths &lengths = call.lengths;
+    if (call.has_lists()) {
+        const int64_t of_token = int64_t{divide_up(call.group, kernel.rows)} * call.kv_heads;
+        return {lengths.total_tokens * of_token, lengths.total_tokens * of_token,
+                lengths.max_q_len * of_token, divide_up(call.list_keys, kernel.key_block)};
+    }
     const int64_t all_rows = int64_t{lengths.total_tokens} * call.group,
                   of_head = divide_up(most_rows, kernel.rows);
     const int64_t window = int64_t{call.window_left} + call.window_right + kernel.rows;
@@ -118,12 +123,16 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
         static_cast<int32_t>(are_short && lengths.q_indptr &&
                              (lengths.batch >= kLeastRequestsByUnits || most_rows <= kernel.rows));
     if (call.batch_invariant != 0) {
-        if (are_short && call.chunk_invariant == 0) allow_own_pieces(plan, call, kernel, tiles, capacity);
+        if (are_short && call.chunk_invariant == 0 && !call.has_lists())
+            allow_own_pieces(plan, call, kernel, tiles, capacity);
     } else if (!is_vast && tiles.most > 0 &&
                tiles.most_blocks + costs.item > costs.least_share + costs.split &&
                (narrow || tiles.fewest < kMostRoundsToSplit * capacity)) {
         allow_splits(plan, call, kernel, tiles, capacity);
     }
+    if (may_screen(kernel, call) && tiles.most > 0)
+        plan.screen = plan_screen(call, kernel, tiles.most, tiles.most_of_request / call.kv_heads,
+                                  tiles.most_blocks, capacity);
     plan.slot_rows = std::min(kernel.rows, most_rows);
     plan.slot_channels = kernel.value_dim;
     const size_t slot_bytes = sizeof(float) * plan.slot_rows * (plan.slot_channels + 2);
@@ -132,11 +141,14 @@ Partition partition(const AttentionCall &call, const Kernel &kernel, int32_t cap
     const bool uses_workspace = plan.deal.slots > 0 || tiles.most > plan.ctas || lengths.q_indptr;
     plan.workspace_bytes =
         uses_workspace ? counter_bytes(plan) + (slot_bytes * plan.deal.slots + 15) / 16 * 16 : 0;
+    plan.workspace_bytes += plan.screen.bytes();
     return plan;
 }
 
 void lay_out_workspace(AttentionLaunch &launch, const Partition &plan, void *workspace) {
     launch.deal = plan.deal;
+    static_cast<BlockLists &>(launch) =
+        plan.screen.placed_at(static_cast<char *>(workspace) + plan.workspace_bytes - plan.screen.bytes());
     launch.counters = static_cast<uint64_t *>(workspace);
     const int32_t rows = plan.slot_rows, channels = plan.slot_channels, slots = plan.deal.slots;
     if (slots == 0) return;

@@ -3,6 +3,7 @@
 #include "runtime/abi/gpu_launch.h"
 #include "runtime/dispatch.h"
 #include "runtime/gpu/driver.h"
+#include "runtime/gpu/screen_plan.h"
 
 namespace halation::internal {
 
@@ -17,6 +18,7 @@ struct Partition {
     int32_t ctas = 0;
     Deal deal{};
     int32_t slot_rows = 0, slot_channels = 0;
+    ScreenPlan screen;
     size_t workspace_bytes = 0;
 };
 

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "runtime/mla_form.h"
-#include "runtime/validation/cache.h"
+#include "runtime/validation/requests.h"
 #include "runtime/validation/validation.h"
 
 namespace halation::internal {
@@ -13,34 +13,28 @@ constexpr Types kF32Type = only(HALATION_F32);
 // No smaller cap changes a result, and this one has a reciprocal.
 constexpr float kLeastSoftcap = 1e-20F;
 
-int32_t read_window(const char *name, int32_t width) {
-    if (width < -1) refuse(name, " is ", width, "; it must be 0 or more, or -1 for no window");
-    return width == -1 ? kNoWindow : std::min(width, kNoWindow);
-}
-
-class AttentionReader {
+class AttentionReader : RequestReader {
 public:
     AttentionReader(AttentionCall &call, const halation_attention_args &args, Pointers pointers)
-        : call_(call), args_(args), pointers_(pointers) {}
+        : RequestReader(call, args, pointers) {}
 
     void read() {
-        expect_option("args.reserved", args_.reserved, 0, "0");
         expect_option("layout", args_.layout, HALATION_BSHD, "HALATION_BHSD or HALATION_BSHD");
         expect_kv_layout(args_.kv_layout);
         refuse_other_operations();
-        read_queries();
+        queries().expect(kQueryTypes, 3, 4, "[T, Hq, D], or 4-D by layout");
+        read_queries(queries());
         read_keys();
         match_queries_to_keys();
         read_results();
         read_biases();
         read_options();
+        read_visibility();
+        read_lists();
         read_variant();
     }
 
 private:
-    Argument argument(const char *name, const halation_tensor &tensor) const {
-        return {name, tensor, pointers_};
-    }
     bool is_mla() const { return call_.operation == Operation::mla_decode; }
     bool is_flash() const { return call_.operation == Operation::flash_attention; }
     Argument queries() const { return is_mla() ? argument("q_nope", args_.q_nope) : argument("q", args_.q); }
@@ -52,7 +46,6 @@ private:
         if (is_flash()) return argument("v", args_.v);
         return is_mla() ? argument("kpe_cache", args_.kpe_cache) : argument("v_cache", args_.v_cache);
     }
-    int32_t query_heads() const { return call_.q.extent[1]; }
 
     void refuse_other_operations() const {
         constexpr std::array<const char *, 3> kReasons{
@@ -85,53 +78,6 @@ private:
         }
     }
 
-    // A tensor with one entry for each request.
-    Indices per_request(const Argument &tensor, bool required) const {
-        if (!required && !tensor.present()) return {};
-        tensor.expect(kIndexTypes, {call_.lengths.batch}, "[B]");
-        return tensor.indices();
-    }
-
-    void read_queries() {
-        const Argument q = queries(), q_indptr = argument("q_indptr", args_.q_indptr);
-        q.expect(kQueryTypes, 3, 4, "[T, Hq, D], or 4-D by layout");
-        call_.type = q.type();
-        if (q.rank() == 4) {
-            q_indptr.expect_absent("the queries are 4-D; q_indptr splits [T, Hq, D]");
-            const bool heads_first = args_.layout == HALATION_BHSD;
-            head_ = heads_first ? 1 : 2;
-            token_ = heads_first ? 2 : 1;
-        } else if (q_indptr.present()) {
-            token_ = 0;
-            request_ = kBroadcast;
-        }
-        q.expect_extent(head_, 1, kMaxLength, "number of heads");
-        call_.q = rows_of(q);
-
-        Lengths &lengths = call_.lengths;
-        lengths.max_q_len = call_.q.extent[2];
-        lengths.batch = call_.q.extent[3];
-        expect_rows(q.name(), int64_t{lengths.max_q_len} * lengths.batch, query_heads());
-        lengths.total_tokens = lengths.max_q_len * lengths.batch;
-        expect_option("max_q_len", args_.max_q_len, std::numeric_limits<int32_t>::max(),
-                      "positive, or 0 if it is unknown");
-        if (q_indptr.present()) {
-            q_indptr.expect(kIndexTypes, 1, 1, "[B + 1]");
-            q_indptr.expect_extent(0, 1, kMaxLength, "length, B + 1,");
-            lengths.q_indptr = q_indptr.indices();
-            lengths.batch = q_indptr[0] - 1;
-            if (args_.max_q_len > 0) lengths.max_q_len = std::min(lengths.max_q_len, args_.max_q_len);
-        }
-        if (int64_t{lengths.batch} * query_heads() > kMaxRows)
-            refuse(q.name(), " has ", lengths.batch, " requests of ", query_heads(),
-                   " heads; one call takes at most ", kMaxRows, " requests times heads");
-        lengths.q_positions = per_request(argument("q_positions", args_.q_positions), false);
-    }
-
-    View<4> rows_of(const Argument &tensor) const {
-        return tensor.view<4>({tensor.rank() - 1, head_, token_, request_});
-    }
-
     // A tensor with the queries' type and shape, but for its channels.
     View<4> like_queries(const Argument &tensor, int32_t channels, const char *form) const {
         const Shape shape = queries().shape();
@@ -147,24 +93,72 @@ private:
         if (is_mla()) {
             read_latent(call_, keys(), values(), call_.type);
             if (args_.rope_is_value != 0) call_.value_dim = call_.key_dim + call_.rope_dim;
-            read_page_table();
+            read_pages();
             return read_latent_scales(call_, k_scale, v_scale);
         }
         if (is_flash()) {
             read_contiguous_keys();
         } else {
             read_paged(call_, keys(), values(), call_.type, args_.kv_layout);
-            read_page_table();
+            read_pages();
         }
         read_scales(call_, k_scale, v_scale, args_.kv_layout);
     }
 
-    void read_kv_indptr(int32_t limit) {
-        const Argument kv_indptr = argument("kv_indptr", args_.kv_indptr);
-        kv_indptr.expect(kIndexTypes, {call_.lengths.batch + 1}, "[B + 1]");
-        call_.lengths.kv_indptr = kv_indptr.indices();
-        call_.lengths.kv_indptr_limit = limit;
-        call_.lengths.kv_lens = per_request(argument("kv_lens", args_.kv_lens), false);
+    void read_pages() {
+        const auto any = [&](const auto &...tensors) { return (... || argument("", tensors).present()); };
+        if (!any(args_.key_lists) || any(args_.block_table, args_.kv_indptr, args_.kv_indices))
+            return read_page_table();
+        refuse_positions();
+        const int64_t slots = int64_t{call_.pages} * call_.page_size;
+        if (slots > kMaxLength)
+            refuse(keys().name(), " has ", slots, " slots; without a page table it may have at most ",
+                   kMaxLength);
+        call_.paged = call_.by_slot = 1;
+        call_.lengths.max_kv_len = static_cast<int32_t>(slots);
+    }
+
+    // A slot says nothing of a key's place in its request.
+    void refuse_positions() const {
+        constexpr const char *kReason =
+            "there is no page table, so key_lists names slots, which have no positions";
+        if (args_.causal != 0) refuse("causal is on, but ", kReason, "; turn it off, or give a page table");
+        if (args_.window_left >= 0) refuse("window_left is set, but ", kReason);
+        if (args_.window_right >= 0) refuse("window_right is set, but ", kReason);
+        if (args_.variant != nullptr) refuse("variant is set, but ", kReason);
+        for (const Argument &tensor :
+             {argument("alibi_slopes", args_.alibi_slopes), argument("mask", args_.mask),
+              argument("key_ranges", args_.key_ranges), argument("q_positions", args_.q_positions),
+              argument("kv_lens", args_.kv_lens), argument("kv_last_page_len", args_.kv_last_page_len)})
+            tensor.expect_absent(kReason);
+    }
+
+    void read_lists() {
+        const Argument lists = argument("key_lists", args_.key_lists),
+                       lens = argument("key_list_lens", args_.key_list_lens);
+        static const Divisor kOneKey = Divisor::of(1);
+        call_.entry_keys = kOneKey;
+        if (!lists.present()) {
+            if (args_.key_run > 1) refuse("key_run is ", args_.key_run, ", but key_lists is missing");
+            return lens.expect_absent("key_lists is missing");
+        }
+        constexpr const char *kForm = "[T, 1 or Hkv, n]";
+        const int32_t tokens = call_.lengths.total_tokens;
+        lists.expect(kIndexTypes, 3, 3, kForm);
+        lists.expect_shape({tokens, lists[1] == 1 ? 1 : call_.kv_heads, lists[2]}, kForm);
+        if (args_.key_run < 1) refuse("key_run is ", args_.key_run, "; it must be positive");
+        // A longer run names the same keys.
+        call_.entry_keys = Divisor::of(std::clamp(call_.lengths.max_kv_len, 1, args_.key_run));
+        const int64_t keys = int64_t{lists[2]} * call_.entry_keys;
+        if (keys > kMaxLength)
+            refuse("key_lists has ", lists[2], " entries of ", args_.key_run,
+                   " keys, by key_run; a list may name at most ", kMaxLength);
+        call_.list_keys = static_cast<int32_t>(keys);
+        call_.key_lists = view_of_words<3>(lists, {2, 1, 0});
+        call_.list_words = lists.words_per_entry();
+        if (!lens.present()) return;
+        lens.expect(kIndexTypes, {tokens}, "[T]");
+        call_.key_list_lens = lens.indices();
     }
 
     void read_contiguous_keys() {
@@ -180,43 +174,6 @@ private:
             call_.lengths.kv_lens = per_request(argument("kv_lens", args_.kv_lens), false);
         }
         call_.lengths.max_kv_len = call_.k.extent[1];
-    }
-
-    void read_entries(const Argument &table, int request_axis) {
-        const int last = table.rank() - 1;
-        const int32_t words = call_.entry_words = table.words_per_entry();
-        table.expect_extent(last, 0, std::numeric_limits<int32_t>::max() / words, "number of entries");
-        call_.page_table = table.view<2>({last, request_axis});
-        call_.page_table.extent[0] *= words;
-        call_.page_table.stride[1] *= words;
-    }
-
-    void read_page_table() {
-        const Argument table = argument("block_table", args_.block_table),
-                       indices = argument("kv_indices", args_.kv_indices),
-                       indptr = argument("kv_indptr", args_.kv_indptr),
-                       last_page = argument("kv_last_page_len", args_.kv_last_page_len);
-        Lengths &lengths = call_.lengths;
-        if (table.present()) {
-            for (const Argument *other : {&indptr, &indices, &last_page})
-                other->expect_absent("so is block_table; a call takes one kind of page table");
-            table.expect(kIndexTypes, 2, 2, "[B, max_pages]");
-            table.expect_shape({lengths.batch, table[1]}, "[B, max_pages]");
-            read_entries(table, 0);
-            lengths.kv_lens = per_request(argument("kv_lens", args_.kv_lens), true);
-        } else if (indptr.present() || indices.present()) {
-            indices.expect(kIndexTypes, 1, 1, "a list of page numbers");
-            read_entries(indices, kBroadcast);
-            read_kv_indptr(indices[0]);
-            if (argument("kv_lens", args_.kv_lens).present())
-                last_page.expect_absent("kv_lens already gives the lengths");
-            lengths.kv_last_page_len = per_request(last_page, false);
-        } else {
-            refuse("the page table is missing; give block_table and kv_lens, or kv_indptr and kv_indices");
-        }
-        call_.paged = 1;
-        const int64_t reach = call_.pages == 0 ? 0 : int64_t{call_.table_entries()} * call_.page_size;
-        lengths.max_kv_len = static_cast<int32_t>(std::min<int64_t>(reach, kMaxLength));
     }
 
     void match_queries_to_keys() {
@@ -255,7 +212,7 @@ private:
         lse.expect(kF32Type, Shape{out.shape().extents, out.shape().rank - 1},
                    "out's shape without its last dimension", LastStride::any);
         lse.expect_writable({&q, &k, &v, &out});
-        call_.lse = lse.view<3>({head_, token_, request_});
+        call_.lse = heads_of(lse);
         call_.has_lse = 1;
     }
 
@@ -289,6 +246,7 @@ private:
         if (!one_row) lengths.max_q_len = std::min(lengths.max_q_len, mask[2]);
         lengths.max_kv_len = std::min(lengths.max_kv_len, mask[3]);
         call_.mask = mask.view<4>({3, 2, 1, 0});
+        if (call_.mask.stride[2] == 0) call_.mask.extent[2] = 1;  // then one screen serves all heads
         call_.mask_type = mask.type();
     }
 
@@ -310,9 +268,6 @@ private:
         if (!std::isfinite(args_.softcap) || args_.softcap < 0)
             refuse("softcap is ", args_.softcap, "; it must be finite and positive, or 0 for no cap");
         call_.softcap = args_.softcap > 0 ? std::max(args_.softcap, kLeastSoftcap) : 0;
-        call_.window_left = read_window("window_left", args_.window_left);
-        call_.window_right = read_window("window_right", args_.window_right);
-        if (args_.causal != 0) call_.window_right = 0;
         call_.chunk_invariant = args_.chunk_invariant != 0 ? 1 : 0;
         call_.batch_invariant = args_.batch_invariant != 0 ? 1 : call_.chunk_invariant;
     }
@@ -338,12 +293,6 @@ private:
             call_.variant_types[n] = tensor.type();
         }
     }
-
-    AttentionCall &call_;
-    const halation_attention_args &args_;
-    Pointers pointers_;
-    // The queries' axes. To begin with, those of [T, Hq, D] with one token for each request.
-    int head_ = 1, token_ = kBroadcast, request_ = 0;
 };
 
 }  // namespace

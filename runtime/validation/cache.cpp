@@ -61,16 +61,29 @@ void read_rows(Cache &cache, const Argument &k, const Argument &v, Types types, 
     set_rows(cache, k, v, axes);
 }
 
-void read_blocked(Cache &cache, const Argument &k, const Argument &v, Types types) {
+void read_blocked_keys(Cache &cache, const Argument &k, Types types) {
     constexpr const char *kKeyForm = "[pages, Hkv, D/x, page, x] in the blocked kv_layout";
     k.expect(types, 5, 5, kKeyForm);
-    v.expect(only(k.type()), 4, 5,
-             "[pages, Hkv, D, page] or [pages, Hkv, page/x, D, x] in the blocked kv_layout");
     const auto run = static_cast<int32_t>(kRunBytes / element_bytes(k.type()));
     k.expect_shape({k[0], k[1], k[2], k[3], run}, kKeyForm);
     k.expect_extent(1, 1, kMaxLength, "number of heads");
     k.expect_extent(2, 1, kMaxKeyDim / run, "head dimension over x");
     k.expect_extent(3, 1, kMaxLength, "page size");
+    cache.k = k.view<5>({4, 3, 2, 1, 0});
+    cache.key_dim = k[2] * run;
+    cache.page_size = Divisor::of(k[3]);
+    cache.kv_heads = k[1];
+    cache.pages = k[0];
+    cache.key_run = Divisor::of(run);
+    cache.blocked = 1;
+    set_type(cache, k.type());
+}
+
+void read_blocked(Cache &cache, const Argument &k, const Argument &v, Types types) {
+    read_blocked_keys(cache, k, types);
+    v.expect(only(k.type()), 4, 5,
+             "[pages, Hkv, D, page] or [pages, Hkv, page/x, D, x] in the blocked kv_layout");
+    const int32_t run = cache.key_run;
     const bool in_runs = v.rank() == 5;
     const int channels = in_runs ? 3 : 2;
     v.expect_extent(channels, 1, kMaxValueDim, "head dimension");
@@ -82,17 +95,9 @@ void read_blocked(Cache &cache, const Argument &k, const Argument &v, Types type
     } else {
         v.expect_shape({k[0], k[1], v[2], k[3]}, "[pages, Hkv, D, page]");
     }
-    cache.k = k.view<5>({4, 3, 2, 1, 0});
     cache.v = in_runs ? v.view<5>({3, 2, 4, 1, 0}) : v.view<5>({2, 3, kBroadcast, 1, 0});
-    cache.key_dim = k[2] * run;
     cache.value_dim = v[channels];
-    cache.page_size = Divisor::of(k[3]);
-    cache.kv_heads = k[1];
-    cache.pages = k[0];
-    cache.key_run = Divisor::of(run);
     cache.value_run = Divisor::of(in_runs ? run : 1);
-    cache.blocked = 1;
-    set_type(cache, k.type());
 }
 
 // Engines that follow FlashAttention-3 repeat the heads' scales for each request, even for a 16-bit cache.
@@ -152,6 +157,14 @@ void read_paged(Cache &cache, const Argument &k, const Argument &v, int32_t type
                           : Axes{0, 2, 1, "[pages, Hkv, page, D] in the hnd kv_layout"};
     read_rows(cache, k, v, only(type) | kFp8Types, axes);
     k.expect_extent(axes.slot, 1, kMaxLength, "page size");
+}
+
+void read_paged_keys(Cache &cache, const Argument &k, int32_t type, int32_t kv_layout) {
+    k.expect(only(type), 4, 5, "a paged cache, by kv_layout");
+    if (kv_layout != HALATION_KV_BLOCKED) return read_paged(cache, k, k, type, kv_layout);
+    read_blocked_keys(cache, k, only(type));
+    cache.v = cache.k;
+    cache.value_run = Divisor::of(1);
 }
 
 void read_latent(Cache &cache, const Argument &ckv, const Argument &kpe, int32_t type) {

@@ -12,6 +12,8 @@ constexpr int64_t kMaxRows = int64_t{1} << 30;
 void read_dense(Cache &cache, const Argument &k, const Argument &v, int32_t type, int32_t layout);
 void read_ragged(Cache &cache, const Argument &k, const Argument &v, int32_t type);
 void read_paged(Cache &cache, const Argument &k, const Argument &v, int32_t type, int32_t kv_layout);
+// The same with no values: the view of V is that of K.
+void read_paged_keys(Cache &cache, const Argument &k, int32_t type, int32_t kv_layout);
 // Without kpe, the latent's last channels stand in for a rope that is a value too. A latent that has no
 // others becomes an ordinary cache whose V is its K.
 void read_latent(Cache &cache, const Argument &ckv, const Argument &kpe, int32_t type);

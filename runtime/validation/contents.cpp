@@ -1,43 +1,12 @@
-// Checks what lies in index tensors. On the host they are read in place, and nothing is allocated.
+// Checks what lies in index tensors.
 #include <algorithm>
-#include <vector>
 
-#include "runtime/abi/work_item.h"
+#include "runtime/abi/sparse_keys.h"
+#include "runtime/validation/host_reader.h"
 #include "runtime/validation/validation.h"
 
 namespace halation::internal {
 namespace {
-
-class HostReader {
-public:
-    HostReader(Device &device, void *stream)
-        : device_(device), stream_(stream), in_place_(device.is_host()) {}
-
-    // Valid while this reader lives. Null stays null.
-    template <class Entry>
-    const Entry *read(const Entry *entries, int64_t count) {
-        if (in_place_ || entries == nullptr || count == 0) return entries;
-        const size_t bytes = count * sizeof(Entry);
-        void *copy = copies_.emplace_back(bytes).data();
-        device_.download(copy, entries, bytes, stream_);
-        return static_cast<const Entry *>(copy);
-    }
-
-    Indices read(Indices indices, int64_t count) {
-        return {read(indices.data, count * indices.words), indices.words};
-    }
-
-private:
-    Device &device_;
-    void *stream_;
-    bool in_place_;
-    std::vector<std::vector<char>> copies_;
-};
-
-// All of an entry, where kernels read only its low word.
-int64_t whole_entry(Indices indices, int64_t index) {
-    return indices.words == 2 ? reinterpret_cast<const int64_t *>(indices.data)[index] : indices.data[index];
-}
 
 // Brings a vector of lengths to the host, and checks that kernels would read it right.
 void fetch(const char *name, Indices &indices, int32_t count, HostReader &reader) {
@@ -128,6 +97,62 @@ Request checked_request(const AttentionCall &call, int32_t index) {
     return request;
 }
 
+// Of I64 entries, which kernels would cut short.
+template <int Rank>
+void check_widths(const char *name, const View<Rank> &words, int32_t token, int32_t head, int32_t count) {
+    const Indices row{
+        static_cast<const int32_t *>(words.data) + token * words.stride[Rank - 1] + head * words.stride[1],
+        2};
+    for (int32_t n = 0; n < count; n++)
+        if (whole_entry(row, n) != row[n])
+            refuse(name, "[", token, "]", Rank > 2 ? text("[", head, "]") : "", "[", n, "] is ",
+                   whole_entry(row, n), "; an index must fit 32 bits");
+}
+
+// Brings them to the host. Nothing is asked of a spare token's.
+void check_ranges_and_lists(AttentionCall &call, HostReader &reader) {
+    const int32_t tokens = first_spare_token(call.lengths), room = call.entry_keys.divide(call.list_keys);
+    call.key_ranges = reader.read(call.key_ranges);
+    call.key_lists = reader.read(call.key_lists);
+    fetch("key_list_lens", call.key_list_lens, tokens, reader);
+    for (int32_t token = 0; token < tokens && (call.range_words == 2 || call.has_lists()); token++) {
+        if (call.range_words == 2) check_widths("key_ranges", call.key_ranges, token, 0, 2);
+        const int32_t size = call.key_list_lens ? call.key_list_lens[token] : room;
+        if (size < 0 || size > room)
+            refuse("key_list_lens[", token, "] is ", size, "; it must be 0 to ", room,
+                   ", the entries of a list");
+        for (int32_t head = 0; call.list_words == 2 && head < call.key_lists.extent[1]; head++)
+            check_widths("key_lists", call.key_lists, token, head, size);
+    }
+}
+
+[[noreturn]] void refuse_page(const AttentionCall &call, int32_t index, int64_t entry, int64_t page) {
+    refuse(call.lengths.kv_indptr ? "kv_indices" : text("block_table[", index, "]"), "[", entry, "] is ",
+           page, "; request ", index, " uses it, so it must be one of the cache's ", call.pages,
+           " pages, counted from 0");
+}
+
+// Only the pages that a list names count, so this takes no longer in a longer context.
+void check_listed_pages(const AttentionCall &call, const Request &request, int32_t index, HostReader reader) {
+    const auto *row = static_cast<const int32_t *>(call.page_table.data) + index * call.page_table.stride[1];
+    const Indices pages =
+        reader.read(Indices{row + int64_t{request.kv_offset} * call.entry_words, call.entry_words},
+                    call.page_size.divide(request.kv_len + call.page_size - 1));
+    for (int32_t token = 0; token < request.q_len; token++)
+        for (int32_t head = 0; head < call.key_lists.extent[1]; head++) {
+            const WorkItem item = token_item(call, request, index, head, token, 0, 1);
+            const KeyList list(call, item);
+            for (int32_t n = 0; n < list.size(); n++) {
+                const int32_t entry = *list.address_of(n), first = list.first_key_of(entry);
+                if (first < 0) continue;
+                const int32_t last = std::min((entry + 1) * call.entry_keys, item.key_end) - 1;
+                for (int32_t at = call.page_size.divide(first); at <= call.page_size.divide(last); at++)
+                    if (const int64_t page = whole_entry(pages, at); page < 0 || page >= call.pages)
+                        refuse_page(call, index, request.kv_offset + at, page);
+            }
+        }
+}
+
 template <class Entry>
 void check_pages(const AttentionCall &call, const Request &request, int32_t index, HostReader reader) {
     if (request.q_len == 0) return;
@@ -145,9 +170,7 @@ void check_pages(const AttentionCall &call, const Request &request, int32_t inde
     // Counting has no early exit, so it vectorizes.
     if (std::count_if(pages, pages + count, is_bad) == 0) return;
     const Entry *bad = std::find_if(pages, pages + count, is_bad);
-    refuse(call.lengths.kv_indptr ? "kv_indices" : text("block_table[", index, "]"), "[",
-           first + (bad - pages), "] is ", *bad, "; request ", index,
-           " uses it, so it must be one of the cache's ", call.pages, " pages, counted from 0");
+    refuse_page(call, index, first + (bad - pages), *bad);
 }
 
 template <class Slot>
@@ -186,11 +209,14 @@ void check_contents(const AttentionCall &call, Device &device, void *stream) {
     fetch("kv_last_page_len", lengths.kv_last_page_len, lengths.batch, reader);
 
     check_indptrs(readable);
+    check_ranges_and_lists(readable, reader);
     for (int32_t index = 0; index < lengths.batch; index++) {
         const Request request = checked_request(readable, index);
-        if (call.paged == 0) continue;
-        (call.entry_words == 2 ? check_pages<int64_t> : check_pages<int32_t>)(readable, request, index,
-                                                                              {device, stream});
+        if (call.paged == 0 || call.by_slot != 0) continue;
+        const auto check = call.has_lists()        ? check_listed_pages
+                           : call.entry_words == 2 ? check_pages<int64_t>
+                                                   : check_pages<int32_t>;
+        check(readable, request, index, {device, stream});
     }
 }
 

@@ -10,6 +10,7 @@ Operation operation_of(const halation_attention_args &args);
 
 // These read shapes, strides and options, and never the tensors' contents.
 AttentionCall read_attention(const halation_attention_args &args, Operation operation, Pointers pointers);
+SelectCall read_selection(const halation_select_args &args, Pointers pointers);
 MergeCall read_merge(const halation_merge_args &args);
 AppendCall read_append(const halation_append_args &args);
 

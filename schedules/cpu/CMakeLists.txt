@@ -10,7 +10,7 @@ set(backend amx.cpp directives.cpp isa.cpp library.cpp parts.cpp prefetch_pass.c
   standalone_passes.cpp vector_passes.cpp)
 list(TRANSFORM backend PREPEND "${root}/generators/cpu/")
 add_library(halation_cpu_backend OBJECT ${backend})
-add_library(halation_cpu_schedules OBJECT decode.cpp merge_and_append.cpp prefill.cpp)
+add_library(halation_cpu_schedules OBJECT decode.cpp merge_and_append.cpp prefill.cpp products.cpp select.cpp)
 add_library(halation_cpu_main OBJECT "${root}/generators/cpu/main.cpp")
 foreach(library halation_cpu_backend halation_cpu_schedules)
   halation_use_halide(${library})

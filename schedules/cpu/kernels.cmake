@@ -12,7 +12,7 @@ macro(_halation_cpu_tile name targets types dims schedule)
         set(generator mla_decode)
       endif()
       list(APPEND HALATION_KERNEL_LIST KERNEL ${name}${cache} GENERATOR ${generator} TARGETS ${targets}
-        TYPES ${types} DIMS ${each} SCHEDULE ${schedule} OPTIONS also_contiguous general softcap biases ${fp8}
+        TYPES ${types} DIMS ${each} SCHEDULE ${schedule} OPTIONS general ${every} ${sparse} ${fp8}
         PARAMETERS ${ARGN})
     endforeach()
   endforeach()
@@ -39,6 +39,13 @@ _halation_cpu_tile(prefill16 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=16 o
 _halation_cpu_tile(prefill32 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=32 keys=128 operands=bf16)
 _halation_cpu_tile(prefill16 amx bf16 "512;512+64" cpu_prefill rows=16 operands=amx)
 _halation_cpu_tile(prefill32 amx bf16 "512;512+64" cpu_prefill rows=32 keys=128 operands=amx)
+
+set(any_keys also_contiguous general ranges)
+_halation_select(select x86_64 cpu_select "${any_keys}" rows=8)
+_halation_select(select "avx2;neon" cpu_select "${any_keys}" rows=16)
+_halation_select(select avx512 cpu_select "${any_keys}" rows=32)
+_halation_select(select avx512_bf16 cpu_select "${any_keys}" rows=32 operands=bf16)
+_halation_select(select amx cpu_select "${any_keys}" rows=32 operands=amx)
 
 list(APPEND HALATION_KERNEL_LIST
   KERNEL merge GENERATOR merge_states TARGETS ${cpu_whole} TYPES ${cpu_types} DIMS 512 SCHEDULE cpu_merge

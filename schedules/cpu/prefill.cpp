@@ -5,57 +5,13 @@
 #include <numeric>
 
 #include "generators/cpu/amx.h"
-#include "generators/cpu/staging.h"
+#include "schedules/cpu/products.h"
 
 namespace halation::cpu {
 namespace {
 using namespace Halide;
 
 constexpr int kKeyGroup = 8;
-
-void choose(ScheduleContext &context) {
-    const Isa isa = Isa::named(context.target);
-    const int rows = context.parameters.integer("rows", 16), keys = context.parameters.integer("keys", 64);
-    const std::string operands = context.parameters.word("operands", "f32");
-    if (operands != "f32" && operands != "bf16" && operands != "amx")
-        throw std::invalid_argument("operands is '" + operands + "'; it may be f32, bf16 or amx");
-    if ((operands == "bf16" && !isa.bf16_dot) || (operands == "amx" && !isa.amx))
-        throw std::invalid_argument("score: " + context.target +
-                                    " has no instruction for operands=" + operands);
-    require_multiple("score", "rows", rows, isa.lanes);
-    const Layout layout = operands == "f32"    ? Layout::floats
-                          : operands == "bf16" ? Layout::pairs
-                                               : Layout::tiles;
-    Staging::choose(context, layout, rows, keys);
-}
-
-// Accumulates f in registers, with the reduction r outermost.
-void multiply_in_registers(Func f, const Var &across, const RVar &r, Layout layout, int lanes,
-                           int prefetches) {
-    const Var vector("vector");
-    const RVar chunk("r_chunk"), pair("r_pair"), step("r_step");
-    f.split(i, vector, i, lanes).vectorize(i).unroll(vector).unroll(across);
-    Stage sum = f.update();
-    sum.split(i, vector, i, lanes).unroll(vector).unroll(across);
-    // Channels are stored a chunk at a time; keys are not, but are no slower for it.
-    sum.split(r, chunk, step, across.same_as(j) ? kChunk : 2);
-    if (layout == Layout::floats) {
-        sum.reorder(i, vector, across, step, chunk).vectorize(i);
-    } else {
-        sum.split(step, step, pair, 2).reorder(pair, i, vector, across, step, chunk);
-        sum.atomic().vectorize(pair).vectorize(i);
-    }
-    if (layout == Layout::floats && across.same_as(j))
-        sum.unroll(step, 4);
-    else
-        sum.unroll(step);
-    if (prefetches > 0) prefetch_next_block(sum, chunk, prefetches);
-}
-
-// A value for each row and key, with rows innermost.
-Func store_by_key(Func f, int keys) {
-    return f.compute_root().reorder_storage(i, j, b).bound_storage(j, keys);
-}
 
 // Reduces over the keys in several chains, since each step of one waits for the last.
 Stage reduce_over_keys(Func f, const RVar &key, int lanes, int chains) {
@@ -130,8 +86,7 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     const Staging &staging = Staging::of(context);
     const Layout layout = staging.layout();
     const int lanes = isa.lanes, rows = context.tiling.rows, keys = context.tiling.key_block;
-    // The widest tiles that leave registers for their operands.
-    const int fitting = std::clamp((isa.registers - 1) / (rows / lanes) - 1, 1, 16);
+    const int fitting = widest_step(context);
     const int step = context.parameters.integer("step", largest_power_of_two(fitting));
     require_multiple("block_mix", "a chunk's channels", kChunk, step);
     const int wider = step * 3 / 2, key_step = wider <= fitting && keys % wider == 0 ? wider : step;
@@ -146,24 +101,19 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     mix.vectorize(i).unroll(vector).unroll(inner);
     s.mix.compute_at(mix, vector).vectorize(i).update().vectorize(i);
     s.block_mix.reorder_storage(i, d, b);
+    multiply_by_keys(p.score, p.rd, context, key_step);
     if (layout == Layout::tiles) {
-        tile_matmul(store_by_key(p.score, keys), i, rows, j, p.rd);
         tile_matmul(s.block_mix.compute_at(mix, chunk), i, rows, d, s.rj);
         prefetch_next_block(mix, d, 2 * step);
         return;
     }
-    Func scores = store_by_key(p.score.in(), keys);
-    scores.split(j, j, inner, key_step, TailStrategy::RoundUp).split(i, vector, i, lanes);
-    scores.reorder(i, vector, inner, j).vectorize(i).unroll(vector).unroll(inner);
-    multiply_in_registers(p.score.compute_at(scores, j).reorder_storage(i, j, b), j, p.rd, layout, lanes,
-                          key_step);
     // A lone tile must prefetch a whole block, and the first product has time for only the keys.
     const Var channels(prefetching_loop(step * keys / kChunk));
     mix.rename(d, channels);
     multiply_in_registers(s.block_mix.compute_at(mix, channels), d, s.rj, layout, lanes, 0);
 }
 
-const Registered<AttentionSchedule> prefill("cpu_prefill", {choose, apply});
+const Registered<AttentionSchedule> prefill("cpu_prefill", {choose_rows_on_lanes, apply});
 
 }  // namespace
 }  // namespace halation::cpu

@@ -12,8 +12,8 @@ _halation_gpu_tile(decode8 sm_90a 128 cuda_mma "${every}" ${decode_128} rows=8)
 _halation_gpu_tile(decode32 sm_90a 128 cuda_mma "${every}" ${decode_128} rows=32)
 _halation_gpu_tile(decode32 sm_80 128 cuda_mma "${every}" rows=32 row_warps=2 keys=32 stages=3 resident=4
   hold_queries=1)
-_halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" ${streaming} keys=32 column_warps=4 chains=4 resident=2
-  item_cost=64 least_share=64 merge_channels=16)
+set(decode_256 ${streaming} keys=32 column_warps=4 chains=4 resident=2 item_cost=64 least_share=64 merge_channels=16)
+_halation_gpu_tile(decode "${cuda}" 256 cuda_mma "${every}" ${decode_256})
 _halation_gpu_tile(decode "${cuda}" 512 cuda_mma "${every}" keys=16 column_warps=2 chains=4 stages=2 resident=2
   item_cost=96)
 _halation_gpu_tile(decode_fp8 "${cuda}" "64;128" cuda_mma "${every_fp8}" keys=32 stages=2 resident=8 hold_queries=1)
@@ -36,28 +36,36 @@ _halation_gpu_tile(mla_fp8 sm_90a 512+64 cuda_mma "${every_fp8}" ${mla_fp8})
 _halation_gpu_tile(mla_whole_fp8 sm_90a 448+64 cuda_mma "${every_fp8};rope_is_value" ${mla_fp8})
 _halation_gpu_tile(mla_fp8 sm_80 512+64 cuda_mma "${every_fp8}" keys=32 column_warps=4 chains=4 stages=3 resident=2
   item_cost=96)
+# Decode with lists, ranges or a mask. With lists it is prefill too, a token at a time.
+_halation_gpu_tile(sparse "${cuda}" 128 cuda_mma "${every};${sparse}" ${decode_128})
+_halation_gpu_tile(sparse sm_90a 64 cuda_mma "${every};${sparse}" ${by_64_keys} column_warps=2 resident=4)
+_halation_gpu_tile(sparse sm_90a 256 cuda_mma "${every};${sparse}" ${decode_256})
+_halation_gpu_tile(sparse_fp8 sm_90a 128 cuda_mma "${every_fp8};${sparse}" keys=32 stages=2 resident=8 hold_queries=1)
+_halation_gpu_tile(mla_sparse sm_90a 512+64 cuda_mma "${every};${sparse}" ${mla})
+_halation_gpu_tile(mla_whole_sparse sm_90a 448+64 cuda_mma "${every};${sparse};rope_is_value" ${mla})
+_halation_gpu_tile(mla_sparse sm_80 512+64 cuda_mma "${every};${sparse}" ${mla_80})
 # The blocked layout, and whatever is too rare for a kernel of its own.
 _halation_gpu_tile(general "${cuda}" 128 cuda_mma "general;${every}" keys=32 stages=2 resident=6)
 _halation_gpu_tile(unaligned sm_90a 128 cuda_mma "unaligned;${every}" keys=64 column_warps=4 stages=1 resident=4)
-_halation_gpu_tile(general "${cuda}" "512;576/512" cuda_mma "general;${every}" keys=32 column_warps=2 stages=1 resident=2)
+_halation_gpu_tile(general "${cuda}" "512;576/512" cuda_mma "general;${every};${sparse}" keys=32 column_warps=2 stages=1 resident=2)
 _halation_gpu_tile(general_fp8 "${cuda}" 128 cuda_mma "general;${every_fp8}" keys=32 stages=2 resident=8
   hold_queries=1)
 _halation_gpu_tile(general8_fp8 sm_90a 128 cuda_mma "general;${every_fp8}" rows=8 keys=32 stages=3 resident=8
   hold_queries=1)
-_halation_gpu_tile(general_fp8 "${cuda}" "512;576/512" cuda_mma "general;${every_fp8}" keys=32 column_warps=2 stages=2
+_halation_gpu_tile(general_fp8 "${cuda}" "512;576/512" cuda_mma "general;${every_fp8};${sparse}" keys=32 column_warps=2 stages=2
   resident=2)
 _halation_gpu_tile(unaligned sm_90a 512+64 cuda_mma "unaligned;${every}" keys=64 column_warps=8 chains=2 stages=1
   resident=2)
 set(general_mla keys=32 column_warps=4 stages=1 resident=2)
-_halation_gpu_tile(general "${cuda}" 512+64 cuda_mma "general;softcap;biases" ${general_mla})
-_halation_gpu_tile(general_fp8 "${cuda}" 512+64 cuda_mma "general;${every_fp8}" ${general_mla})
-_halation_gpu_tile(general_whole "${cuda}" 512+64 cuda_mma "general;softcap;biases;rope_is_value" ${general_mla})
-_halation_gpu_tile(general_whole_fp8 "${cuda}" 512+64 cuda_mma "general;${every_fp8};rope_is_value" ${general_mla})
+_halation_gpu_tile(general "${cuda}" 512+64 cuda_mma "general;softcap;biases;${sparse}" ${general_mla})
+_halation_gpu_tile(general_fp8 "${cuda}" 512+64 cuda_mma "general;${every_fp8};${sparse}" ${general_mla})
+_halation_gpu_tile(general_whole "${cuda}" 512+64 cuda_mma "general;softcap;biases;rope_is_value;${sparse}" ${general_mla})
+_halation_gpu_tile(general_whole_fp8 "${cuda}" 512+64 cuda_mma "general;${every_fp8};rope_is_value;${sparse}" ${general_mla})
 
 _halation_gpu_tile(prefill sm_80 "64;128" cuda_mma also_contiguous rows=128 keys=64 row_warps=4 resident=2)
 _halation_gpu_tile(prefill sm_80 "192/128;256" cuda_mma also_contiguous rows=64 keys=32 row_warps=4 resident=2)
-_halation_gpu_tile(prefill_options sm_80 "64;128;256" cuda_mma "${every}" rows=64 keys=32 row_warps=4 resident=2)
-_halation_gpu_tile(prefill_fp8 sm_80 "128;256" cuda_mma "${every_fp8}" rows=64 keys=32 row_warps=4 resident=2)
+_halation_gpu_tile(prefill_options sm_80 "64;128;256" cuda_mma "${every};${skips}" rows=64 keys=32 row_warps=4 resident=2)
+_halation_gpu_tile(prefill_fp8 sm_80 "128;256" cuda_mma "${every_fp8};${skips}" rows=64 keys=32 row_warps=4 resident=2)
 
 # At 64 channels the softmax takes longer than the products, so a third warpgroup pays on long requests.
 _halation_gpu_tile(prefill sm_90a 64 cuda_wgmma also_contiguous rows=128 keys=128 stages=4 spare_registers=1)
@@ -79,9 +87,11 @@ _halation_gpu_tile(prefill64 sm_90a 128 cuda_wgmma also_contiguous ${small} resi
 _halation_gpu_tile(prefill sm_90a 192/128 cuda_wgmma also_contiguous rows=128 keys=128 query_stages=1
   spare_registers=1)
 _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=80 query_stages=1 producer_registers=40)
-_halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every}" rows=128 keys=64 stages=4 spare_registers=1)
-_halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every}" rows=128 keys=64 stages=4 producer_registers=40)
-_halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every}" rows=128 keys=64 query_stages=1)
+_halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every};${skips}" rows=128 keys=64 stages=4 spare_registers=1)
+_halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every};${skips}" rows=128 keys=64 stages=4 producer_registers=40)
+_halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every};${skips}" rows=128 keys=64 query_stages=1)
+_halation_gpu_tile(prefill_ranges sm_90a 128 cuda_wgmma "also_contiguous;ranges" ${two_groups} spare_registers=1)
+_halation_gpu_tile(prefill_masked sm_90a 128 cuda_wgmma "also_contiguous;packed_mask;ranges" ${two_groups})
 _halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" ${two_groups} expect_options=1)
 _halation_gpu_tile(prefill192_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" ${three_groups} expect_options=1
   least_keys=2048)
@@ -93,12 +103,14 @@ set(mla_wide ${small} column_groups=2 query_stages=0 middle_merge=1)
 _halation_gpu_tile(prefill sm_90a 512 cuda_wgmma also_contiguous ${mla_wide} one_scorer=1 stages=1)
 _halation_gpu_tile(mla_wide sm_90a "256+64;512+64" cuda_wgmma also_contiguous ${mla_wide} one_scorer=1)
 _halation_gpu_tile(mla_wide_whole sm_90a 448+64 cuda_wgmma "also_contiguous;rope_is_value" ${mla_wide} one_scorer=1)
+_halation_gpu_tile(mla_wide_lists sm_90a 512+64 cuda_wgmma lists ${mla_wide} one_scorer=1)
+_halation_gpu_tile(mla_wide_whole_lists sm_90a 448+64 cuda_wgmma "lists;rope_is_value" ${mla_wide} one_scorer=1)
 
 # The warps widen FP8 together, so they cannot take turns. A bulk copy needs rows of a multiple of 128 bytes.
-_halation_gpu_tile(prefill_fp8 sm_90a 64 cuda_wgmma "${every_fp8}" rows=128 keys=128 box=0 ${in_step})
-_halation_gpu_tile(prefill_fp8 sm_90a 128 cuda_wgmma "${every_fp8}" rows=128 keys=96 producer_registers=40 ${in_step})
-_halation_gpu_tile(prefill64_fp8 sm_90a 128 cuda_wgmma "${every_fp8}" ${small} resident=2)
-_halation_gpu_tile(prefill_fp8 sm_90a 256 cuda_wgmma "${every_fp8}" rows=128 keys=64 query_stages=1 ${in_step})
+_halation_gpu_tile(prefill_fp8 sm_90a 64 cuda_wgmma "${every_fp8};${skips}" rows=128 keys=128 box=0 ${in_step})
+_halation_gpu_tile(prefill_fp8 sm_90a 128 cuda_wgmma "${every_fp8};${skips}" rows=128 keys=96 producer_registers=40 ${in_step})
+_halation_gpu_tile(prefill64_fp8 sm_90a 128 cuda_wgmma "${every_fp8};${skips}" ${small} resident=2)
+_halation_gpu_tile(prefill_fp8 sm_90a 256 cuda_wgmma "${every_fp8};${skips}" rows=128 keys=64 query_stages=1 ${in_step})
 # With f16 every warp needs the unit of the weights, which one group cannot hand over.
 set(mla_wide_fp8 KERNEL mla_wide_fp8 GENERATOR mla_decode TARGETS sm_90a DIMS 512+64 SCHEDULE cuda_wgmma OPTIONS fp8)
 list(APPEND HALATION_KERNEL_LIST
@@ -112,3 +124,7 @@ list(APPEND HALATION_KERNEL_LIST
     PARAMETERS rows=8 keys=32 chains=1 stages=3 resident=8 hold_queries=1
   KERNEL mla_e4m3 ${usual_mla} softcap biases SCHEDULE cuda_mma PARAMETERS ${mla_fp8}
   KERNEL mla_wide_e4m3 ${usual_mla} SCHEDULE cuda_wgmma PARAMETERS ${mla_wide} box=0 one_scorer=1)
+
+_halation_select(select sm_90a gpu_select "also_contiguous;ranges" warps=8 stages=4)
+_halation_select(select sm_80 gpu_select "also_contiguous;ranges" warps=8 stages=2)
+_halation_select(select_general "${cuda}" gpu_select "also_contiguous;ranges;general" warps=4 stages=1 resident=2 hold_queries=0)

@@ -63,6 +63,27 @@ void place_softmax(OnlineSoftmax &s, Normalized &normalized, ScheduleContext &co
         if (stage.defined()) stage.compute_root();
 }
 
+namespace {
+
+void place_keys(AttentionPipeline &p, ScheduleContext &context) {
+    KeySource &keys = p.keys;
+    const Halide::LoopLevel each_block(p.softmax.mix, p.softmax.rb);
+    if (keys.consecutive || p.logits.tests_gaps) context.tiles.usually_true(p.logits.logit());
+    if (keys.start.defined()) keys.start.compute_at(each_block);
+    if (p.logits.mask_words.defined()) p.logits.mask_words.compute_at(each_block);
+    if (p.logits.tests_gaps) {
+        // Each warp counts a block's gaps with a lane on each few keys, and then seldom has to test its own.
+        const int lanes =
+            std::gcd(context.tiling.key_block, tile::Architecture::named(context.target).warp_size);
+        context.tiles.spread(keys.entry.compute_at(each_block), j, {lanes});
+        keys.gaps.compute_at(each_block);
+    } else if (keys.number.defined()) {
+        keys.number.compute_at(each_block);
+    }
+}
+
+}  // namespace
+
 Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     OnlineSoftmax &softmax = p.softmax;
     Operands &x = p.operands;
@@ -72,7 +93,7 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     p.logits.first_visible.compute_root();
     p.logits.last_visible.compute_root();
     if (p.logits.slope.defined() && context.tiling.expects_options) p.logits.slope.compute_root();
-    if (p.keys.consecutive) context.tiles.usually_true(p.logits.logit());
+    place_keys(p, context);
     for (Func constant : p.logits.constants) constant.compute_root();
     if (!p.logits.constants.empty()) context.tiles.usually_true(p.logits.steps.front());
     // A user may round a quotient down to choose a bucket, and must get the same one as on a CPU.

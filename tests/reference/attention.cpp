@@ -86,7 +86,12 @@ int64_t Attention::q_len(int64_t request) const {
     return integer(args_.q_indptr, {request + 1}) - integer(args_.q_indptr, {request});
 }
 
+bool Attention::is_by_slot() const {
+    return is_present(cached_keys()) && !is_present(args_.block_table) && !is_present(args_.kv_indptr);
+}
+
 int64_t Attention::kv_len(int64_t request) const {
+    if (is_by_slot()) return cached_keys().shape[0] * page_size(cached_keys(), args_.kv_layout);
     if (is_present(args_.kv_lens)) return integer(args_.kv_lens, {request});
     if (!is_present(args_.kv_indptr)) return args_.k.shape[args_.layout == HALATION_BSHD ? 1 : 2];
     const int64_t entries = integer(args_.kv_indptr, {request + 1}) - integer(args_.kv_indptr, {request});
@@ -119,8 +124,12 @@ unsigned char *Attention::address_in(const halation_tensor &tensor, const RowInd
     if (queries().rank == 4)
         return args_.layout == HALATION_BSHD ? address(tensor, {request, token, head})
                                              : address(tensor, {request, head, token});
-    const int64_t first = is_present(args_.q_indptr) ? integer(args_.q_indptr, {request}) : request;
-    return address(tensor, {first + token, head});
+    return address(tensor, {token_number(index), head});
+}
+
+int64_t Attention::token_number(const RowIndex &index) const {
+    return index.token +
+           (is_present(args_.q_indptr) ? integer(args_.q_indptr, {index.request}) : index.request * q_len(0));
 }
 
 int64_t Attention::position_of(const RowIndex &index) const {
@@ -134,8 +143,27 @@ bool Attention::in_window(int64_t position, int64_t key) const {
     return args_.window_right < 0 || key - position <= args_.window_right;
 }
 
+std::vector<int> Attention::times_seen(const RowIndex &index) const {
+    const int64_t keys = kv_len(index.request), token = token_number(index), position = position_of(index);
+    const bool listed = is_present(args_.key_lists), ranged = is_present(args_.key_ranges);
+    std::vector<int> times(keys, listed ? 0 : 1);
+    const int64_t entries = is_present(args_.key_list_lens) ? integer(args_.key_list_lens, {token})
+                                                            : last_extent(args_.key_lists);
+    for (int64_t n = 0; n < entries; n++) {
+        const int64_t first = integer(args_.key_lists, {token, kv_head_of(index.head), n}) * args_.key_run;
+        for (int64_t key = first; first >= 0 && key < std::min(first + args_.key_run, keys); key++)
+            times[key]++;
+    }
+    const int64_t begin = ranged ? integer(args_.key_ranges, {token, 0}) : 0,
+                  end = ranged ? integer(args_.key_ranges, {token, 1}) : keys;
+    for (int64_t key = 0; key < keys; key++)
+        if (key < begin || key >= end || !in_window(position, key)) times[key] = 0;
+    return times;
+}
+
 Slot Attention::slot_of(int64_t request, int64_t key, int64_t kv_head) const {
     const int64_t size = page_size(cached_keys(), args_.kv_layout);
+    if (is_by_slot()) return {key / size, key % size, kv_head};
     const int64_t page = is_present(args_.block_table)
                              ? integer(args_.block_table, {request, key / size})
                              : integer(args_.kv_indices, {integer(args_.kv_indptr, {request}) + key / size});
@@ -165,7 +193,12 @@ void Attention::load_token(Side side, int64_t request, int64_t key, int64_t kv_h
             start = address(tensor, {request, key, kv_head});
         else
             start = address(tensor, {request, kv_head, key});
-        return load_row(locate_(start), tensor.dtype, count, row.data());
+        load_row(locate_(start), tensor.dtype, count, row.data());
+        // Only selection's ragged keys have scales.
+        if (tensor.rank == 3 && support::is_fp8(tensor.dtype) && is_present(args_.k_scale))
+            for (double &channel : row)
+                channel *= number(args_.k_scale, {integer(args_.kv_indptr, {request}) + key});
+        return;
     }
     const Slot slot = slot_of(request, key, kv_head);
     if (!is_mla())
@@ -197,13 +230,27 @@ double Attention::logit(double product, const RowIndex &index, int64_t position,
     return mask > -1e30 ? s + mask : kHidden;
 }
 
+std::vector<double> Attention::products(const RowIndex &index) const {
+    const std::vector<int> times = times_seen(index);
+    const std::vector<double> query = load_query(index);
+    std::vector<double> found(times.size(), kHidden), token(key_dim_);
+    for (size_t key = 0; key < times.size(); key++) {
+        if (times[key] == 0) continue;
+        load_token(Side::key, index.request, static_cast<int64_t>(key), kv_head_of(index.head), token);
+        found[key] = dot(query, token);
+    }
+    return found;
+}
+
 void Attention::attend(const RowIndex *indices, int64_t count, Row *rows) const {
     const int64_t request = indices->request, kv_head = kv_head_of(indices->head), keys = kv_len(request);
     std::vector<std::vector<double>> queries, logits(count, std::vector<double>(keys, kHidden));
     std::vector<int64_t> positions;
+    std::vector<std::vector<int>> times;
     for (int64_t n = 0; n < count; n++) {
         queries.push_back(load_query(indices[n]));
         positions.push_back(position_of(indices[n]));
+        times.push_back(times_seen(indices[n]));
     }
 
     // A key that no row sees is not loaded: it, and its entry in the table, may be anything.
@@ -211,12 +258,13 @@ void Attention::attend(const RowIndex *indices, int64_t count, Row *rows) const 
     std::vector<double> token(key_dim_);
     for (int64_t key = 0; key < keys; key++) {
         for (int64_t n = 0; n < count; n++) {
-            if (!in_window(positions[n], key)) continue;
+            if (times[n][key] == 0) continue;
             if (seen.empty() || seen.back() != key) {
                 seen.push_back(key);
                 load_token(Side::key, request, key, kv_head, token);
             }
             logits[n][key] = logit(dot(queries[n], token), indices[n], positions[n], key);
+            if (times[n][key] > 1) logits[n][key] += std::log(times[n][key]);
         }
     }
     for (int64_t n = 0; n < count; n++) {

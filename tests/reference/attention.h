@@ -36,6 +36,12 @@ public:
     // Neighbours in `indices` that have the same request and KV head share one reading of the keys.
     std::vector<Row> rows(const std::vector<RowIndex> &indices) const;
 
+    // The product of a row's query with each key of its request, without the scale; or -inf if the row does
+    // not see it.
+    std::vector<double> products(const RowIndex &index) const;
+    // In the batch.
+    int64_t token_number(const RowIndex &index) const;
+
     // The start of a row in q, out or lse.
     unsigned char *address_in(const halation_tensor &tensor, const RowIndex &index) const;
 
@@ -47,6 +53,9 @@ private:
     int64_t value_dim() const;
     int64_t position_of(const RowIndex &index) const;
     bool in_window(int64_t position, int64_t key) const;
+    bool is_by_slot() const;
+    // How many times each key of its request counts for a row, before any mask.
+    std::vector<int> times_seen(const RowIndex &index) const;
 
     double number(const halation_tensor &tensor, std::initializer_list<int64_t> indices) const;
     int64_t integer(const halation_tensor &tensor, std::initializer_list<int64_t> indices) const;

@@ -136,7 +136,7 @@ TEST_P(EveryDevice, SurvivesAndNamesARequestOverTheBound) {
 TEST_P(EveryDevice, ReadsNoFieldThatAnOlderProgramLacks) {
     Call call(target, paged({90, 40}).queries({2, 20}));
     call.args.struct_size = offsetof(halation_attention_args, rope_is_value);
-    call.args.rope_is_value = call.args.max_q_len = call.args.reserved = 1;
+    call.args.rope_is_value = call.args.max_q_len = call.args.key_run = 2;
     EXPECT_TRUE(no_fault(call.start_and_judge()));
 }
 

@@ -60,7 +60,10 @@ protected:
         recipe.spacing = can(kUnaligned) ? Spacing::unaligned : Spacing::padded;
         recipe.softcap = can(kSoftcap) ? 3 : 0;
         recipe.alibi = can(kAlibi);
-        recipe.mask = can(kLogitBiases) ? HALATION_F32 : HALATION_DTYPE_NONE;
+        recipe.mask = can(kLogitBiases)  ? HALATION_F32
+                      : can(kPackedMask) ? HALATION_BOOL
+                                         : HALATION_DTYPE_NONE;
+        if (can(kKeyRanges)) recipe = recipe.ranged(chunks_of(kernel->key_block + 30));
         return recipe;
     }
 
@@ -91,6 +94,18 @@ protected:
                                   .queries({length, length})
                                   .with(&R::layout, HALATION_BSHD));
         }
+        if (can(kKeyLists)) {
+            recipes.push_back(
+                plain().queries({3, 1}).grouped(kernel->rows + 2, 1).listing(2 * kernel->key_block + 5));
+            recipes.push_back(with_every_ability().queries({3, 1}).listing(kernel->key_block, 2));
+        }
+        if (can(kSkipping)) {
+            const Pattern stripes = [block = kernel->key_block](int64_t, int64_t, int64_t key) {
+                return key / (block + 3) % 3 != 1;
+            };
+            recipes.push_back(
+                plain().masked(HALATION_BOOL, stripes).with(&R::batch_invariant, can(kLogitBiases)));
+        }
         if (!on_cpu()) recipes.push_back(crowded());
         return recipes;
     }
@@ -119,6 +134,17 @@ TEST_P(EveryKernel, AgreesWithTheReference) {
                 chunking_fault(target, recipe.with(&R::kv_lens, Numbers{300}).queries({70}), kernel->name)));
     } else if (kernel->kind == KernelKind::merge_states) {
         EXPECT_TRUE(no_fault(MergeCase(kernel->type, {37, 3, 2, 136}).fault(target, kernel->name)));
+    } else if (kernel->kind == KernelKind::select_keys) {
+        Recipe recipe = paged({5 * kernel->key_block + 3, 20})
+                            .queries({2, 1})
+                            .grouped(64, 1)
+                            .dims(128)
+                            .with(&R::type, kernel->type);
+        if (can(kFp8Queries))
+            recipe = recipe.with(&R::type, HALATION_F8_E4M3FN).with(&R::scales, Scales::token);
+        EXPECT_TRUE(no_fault(SelectCase(recipe, 32).fault(target, kernel->name)));
+        EXPECT_TRUE(
+            no_fault(SelectCase(recipe.grouped(5, 1).dims(48).pages_of(5), 32).fault(target, kernel->name)));
     } else {
         Recipe recipe = paged({}).dims(kernel->key_dim, kernel->value_dim - 8).with(&R::type, kernel->type);
         if (can(kFp8Cache)) recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::token);

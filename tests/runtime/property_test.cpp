@@ -115,6 +115,37 @@ void draw_options(Dice &dice, Recipe &r) {
             static_cast<int32_t>(*std::max_element(r.q_lens.begin(), r.q_lens.end()) + dice.pick({0, 0, 5}));
 }
 
+void draw_sparsity(Dice &dice, Recipe &r) {
+    const int64_t salt = dice.between(0, 999), width = dice.pick({16, 50, 128, 300});
+    if (r.mask != HALATION_DTYPE_NONE && dice.one_in(2)) {
+        r.pattern = [=](int64_t head, int64_t position, int64_t key) {
+            return mix({salt, head / 4, position / width, key / width}) % 2 == 0;
+        };
+        const int64_t longest = std::max(r.room, *std::max_element(r.kv_lens.begin(), r.kv_lens.end()));
+        if (dice.one_in(2)) r.mask_width = longest / 16 * 16 + 16;
+    }
+    if (dice.one_in(5))
+        r.range = dice.one_in(2) ? chunks_of(width) : [=](int64_t position) {
+            return std::pair{position - static_cast<int64_t>(mix({salt, position}) % width),
+                             position + salt % 9 - 2};
+        };
+    if (dice.one_in(6)) r.index_type = HALATION_I64;
+    // Each token has tiles of its own, which the simulator is slow at.
+    if (!dice.one_in(4) || std::accumulate(r.q_lens.begin(), r.q_lens.end(), int64_t{0}) * r.kv_heads > 100)
+        return;
+    r.key_run = dice.pick({1, 1, 1, 3, 16, 64});
+    r.list_entries = 1 + dice.length(300 / r.key_run);
+    r.lists_per_head = dice.one_in(3);
+    r.list_lens = dice.one_in(3);
+    if (r.key_run > 1 || r.keys == Keys::dense || r.keys == Keys::ragged || !dice.one_in(3)) return;
+    r = r.listing_slots(r.list_entries)
+            .window(-1)
+            .at({})
+            .ranged({})
+            .masked(HALATION_DTYPE_NONE, {})
+            .with(&Recipe::alibi, false);
+}
+
 Recipe draw_recipe(Dice &dice, bool on_cpu, int64_t budget) {
     const Keys keys =
         dice.pick({Keys::dense, Keys::ragged, Keys::paged, Keys::paged, Keys::paged, Keys::mla});
@@ -126,6 +157,7 @@ Recipe draw_recipe(Dice &dice, bool on_cpu, int64_t budget) {
     if (dice.one_in(3))
         r.spacing = dice.pick({Spacing::padded, Spacing::transposed,
                                on_cpu ? Spacing::unaligned : Spacing::padded, Spacing::reversed});
+    draw_sparsity(dice, r);
     return r;
 }
 

@@ -22,6 +22,7 @@ void sync_warp();
 void sync_cta();
 
 uint32_t shared_base();
+void count_shared(uint32_t address);
 void commit_copies();
 uint64_t atomic_add(uint64_t *word, uint64_t value);
 uint64_t atomic_compare_exchange(uint64_t *word, uint64_t expected, uint64_t value);

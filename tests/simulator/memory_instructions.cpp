@@ -53,6 +53,8 @@ void check_global(const void *address, size_t bytes, size_t alignment, const cha
 
 namespace instructions {
 
+void common::count_shared(uint32_t address) { running_lane->cta->shared.count(address, running_lane->view); }
+
 uint32_t common::shared_base() { return running_lane->cta->launch.chip.shared_base; }
 
 void read_shared(void *to, uint32_t address, uint32_t bytes, uint32_t alignment) {

@@ -108,6 +108,13 @@ void SharedMemory::write(uint32_t address, const void *from, uint32_t bytes, con
     std::memcpy(&bytes_[offset], from, bytes);
 }
 
+void SharedMemory::count(uint32_t address, const Viewpoint &adder) {
+    uint32_t word = 0;
+    std::memcpy(&word, read(address, sizeof word, adder, adder.now), sizeof word);
+    word++;
+    std::memcpy(&bytes_[address - base_], &word, sizeof word);
+}
+
 void SharedMemory::start_copy(const PendingCopy &copy, const Viewpoint &writer) {
     overwrite(copy.to, copy.bytes, writer, kCopyInFlight, false);
 }

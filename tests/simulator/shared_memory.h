@@ -25,6 +25,8 @@ public:
     const uint8_t *read(uint32_t address, uint32_t bytes, const Viewpoint &reader, Stamp by);
     const uint8_t *read_for_wgmma(uint32_t address, const std::vector<const Viewpoint *> &warps, Stamp by);
     void write(uint32_t address, const void *from, uint32_t bytes, const Viewpoint &writer);
+    // An atomic addition of 1 to a word. It races with what a read would, and not with another addition.
+    void count(uint32_t address, const Viewpoint &adder);
     // Between these two, nothing may touch the bytes.
     void start_copy(const PendingCopy &copy, const Viewpoint &writer);
     void land(const PendingCopy &copy, Stamp by);

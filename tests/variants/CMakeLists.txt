@@ -6,11 +6,12 @@ if(NOT x86_64_decode4_bf16_d512 IN_LIST built)
 endif()
 find_package(GTest REQUIRED)
 
-set(definitions arithmetic.cpp chunks.cpp imitation.cpp ../../docs/examples/format/nibbles.cpp)
+set(definitions arithmetic.cpp chunks.cpp imitation.cpp streaming.cpp ../../docs/examples/format/nibbles.cpp)
 halation_add_kernels(halation_imitation SOURCES ${definitions}
   KERNEL imitation LIKE "^x86_64_.*_bf16_" VARIANT imitation
   KERNEL arithmetic LIKE "^x86_64_(decode4|prefill8)_bf16_d512$" VARIANT arithmetic
   KERNEL chunks LIKE "^x86_64_(decode4|prefill8)_bf16_d512$" VARIANT chunks
+  KERNEL streaming LIKE "^x86_64_(decode4|prefill8)_bf16_d512$" VARIANT streaming
   KERNEL nibbles LIKE "^x86_64_.*_fp8_bf16_d512$" FORMAT nibbles)
 add_executable(halation_own_kernels_tests format_test.cpp own_kernels_test.cpp
   "${CMAKE_CURRENT_BINARY_DIR}/simulated_kernels.cpp")
@@ -26,9 +27,10 @@ foreach(target sm_90a gfx942)
       KERNEL imitation LIKE "^${target}_(decode|prefill)_bf16_d128$" VARIANT imitation
       KERNEL arithmetic LIKE "^${target}_prefill_bf16_d128$" VARIANT arithmetic
       KERNEL chunks LIKE "^${target}_(decode|prefill)_bf16_d128$" VARIANT chunks
+      KERNEL streaming LIKE "^${target}_(decode|prefill)_bf16_d128$" VARIANT streaming
       KERNEL nibbles LIKE "^${target}_((decode|prefill)_fp8_bf16_d128|append_fp8_bf16_d512)$" FORMAT nibbles)
     set(kernels_${target} imitation_decode_bf16_d128 imitation_prefill_bf16_d128 arithmetic_prefill_bf16_d128
-      chunks_decode_bf16_d128 chunks_prefill_bf16_d128
+      chunks_decode_bf16_d128 chunks_prefill_bf16_d128 streaming_decode_bf16_d128 streaming_prefill_bf16_d128
       nibbles_decode_fp8_bf16_d128 nibbles_prefill_fp8_bf16_d128 nibbles_append_fp8_bf16_d512)
     list(TRANSFORM kernels_${target} PREPEND ${target}_)
     string(APPEND devices ",\"sim:${target}\"")

@@ -123,6 +123,25 @@ TEST_P(Variants, SkipTheBlocksOutsideTheirBounds) {
     }
 }
 
+TEST_P(Variants, SkipTheBlocksInTheirGaps) {
+    constexpr int64_t kKeys = 1400, kSinks = 5, kWindow = 100;
+    const Pattern shown = [](int64_t, int64_t position, int64_t key) {
+        return key < kSinks || position - key < kWindow;
+    };
+    Buffers buffers;
+    const halation_tensor sizes = buffers.indices({kSinks, kWindow});
+    for (const int64_t tokens : {1, 70}) {
+        Case made(paged({kKeys})
+                      .queries({tokens})
+                      .dims(128)
+                      .masked(HALATION_BOOL, shown)
+                      .with(&Recipe::batch_invariant, true));
+        made.poison(reference::Side::value, 0, 600, 0).holds_nan = false;
+        EXPECT_EQ(fault_with("streaming", Target::open(GetParam()), std::move(made), buffers, {sizes}), "")
+            << tokens;
+    }
+}
+
 // What arithmetic.cpp adds to a logit.
 double bucket_bias(int64_t width, int64_t distance, int64_t key) {
     const int64_t bucket = distance / width;
@@ -156,9 +175,9 @@ TEST_P(Variants, MayUseAnyOfHalidesArithmetic) {
 
 INSTANTIATE_TEST_SUITE_P(, Variants, testing::Values(HALATION_VARIANT_DEVICES));
 
-TEST(CpuVariants, ApplyToMlaAndFp8) {
-    for (const Recipe &recipe :
-         {mla({90, 5}), paged({100}).queries({40}).quantized(HALATION_F8_E4M3FN, Scales::token)})
+TEST(CpuVariants, ApplyToMlaFp8AndLists) {
+    for (const Recipe &recipe : {mla({90, 5}), paged({300}).queries({9}).listing(70).ranged(chunks_of(250)),
+                                 paged({100}).queries({40}).quantized(HALATION_F8_E4M3FN, Scales::token)})
         EXPECT_EQ(Imitated(Target::open("cpu"), recipe).call.start_and_judge(), "");
 }
 

@@ -67,6 +67,18 @@ void convert_early(Program &program) {
     });
 }
 
+// A reduction that the first contractions do not need can run while they do.
+void reduce_late(Program &program) {
+    Ops &body = program.body;
+    auto place = after_first_contractions(body);
+    for (auto op = place; op != body.begin();) {
+        --op;
+        if (op->is<Reduction>() &&
+            std::none_of(op + 1, place, [&](const Op &passed) { return must_follow(passed, *op); }))
+            std::rotate(op, op + 1, place--);
+    }
+}
+
 // Moves the updates of delayed folds to just behind the body's first contractions.
 void delay_folds(Program &program) {
     Ops &body = program.body;
@@ -158,7 +170,10 @@ void pipeline_loop(Program &program) {
     for (const std::vector<Transfer> *some : {&copies.of_item, &copies.of_step})
         for (const Transfer &copy : *some) check_copy(program.tiles.at(copy.tile), copies, program);
     load_first(program);
-    if (program.has_producer()) convert_early(program);
+    if (program.has_producer()) {
+        reduce_late(program);
+        convert_early(program);
+    }
     delay_folds(program);
     (program.has_producer() ? copy_in_producer : copy_ahead)(copies, program);
     append(program.consumer, program.after);

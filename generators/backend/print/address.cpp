@@ -19,9 +19,13 @@ std::string Scope::offset_in(const Halide::Parameter &buffer, const std::vector<
     return sum.empty() ? "0" : "(" + sum + ")";
 }
 
+// The innermost index comes last, so that a row's elements share the rest of the sum.
 std::string Scope::address_of(const Call *load) const {
-    return data_of(load->param) + " + " +
-           offset_in(load->param, load->args, [](const Expr &) { return true; });
+    std::vector<Expr> row = load->args, column(row.size(), 0);
+    if (!row.empty()) std::swap(row.front(), column.front());
+    const auto all = [](const Expr &) { return true; };
+    return text(data_of(load->param), " + ", offset_in(load->param, row, all), " + ",
+                offset_in(load->param, column, all));
 }
 
 std::string Scope::fills(const Tile &tile) const {

@@ -1,5 +1,6 @@
 // The persistent loop of an attention kernel. The generator prints `Program` and `Shape`.
 #pragma once
+#include "runtime/gpu/device/block_lists.h"
 #include "runtime/gpu/device/planner.h"
 #include "runtime/gpu/device/spare_rows.h"
 #include "runtime/gpu/device/splits.h"
@@ -23,7 +24,7 @@ TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
     Splits<Shape, Program::kWarps> splits(call);
     typename Program::Rings rings{};
     for (;;) {
-        const Job job = in_scalar_registers(next());
+        const auto job = in_scalar_registers(next());
         if (job.pieces == 0) break;
         Program::run(call, job, rings);
         if (job.partial >= 0) splits.arrive(job);
@@ -35,9 +36,10 @@ TILE_DEVICE void compute_jobs(const AttentionLaunch &call, Next next) {
 // All warps plan alike, and copy for themselves.
 template <class Shape, class Program>
 TILE_DEVICE void run_attention(const AttentionLaunch &call) {
+    if (make_block_lists<Shape, Program::kWarps>(call)) return;
     begin_launch(call);
     clear_spare_rows<Program::kWarps>(call);
-    Planner<Shape::kRows, Shape::kKeyBlock> planner(call);
+    Planner<Shape> planner(call);
     const auto broadcast = [](uint32_t ticket) {
         if (Program::kWarps == 1) return ticket;
         const uint32_t place = shared_base() + Program::kSharedBytes;

@@ -20,7 +20,9 @@ namespace halation::tile {
 class Counter {
 public:
     TILE_DEVICE Counter(const AttentionLaunch &call, int32_t index)
-        : scramble_(call.scramble), word_(call.counters + int64_t{index} * internal::kCounterStride) {}
+        : Counter(call.scramble, call.counters + int64_t{index} * internal::kCounterStride) {}
+    TILE_DEVICE Counter(const internal::Scramble &scramble, uint64_t *word)
+        : scramble_(scramble), word_(word) {}
 
     // Returns the count before. `possible(count)` says whether this launch could have reached a count.
     template <class Possible>

@@ -6,14 +6,14 @@
 namespace halation::tile {
 
 // False if the lengths differ so much that stream-K would end sooner. All lanes of a warp call it.
-template <int Rows, int KeyBlock>
+template <class Shape>
 TILE_DEVICE bool is_even_enough(const AttentionLaunch &call) {
     if (call.deal.is_surely_even != 0) return true;
     float work = 0;
     int32_t longest = 0;
     TILE_UNROLL_BY(1)
     for (int32_t index = lane_index(); index < call.lengths.batch; index += kWarpSize) {
-        const Load load = load_of<Rows, KeyBlock>(call, index);
+        const Load load = load_of<Shape>(call, index);
         work += float(load.tiles) * float(load.span + call.costs.item);
         longest = maximum(longest, load.span);
     }
@@ -23,13 +23,13 @@ TILE_DEVICE bool is_even_enough(const AttentionLaunch &call) {
     return all_lanes(internal::is_even_enough(call.deal, call.costs, longest, share));
 }
 
-template <int Rows, int KeyBlock>
+template <class Shape>
 TILE_DEVICE Piece even_piece(const AttentionLaunch &call) {
     const internal::Deal &deal = call.deal;
     const int32_t gang = deal.gang.divide(cta_index()), column = deal.even_pieces.divide(gang);
     const int32_t unit = (column - gang) * deal.gang + cta_index(), index = deal.request_tiles.divide(unit);
     if (index >= call.lengths.batch) return {};
-    const Load load = load_of<Rows, KeyBlock>(call, index);
+    const Load load = load_of<Shape>(call, index);
     const int32_t rank = unit - index * deal.request_tiles, later = call.heads.divide(rank);
     const int32_t number = gang - column * deal.even_pieces;
     int32_t size = maximum(deal.even_pieces.divide(load.span + deal.even_pieces - 1), call.costs.least_share);

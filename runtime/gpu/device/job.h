@@ -12,6 +12,15 @@ struct Job : WorkItem {
     int32_t piece, pieces;  // of a split tile. No pieces: there is no more work
 };
 
+struct ListJob : Job, internal::ListMarks {};
+
+// What the loops know of a kernel that skips nothing. The generator's shapes derive from it, and add kRows,
+// kKeyBlock and Merges. See skipping.h for the rest.
+struct DenseShape {
+    using Job = tile::Job;
+    static constexpr bool kTakesLists = false, kHasBounds = false, kScreens = false;
+};
+
 // A Job in one register of a warp: lane n holds word n.
 class ParkedJob {
 public:

@@ -24,39 +24,48 @@ struct Piece {
 // its tile, and the even one for a piece that continues one.
 TILE_DEVICE int32_t slot_of_cta(int32_t piece) { return 2 * cta_index() + (piece == 0 ? 1 : 0); }
 
-template <int Rows>
-TILE_DEVICE int32_t tiles_of(const AttentionLaunch &call, int32_t q_len) {
-    const int32_t rows = q_len * call.group;
-    return rows > call.fewest_rows && rows <= call.most_rows ? int32_t((uint32_t(rows) + Rows - 1) / Rows)
-                                                             : 0;
+template <class Shape>
+TILE_DEVICE bool follows_lists(const AttentionLaunch &call) {
+    return Shape::kTakesLists && call.has_lists();
 }
 
-template <int Rows, int KeyBlock>
-TILE_DEVICE Load load_of(const AttentionLaunch &call, int32_t index) {
-    const internal::Request request = read_request(call, index);
-    Load load{request, tiles_of<Rows>(call, request.q_len), 1, 0};
+// With lists, each token has keys of its own, and so tiles of its own.
+template <class Shape>
+TILE_DEVICE int32_t tiles_of_token(const AttentionLaunch &call) {
+    return int32_t((uint32_t(call.group) + Shape::kRows - 1) / Shape::kRows);
+}
+
+template <class Shape>
+TILE_DEVICE int32_t tiles_of(const AttentionLaunch &call, int32_t q_len) {
+    if (follows_lists<Shape>(call)) return q_len * tiles_of_token<Shape>(call);
+    const int32_t rows = q_len * call.group;
+    return rows > call.fewest_rows && rows <= call.most_rows
+               ? int32_t((uint32_t(rows) + Shape::kRows - 1) / Shape::kRows)
+               : 0;
+}
+
+template <class Shape>
+TILE_DEVICE Load load_of(const AttentionLaunch &call, const internal::Request &request) {
+    Load load{request, tiles_of<Shape>(call, request.q_len), 1, 0};
     if (load.tiles == 0) return load;
-    load.span = load.shortest = whole_tile(call, request, 0, 0, 0, Rows, KeyBlock).blocks;
+    if (follows_lists<Shape>(call)) {
+        load.span = load.shortest = maximum(internal::divide_up(call.list_keys, Shape::kKeyBlock), 1);
+        return load;
+    }
+    load.span = load.shortest = whole_tile(call, request, 0, 0, 0, Shape::kRows, Shape::kKeyBlock).blocks;
     if (load.tiles > 1) {
-        const int32_t all = whole_tile(call, request, 0, 0, 0, request.q_len * call.group, KeyBlock).blocks;
-        const uint32_t window = uint32_t(call.window_left) + uint32_t(call.window_right) + Rows;
-        load.span = minimum(all, int32_t(window / KeyBlock) + 2);
+        const int32_t all =
+            whole_tile(call, request, 0, 0, 0, request.q_len * call.group, Shape::kKeyBlock).blocks;
+        const uint32_t window = uint32_t(call.window_left) + uint32_t(call.window_right) + Shape::kRows;
+        load.span = minimum(all, int32_t(window / Shape::kKeyBlock) + 2);
     }
     load.span = maximum(load.span, 1);
     return load;
 }
 
-template <int Rows, int KeyBlock>
-TILE_DEVICE Job job_of(const AttentionLaunch &call, const Piece &piece) {
-    Job job{whole_tile(call, piece.request, piece.index, piece.kv_head, piece.tile * Rows, Rows, KeyBlock),
-            piece.number, piece.count};
-    // Any key that the request owns may be loaded, and blocks that are not clamped go in bulk.
-    job.key_begin = maximum(0, piece.request.first_position - call.window_left);
-    job.key_end = piece.request.kv_len;
-    job.first_key += piece.begin * KeyBlock;
-    job.blocks = maximum(minimum(piece.end, job.blocks) - piece.begin, 0);
-    if (piece.count > 1) job.partial = piece.slot;
-    return job;
+template <class Shape>
+TILE_DEVICE Load load_of(const AttentionLaunch &call, int32_t index) {
+    return load_of<Shape>(call, read_request(call, index));
 }
 
 }  // namespace halation::tile

@@ -21,38 +21,34 @@
 #pragma once
 #include "runtime/gpu/device/counter.h"
 #include "runtime/gpu/device/even_deal.h"
+#include "runtime/gpu/device/skipping.h"
 #include "runtime/gpu/device/survey.h"
 
 namespace halation::tile {
 
-// 64-bit division is slow, and seldom needed.
-TILE_DEVICE int64_t quotient(int64_t x, int64_t by) {
-    return (x | by) >> 32 == 0 ? int64_t{uint32_t(x) / uint32_t(by)} : x / by;
-}
-
-template <int Rows, int KeyBlock>
+template <class Shape>
 class Planner {
 public:
     TILE_DEVICE explicit Planner(const AttentionLaunch &call) : call_(call) {}
 
     TILE_DEVICE void start() {
         position_ = cta_index();
-        const Served served = find_served<Rows>(call_);
+        const Served served = find_served<Shape>(call_);
         if (served.end == 0) return;
-        const bool is_even = deal().even_pieces > 0 && is_even_enough<Rows, KeyBlock>(call_);
+        const bool is_even = deal().even_pieces > 0 && is_even_enough<Shape>(call_);
         has_one_piece_ = is_even && deal().request_tiles * call_.lengths.batch <= cta_count();
         if (has_one_piece_) return;
         if (deal().surveys != 0 && !is_even)
             deal_by_survey(served);
         else
-            end_ = all_units() * (is_by_units() ? 1 : tiles_of<Rows>(call_, call_.lengths.max_q_len));
+            end_ = all_units() * (is_by_units() ? 1 : tiles_of<Shape>(call_, call_.lengths.max_q_len));
     }
 
     // `broadcast(ticket)` gives the ticket that the one warp which `takes_tickets` took to all that plan.
     template <class Broadcast>
-    TILE_DEVICE Job next(bool takes_tickets, Broadcast broadcast) {
+    TILE_DEVICE typename Shape::Job next(bool takes_tickets, Broadcast broadcast) {
         Piece piece{};
-        if (has_one_piece_ && !started_) piece = even_piece<Rows, KeyBlock>(call_);
+        if (has_one_piece_ && !started_) piece = even_piece<Shape>(call_);
         for (; !has_one_piece_ && piece.end <= 0; started_ = true) {
             if (share_ == 0 && started_ && later_tiles_ == 0) {
                 if (end_ <= cta_count()) return {};
@@ -67,7 +63,7 @@ public:
             }
         }
         started_ = true;
-        return piece.end > 0 ? job_of<Rows, KeyBlock>(call_, piece) : Job{};
+        return piece.end > 0 ? job_of<Shape>(call_, piece) : typename Shape::Job{};
     }
 
 private:
@@ -88,11 +84,11 @@ private:
     int64_t start_ = 0;            // of that request
 
     TILE_DEVICE const internal::Deal &deal() const { return call_.deal; }
-    TILE_DEVICE Load measure(int32_t index) const { return load_of<Rows, KeyBlock>(call_, index); }
+    TILE_DEVICE Load measure(int32_t index) const { return load_of<Shape>(call_, index); }
 
     // Only tiles for decode are split by their own length.
     TILE_DEVICE int32_t own_pieces(const Load &load) const {
-        if (Rows > internal::kMostNarrowRows || !splits_by_length_) return 1;
+        if (Shape::kRows > internal::kMostNarrowRows || !splits_by_length_) return 1;
         return internal::clamped(divide_natural(load.span, deal().own_piece_blocks), 1,
                                  internal::kMostOwnPieces);
     }
@@ -111,7 +107,7 @@ private:
 
     TILE_DEVICE void deal_by_survey(const Served &served) {
         splits_by_length_ = deal().own_piece_blocks > 0;
-        const Survey s = survey<Rows, KeyBlock>(call_, served, [&](const Load &load) {
+        const Survey s = survey<Shape>(call_, served, [&](const Load &load) {
             return splits_by_length_ ? tickets_of(load) : cost_of(load);
         });
         lane_request_ = served.first + lane_index() * served.for_each_lane();
@@ -176,14 +172,14 @@ private:
     }
     // In a large batch, finding a tile among all the requests' would take longer than computing it.
     TILE_DEVICE bool is_by_units() const {
-        return Rows <= internal::kMostNarrowRows && share_ == 0 && !splits_by_length_ &&
+        return Shape::kRows <= internal::kMostNarrowRows && share_ == 0 && !splits_by_length_ &&
                deal().by_units != 0 && !units_are_idle_;
     }
 
     TILE_DEVICE Piece tile_of_unit() {
         const int32_t unit = int32_t(position_), index = call_.heads.divide(unit);
         const internal::Request request = read_request(call_, index);
-        if (later_tiles_ == 0) later_tiles_ = tiles_of<Rows>(call_, request.q_len);
+        if (later_tiles_ == 0) later_tiles_ = tiles_of<Shape>(call_, request.q_len);
         if (later_tiles_ == 0) return {};
         return {request, index, unit - index * call_.kv_heads, --later_tiles_, 0, INT32_MAX, 0, 1, 0};
     }

@@ -35,6 +35,11 @@ namespace halation::tile {
 TILE_DEVICE int lane_index() { return int(uint32_t(thread_index()) % kWarpSize); }
 TILE_DEVICE bool all_lanes(bool condition) { return lanes_where(!condition) == 0; }
 
+// How many of a set of lanes come before this one.
+TILE_DEVICE int32_t lanes_before(uint64_t lanes) {
+    return int32_t(count_ones(lanes & ((uint64_t{1} << lane_index()) - 1)));
+}
+
 // Any value of 4 or 8 bytes, from the given lane.
 template <class T>
 TILE_DEVICE T from_lane(T value, int lane) {
@@ -51,6 +56,19 @@ TILE_DEVICE T from_partner(T value, int lane_mask) {
     return bit_cast<T>(shuffle_xor(bit_cast<uint32_t>(value), lane_mask));
 }
 TILE_DEVICE int warp_index() { return int(uniform(uint32_t(thread_index()) / kWarpSize)); }
+
+// Returns the sum over all lanes, and leaves in `value` the sum over the lanes before this one.
+template <class T>
+TILE_DEVICE T scan(T &value) {
+    T through = value;
+    TILE_UNROLL
+    for (int distance = 1; distance < kWarpSize; distance *= 2) {
+        const T earlier = from_lane(through, (lane_index() - distance) & (kWarpSize - 1));
+        if (lane_index() >= distance) through += earlier;
+    }
+    value = through - value;
+    return from_lane(through, kWarpSize - 1);
+}
 
 // Two 16-bit values in one register, the first in the low half.
 template <class T>

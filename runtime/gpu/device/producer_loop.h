@@ -6,6 +6,7 @@ namespace halation::tile {
 
 // Hands jobs from one warp to the others. With two slots, the producers can be a job ahead.
 // The lane that arrives at a barrier makes all the accesses, so that compute-sanitizer sees them ordered.
+template <class Job>
 class Mailbox {
 public:
     TILE_DEVICE explicit Mailbox(uint32_t address) : address_(address) {}
@@ -67,23 +68,23 @@ TILE_DEVICE bool reads_lengths(const internal::Lengths &lengths) {
 }
 
 template <class Shape>
-TILE_DEVICE void plan_jobs(const AttentionLaunch &call, Mailbox &mailbox) {
-    Planner<Shape::kRows, Shape::kKeyBlock> planner(call);
+TILE_DEVICE void plan_jobs(const AttentionLaunch &call, Mailbox<typename Shape::Job> &mailbox) {
+    Planner<Shape> planner(call);
     // If the shapes say everything, the first job need not wait for the launch before this one.
-    bool began = reads_lengths(call.lengths);
+    bool began = Shape::kTakesLists || Shape::kHasBounds || Shape::kScreens || reads_lengths(call.lengths);
     if (began) begin_launch(call);
     planner.start();
     for (bool more = true; more; began = true) {
         mailbox.wait_until_wanted();
-        const Job job = planner.next(true, [](uint32_t ticket) { return ticket; });
+        const auto job = planner.next(true, [](uint32_t ticket) { return ticket; });
         mailbox.post(job);
         if (!began) begin_launch(call);
         more = job.pieces != 0;
     }
 }
 
-template <class Program>
-TILE_DEVICE void produce_jobs(const AttentionLaunch &call, Mailbox &mailbox) {
+template <class Program, class Job>
+TILE_DEVICE void produce_jobs(const AttentionLaunch &call, Mailbox<Job> &mailbox) {
     // A ticket taken any earlier would go to a CTA that may not be the next to fall idle.
     constexpr int kStepsToPlanIn = 3;
     typename Program::Rings rings{};
@@ -104,7 +105,8 @@ TILE_DEVICE void produce_jobs(const AttentionLaunch &call, Mailbox &mailbox) {
 
 template <class Shape, class Program>
 TILE_DEVICE void run_attention_with_producer(const AttentionLaunch &call) {
-    Mailbox mailbox(shared_base() + Program::kSharedBytes);
+    if (make_block_lists<Shape, Program::kWarps + Program::kProducerWarps>(call)) return;
+    Mailbox<typename Shape::Job> mailbox(shared_base() + Program::kSharedBytes);
     if (thread_index() == 0)
         mailbox.prepare(Program::kWarps + Program::kProducerWarps - 1, Program::kProducerWarps - 1);
     Program::prepare(call);

@@ -122,7 +122,7 @@ private:
         uint32_t warps;
 
         TILE_DEVICE Party(const AttentionLaunch &call, const Job &job)
-            : slot_step(are_tickets(call) ? tiles_of<Shape::kRows>(call, job.q_len) * call.kv_heads
+            : slot_step(are_tickets(call) ? tiles_of<Shape>(call, job.q_len) * call.kv_heads
                                           : 2 * call.deal.gang),
               base_slot((are_tickets(call) ? job.partial : 2 * cta_index()) - job.piece * slot_step),
               first_slot(base_slot + (are_tickets(call) ? 0 : 1)),

@@ -16,18 +16,18 @@ struct Served {
 
 // Engines pad a batch with empty requests, and keep its long ones together. So a launch that shares a large
 // batch with another first narrows it down, by q_indptr alone.
-template <int Rows>
+template <class Shape>
 TILE_DEVICE Served find_served(const AttentionLaunch &call) {
     const internal::Lengths &lengths = call.lengths;
     if (lengths.batch <= 2 * kWarpSize || !lengths.q_indptr ||
-        (Rows <= internal::kMostNarrowRows && call.overlaps_previous == 0))
+        (Shape::kRows <= internal::kMostNarrowRows && call.overlaps_previous == 0))
         return {0, lengths.batch, false};
     int32_t first = lengths.batch, end = 0, most_tokens = 0;
     TILE_UNROLL_BY(8)
     for (int32_t index = lane_index(); index < lengths.batch; index += kWarpSize) {
         const int32_t q_len = internal::read_queries(lengths, index).q_len;
         most_tokens = maximum(most_tokens, q_len);
-        if (tiles_of<Rows>(call, q_len) == 0) continue;
+        if (tiles_of<Shape>(call, q_len) == 0) continue;
         first = minimum(first, index);
         end = index + 1;
     }
@@ -40,19 +40,6 @@ TILE_DEVICE Served find_served(const AttentionLaunch &call) {
     return {from_lane(first, 0), from_lane(end, 0), most_tokens * call.group > call.most_rows};
 }
 
-// Returns the sum over all lanes, and leaves in `value` the sum over the lanes before this one.
-template <class T>
-TILE_DEVICE T scan(T &value) {
-    T through = value;
-    TILE_UNROLL
-    for (int distance = 1; distance < kWarpSize; distance *= 2) {
-        const T earlier = from_lane(through, (lane_index() - distance) & (kWarpSize - 1));
-        if (lane_index() >= distance) through += earlier;
-    }
-    value = through - value;
-    return from_lane(through, kWarpSize - 1);
-}
-
 struct Survey {
     int64_t all_cost = 0, cost_before = 0;  // over all requests, and over those of earlier lanes
     int32_t all_tiles = 0, tiles_before = 0;
@@ -62,14 +49,14 @@ struct Survey {
     bool follows_others = false;
 };
 
-template <int Rows, int KeyBlock, class CostOf>
+template <class Shape, class CostOf>
 TILE_DEVICE Survey survey(const AttentionLaunch &call, const Served &served, CostOf cost_of) {
     Survey s;
     s.follows_others = served.follows_others;
     int32_t least_span = INT32_MAX;
     const int32_t first = served.first + lane_index() * served.for_each_lane();
     for (int32_t index = first; index < minimum(first + served.for_each_lane(), served.end); index++) {
-        const Load load = load_of<Rows, KeyBlock>(call, index);
+        const Load load = load_of<Shape>(call, index);
         s.follows_others |= load.request.q_len * call.group > call.most_rows;
         if (load.tiles == 0) continue;
         s.cost_before += cost_of(load);

@@ -179,7 +179,14 @@ typedef struct halation_attention_args {
     int32_t rope_is_value;   /* MLA, default 0. 1: out has the latent's channels and then the rope's */
     int32_t chunk_invariant; /* default 0. 1: batch_invariant, and the same bits for prefill and decode */
     int32_t max_q_len;       /* default 0: unknown. With q_indptr, no request has more tokens than this */
-    int32_t reserved;        /* must be 0 */
+
+    /* Sparse attention. With 4-D queries, token i of request b is number b * S + i. */
+    int32_t key_run;            /* default 1. Entry e of a list names this many keys, from e * key_run */
+    halation_tensor key_ranges; /* [T, 2]: a token sees only its request's keys from begin to before end */
+    /* [T, 1 or Hkv, n]: a token sees only the keys that its list names. Negative entries are skipped.
+     * Without a page table, the keys are the cache's slots. */
+    halation_tensor key_lists;
+    halation_tensor key_list_lens; /* [T], 0 to n: only so many of a list's entries count */
 } halation_attention_args;
 
 HALATION_API halation_status halation_flash_attention(const halation_attention_args *args,
@@ -209,6 +216,39 @@ typedef struct halation_choice {
 HALATION_API halation_status halation_attention_explain(const halation_attention_args *args,
                                                         const halation_context *context,
                                                         halation_choice *choice);
+
+/* ---- Select keys ---- */
+
+/* Lists the top_k visible keys of each token by the score
+ *     sum over h of index_weights[t, h] * max(0, dot(q[t, h], k[j])).
+ * The fields that halation_attention_args has too mean the same here. */
+typedef struct halation_select_args {
+    size_t struct_size;
+
+    halation_tensor q;             /* [T, H, D], H up to 64 and D up to 128: BF16, F16 or F8_E4M3FN */
+    halation_tensor index_weights; /* F32 [T, H] */
+    halation_tensor q_indptr, q_positions;
+
+    halation_tensor k;       /* of q's type: [Tkv, 1, D], with kv_indptr */
+    halation_tensor k_cache; /* or by `kv_layout` with one head, and a page table */
+    halation_tensor k_scale; /* for FP8 keys. With k: one element, or [Tkv] */
+    halation_tensor block_table, kv_lens, kv_indptr, kv_indices, kv_last_page_len;
+    halation_tensor key_ranges;
+
+    halation_tensor key_lists; /* written: I32 [T, 1, top_k], the chosen keys and then -1 */
+
+    int32_t top_k; /* 1 to 4096 */
+    int32_t causal, window_left, window_right, kv_layout;
+    int32_t reserved; /* must be 0 */
+} halation_select_args;
+
+HALATION_API halation_status halation_select_keys(const halation_select_args *args,
+                                                  const halation_context *context);
+/* These two are as for attention. */
+HALATION_API halation_status halation_select_workspace(const halation_select_args *args,
+                                                       const halation_context *context, size_t *bytes);
+HALATION_API halation_status halation_select_validate(const halation_select_args *args,
+                                                      const halation_context *context);
 
 /* ---- Merge states ---- */
 
@@ -259,6 +299,7 @@ HALATION_API void halation_context_init_sized(halation_context *context, size_t 
 HALATION_API void halation_device_info_init_sized(halation_device_info *info, size_t size);
 HALATION_API void halation_attention_args_init_sized(halation_attention_args *args, size_t size);
 HALATION_API void halation_choice_init_sized(halation_choice *choice, size_t size);
+HALATION_API void halation_select_args_init_sized(halation_select_args *args, size_t size);
 HALATION_API void halation_merge_args_init_sized(halation_merge_args *args, size_t size);
 HALATION_API void halation_append_args_init_sized(halation_append_args *args, size_t size);
 
@@ -273,6 +314,9 @@ static inline void halation_attention_args_init(halation_attention_args *args) {
 }
 static inline void halation_choice_init(halation_choice *choice) {
     halation_choice_init_sized(choice, sizeof *choice);
+}
+static inline void halation_select_args_init(halation_select_args *args) {
+    halation_select_args_init_sized(args, sizeof *args);
 }
 static inline void halation_merge_args_init(halation_merge_args *args) {
     halation_merge_args_init_sized(args, sizeof *args);

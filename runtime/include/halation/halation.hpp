@@ -61,6 +61,10 @@ struct AttentionArgs : halation_attention_args {
     }
 };
 
+struct SelectArgs : halation_select_args {
+    SelectArgs() : halation_select_args() { halation_select_args_init(this); }
+};
+
 struct MergeArgs : halation_merge_args {
     MergeArgs() : halation_merge_args() { halation_merge_args_init(this); }
 };
@@ -93,6 +97,12 @@ inline size_t workspace_bytes(const halation_attention_args &args,
     return bytes;
 }
 
+inline size_t workspace_bytes(const halation_select_args &args, const halation_context &context = Context()) {
+    size_t bytes = 0;
+    check(halation_select_workspace(&args, &context, &bytes));
+    return bytes;
+}
+
 inline halation_choice explain(const halation_attention_args &args,
                                const halation_context &context = Context()) {
     halation_choice choice;
@@ -103,6 +113,10 @@ inline halation_choice explain(const halation_attention_args &args,
 
 inline void validate(const halation_attention_args &args, const halation_context &context = Context()) {
     check(halation_attention_validate(&args, &context));
+}
+
+inline void validate(const halation_select_args &args, const halation_context &context = Context()) {
+    check(halation_select_validate(&args, &context));
 }
 
 inline void validate(const halation_append_args &args, const halation_context &context = Context()) {
@@ -121,6 +135,10 @@ inline void paged_attention(const halation_attention_args &args,
 
 inline void mla_decode(const halation_attention_args &args, const halation_context &context = Context()) {
     check(halation_mla_decode(&args, &context));
+}
+
+inline void select_keys(const halation_select_args &args, const halation_context &context = Context()) {
+    check(halation_select_keys(&args, &context));
 }
 
 inline void merge_states(const halation_merge_args &args, const halation_context &context = Context()) {

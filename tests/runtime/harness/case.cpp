@@ -9,6 +9,7 @@
 
 #include "tests/reference/attention.h"
 #include "tests/reference/numbers.h"
+#include "tests/runtime/harness/key_lists.h"
 
 namespace halation::tests {
 namespace {
@@ -39,7 +40,8 @@ void store_nan(unsigned char *element, int32_t type) {
 
 class Builder {
 public:
-    explicit Builder(Case &made) : r_(made.recipe), buffers_(made.buffers), args_(made.args) {}
+    explicit Builder(Case &made)
+        : r_(made.recipe), buffers_(made.buffers), args_(made.args), lists_(made.recipe) {}
 
     void build() {
         halation_attention_args_init(&args_);
@@ -48,29 +50,26 @@ public:
             add_paged_keys();
         else
             add_contiguous_keys();
+        lists_.add_to(args_, buffers_, table_);
         add_queries();
         add_biases();
         if (r_.mask != HALATION_DTYPE_NONE) add_mask();
     }
 
 private:
-    int64_t identity(int64_t request) const {
-        return r_.identities.empty() ? request : r_.identities[request];
-    }
     halation_tensor indices(const Numbers &values) { return buffers_.indices(values, r_.index_type); }
     int64_t room() const { return std::max(r_.room, most(r_.kv_lens)); }
     int64_t pages_for(int64_t keys) const { return (keys + r_.page - 1) / r_.page; }
 
-    // What a token's random numbers are drawn by.
-    int64_t token_identity(int64_t request, int64_t token) const {
-        return r_.by_position ? r_.kv_lens[request] - r_.q_lens[request] + token : token;
-    }
-
     int64_t first_needed_key(int64_t request) const {
         if (r_.window_left < 0 || r_.q_lens[request] == 0) return 0;
-        const int64_t first =
-            r_.positions.empty() ? r_.kv_lens[request] - r_.q_lens[request] : r_.positions[request];
-        return std::max<int64_t>(first - r_.window_left, 0);
+        return std::max<int64_t>(r_.position(request, 0) - r_.window_left, 0);
+    }
+
+    bool is_page_needed(int64_t request, int64_t page) const {
+        for (int64_t key = page * r_.page; key < std::min((page + 1) * r_.page, r_.kv_lens[request]); key++)
+            if (key >= first_needed_key(request) && lists_.name(request, key)) return true;
+        return false;
     }
 
     void fill_row(void *row, int32_t type, int64_t count, Stream stream,
@@ -80,7 +79,7 @@ private:
                                                                             : r_.k;
         if (!content)
             return fill_normal(row, type, count,
-                               mix({r_.seed, stream, identity(index.request), index.token, index.head}));
+                               mix({r_.seed, stream, r_.identity(index.request), index.token, index.head}));
         const int64_t bytes = element_bytes(type);
         store(row, type, content(index.request, index.token));
         for (int64_t d = 1; d < count; d++) std::memcpy(static_cast<char *>(row) + d * bytes, row, bytes);
@@ -140,7 +139,8 @@ private:
     void for_each_needed_key(Visit visit) const {
         for (int64_t request = 0; request < r_.batch(); request++)
             for (int64_t key = first_needed_key(request); key < r_.kv_lens[request]; key++)
-                for (int64_t head = 0; head < r_.kv_heads; head++) visit({request, key, head});
+                for (int64_t head = 0; head < r_.kv_heads && lists_.name(request, key); head++)
+                    visit({request, key, head});
     }
 
     void add_paged_keys() {
@@ -156,15 +156,15 @@ private:
         std::shuffle(free_pages.begin(), free_pages.end(), std::mt19937(r_.seed + counts.size()));
         const std::array<int64_t, 4> junk{-1, INT32_MAX, free_pages.front(), INT32_MIN};
         const int64_t width = pages_for(room()) + 1;
-        std::vector<Numbers> table(r_.batch());
+        std::vector<Numbers> &table = table_ = std::vector<Numbers>(r_.batch());
         for (int64_t request = 0; request < r_.batch(); request++) {
             for (int64_t n = 0; n < (r_.csr ? counts[request] : width); n++) {
-                const bool needed = n < counts[request] && (n + 1) * r_.page > first_needed_key(request);
+                const bool needed = is_page_needed(request, n);
                 table[request].push_back(needed ? free_pages.back() : junk.at((request + n) % junk.size()));
                 if (needed) free_pages.pop_back();
             }
         }
-        add_table(table, counts, r_.csr ? entries : width);
+        if (!r_.by_slot) add_table(table, counts, r_.csr ? entries : width);
         for_each_needed_key([&](const reference::RowIndex &index) {
             fill_slot({table[index.request][index.token / r_.page], index.token % r_.page, index.head},
                       index);
@@ -218,7 +218,7 @@ private:
             const bool of_values = scales == &args_.v_scale;
             const uint64_t key =
                 mix({r_.seed, kScales, of_values ? 1 : 0, r_.scales == Scales::tensor ? 0 : index.head,
-                     each_token ? identity(index.request) : 0, each_token ? index.token : 0});
+                     each_token ? r_.identity(index.request) : 0, each_token ? index.token : 0});
             store(reference::scale_address(*scales, r_.kv_layout, slot), HALATION_F32,
                   (0.25 + 1.25 * uniform(key)) * (of_values ? r_.value_scale : 1));
         }
@@ -239,7 +239,7 @@ private:
 
         const reference::Attention attention(args_);
         for (const reference::RowIndex &index : attention.all_rows()) {
-            const reference::RowIndex drawn{index.request, token_identity(index.request, index.token),
+            const reference::RowIndex drawn{index.request, r_.token_identity(index.request, index.token),
                                             index.head};
             fill_row(attention.address_in(q, index), r_.type, r_.latent(), kQueries, drawn);
             if (r_.rope_dim > 0)
@@ -257,17 +257,20 @@ private:
         if (r_.alibi) args_.alibi_slopes = buffers_.floats(slopes, r_.per_head_type);
     }
 
-    double mask_value(uint64_t key) const {
+    // `shown` is a pattern's verdict, if there is one.
+    double mask_value(uint64_t key, std::optional<bool> shown) const {
         const double lowest = r_.mask == HALATION_F16 ? -INFINITY : -3.3e38;
         const std::array<double, 3> hiding{-INFINITY, lowest, r_.mask == HALATION_F16 ? -INFINITY : -2e30};
         const double draw = uniform(key);
-        if (r_.mask == HALATION_BOOL) return draw < 0.3 ? 0 : 1;
-        return draw < 0.3 ? hiding.at(key % hiding.size()) : 6 * draw - 4;
+        const bool hides = shown ? !*shown : draw < 0.3;
+        if (r_.mask == HALATION_BOOL) return hides ? 0 : 1;
+        return hides ? hiding.at(key % hiding.size()) : shown ? 0 : 6 * draw - 4;
     }
 
     void add_mask() {
         Shape shape{r_.mask_per_request ? r_.batch() : 1, r_.mask_per_head ? r_.heads : 1,
-                    r_.mask_per_token ? most(r_.q_lens) + 1 : 1, room() + 3};
+                    r_.mask_per_token ? most(r_.q_lens) + 1 : 1,
+                    r_.mask_width > 0 ? r_.mask_width : room() + 3};
         if (r_.mask_by_columns) std::swap(shape[2], shape[3]);
         halation_tensor &mask = args_.mask = buffers_.make(r_.mask, shape, r_.spacing);
         if (r_.mask_by_columns) {
@@ -279,13 +282,18 @@ private:
                 for (int64_t token = 0; token < std::min(r_.q_lens[request], mask.shape[2]); token++)
                     for (int64_t key = 0; key < r_.kv_lens[request]; key++)
                         store(address(args_.mask, {request, head, token, key}), r_.mask,
-                              mask_value(mix({r_.seed, kMask, r_.mask_per_request ? identity(request) : 0,
-                                              head, token_identity(request, token), key})));
+                              mask_value(mix({r_.seed, kMask, r_.mask_per_request ? r_.identity(request) : 0,
+                                              head, r_.token_identity(request, token), key}),
+                                         r_.pattern ? std::optional(
+                                                          r_.pattern(head, r_.position(request, token), key))
+                                                    : std::nullopt));
     }
 
     const Recipe &r_;
     Buffers &buffers_;
     halation_attention_args &args_;
+    KeyLists lists_;
+    std::vector<Numbers> table_;  // each request's pages
     Bytes row_;
 };
 

@@ -1,8 +1,8 @@
 // The tensors of an attention call, on the host.
 //
 // Every case is hostile in the ways that the API allows. Pages are shuffled. Slots that no request owns,
-// keys before every window, their scales and the unused part of a mask hold NaN. Table entries that
-// nothing needs are -1, huge or stale.
+// keys before every window or in no list, their scales and the unused part of a mask hold NaN. Table entries
+// that nothing needs are -1, huge or stale.
 #pragma once
 #include "tests/reference/elements.h"
 #include "tests/runtime/harness/recipe.h"

@@ -6,6 +6,7 @@
 #include "tests/reference/accuracy.h"
 #include "tests/reference/append.h"
 #include "tests/reference/numbers.h"
+#include "tests/reference/selection.h"
 
 namespace halation::tests {
 namespace {
@@ -124,6 +125,66 @@ std::string AppendCase::fault(const Target &target, const char *kernel) {
     if (halation_append_kv(&on_device, &context) != HALATION_OK) return halation_last_error();
     mirror.download(nullptr);
     reference::append(args);
+    return mirror.difference();
+}
+
+SelectCase::SelectCase(const Recipe &recipe, int32_t top_k) : made(recipe) {
+    const int64_t tokens = made.args.q.shape[0];
+    weights = made.buffers.make(HALATION_F32, {tokens, recipe.heads}, recipe.spacing);
+    for (int64_t token = 0; token < tokens; token++)
+        fill_normal(reference::address(weights, {token}), HALATION_F32, recipe.heads,
+                    mix({recipe.seed, token}));
+    chosen = made.buffers.make(HALATION_I32, {tokens, 1, top_k}, recipe.spacing);
+    if (recipe.keys != Keys::ragged || recipe.scales == Scales::none) return;
+    std::vector<double> scales(recipe.scales == Scales::token ? made.args.k.shape[0] : 1);
+    for (size_t n = 0; n < scales.size(); n++) scales[n] = 2 * uniform(mix({static_cast<int64_t>(n)})) - 0.5;
+    made.args.k_scale = made.buffers.floats(scales);
+}
+
+halation_select_args SelectCase::placed(const Mirror &mirror) const {
+    halation_attention_args inputs = made.args;
+    for (const auto &field : kAttentionInputs) inputs.*field.member = mirror.place(inputs.*field.member);
+    halation_select_args args = selection_of(inputs);
+    args.index_weights = mirror.place(weights);
+    args.key_lists = mirror.place(chosen);
+    args.top_k = static_cast<int32_t>(chosen.shape[2]);
+    return args;
+}
+
+std::string SelectCase::fault(const Target &target, const char *kernel, int32_t threads) {
+    Mirror mirror(target, made.buffers);
+    const halation_select_args args = placed(mirror);
+    // No list is right as the buffer starts.
+    for (int64_t token = 0; token < chosen.shape[0]; token++) {
+        const std::vector<int32_t> wrong(args.top_k, -2);
+        target.device().upload(reference::address(args.key_lists, {token}), wrong.data(), 4 * wrong.size(),
+                               nullptr);
+    }
+    halation_context context = target.context();
+    context.kernel = kernel;
+    context.threads = threads;
+    const DeviceMemory workspace = attach_workspace(target, args, context);
+    if (halation_select_keys(&args, &context) != HALATION_OK) return halation_last_error();
+    mirror.download(nullptr);
+    lists.clear();
+    for (int64_t token = 0; token < chosen.shape[0]; token++) {
+        auto *list = reinterpret_cast<int32_t *>(mirror.downloaded(reference::address(chosen, {token})));
+        lists.emplace_back(list, list + args.top_k);
+        std::fill_n(list, args.top_k, -1);
+    }
+    const reference::Attention attention(made.args);
+    size_t number = 0;
+    for (int64_t request = 0; request < attention.requests(); request++)
+        for (int64_t token = 0; token < attention.q_len(request); token++, number++) {
+            const auto *own =
+                reinterpret_cast<const float *>(reference::address(weights, {static_cast<int64_t>(number)}));
+            const std::string problem =
+                reference::selection_fault(attention, request, token, own, lists[number]);
+            if (!problem.empty()) return text(problem, "; ", made.recipe.description());
+        }
+    for (; number < lists.size(); number++)
+        if (lists[number] != std::vector<int32_t>(args.top_k, -1))
+            return text("spare token ", number, " has keys");
     return mirror.difference();
 }
 

@@ -1,4 +1,4 @@
-// Merges and appends, on a device and in the reference.
+// Merges, appends and selections, on a device and in the reference.
 #pragma once
 #include <functional>
 #include <string>
@@ -32,6 +32,19 @@ struct AppendCase {
 
     Buffers buffers;
     halation_append_args args{};
+};
+
+// Random weights of both signs, for a recipe with one KV head. Its type may be FP8.
+struct SelectCase {
+    SelectCase(const Recipe &recipe, int32_t top_k);
+
+    halation_select_args placed(const Mirror &mirror) const;
+    // Runs it. Empty if the lists are right, and no other byte changed. They are then in `lists`.
+    std::string fault(const support::Target &target, const char *kernel = nullptr, int32_t threads = 0);
+
+    Case made;
+    halation_tensor weights{}, chosen{};
+    std::vector<std::vector<int32_t>> lists;
 };
 
 }  // namespace halation::tests

@@ -22,6 +22,12 @@ std::string unless(const char *name, Value value, Value usual) {
 
 }  // namespace
 
+Range chunks_of(int64_t keys) {
+    return [keys](int64_t position) {
+        return std::pair{position / keys * keys, (position / keys + 1) * keys};
+    };
+}
+
 Recipe paged(const Numbers &kv_lens) {
     Recipe recipe;
     recipe.kv_lens = kv_lens;
@@ -65,7 +71,11 @@ std::string Recipe::description() const {
                       unless("values_in_runs", values_in_runs, false));
     if (fp8 != HALATION_DTYPE_NONE)
         words += text(" ", kTypes.at(fp8), " with ", kScales.at(static_cast<size_t>(scales)), " scales");
-    if (mask != HALATION_DTYPE_NONE) words += text(" mask=", kTypes.at(mask));
+    if (mask != HALATION_DTYPE_NONE) words += text(" mask=", kTypes.at(mask), pattern ? " in a pattern" : "");
+    if (range) words += " ranges";
+    if (list_entries > 0)
+        words += text(" lists=", list_entries, "x", key_run, unless("per_head", lists_per_head, false),
+                      unless("lens", list_lens, false), unless("by_slot", by_slot, false));
     if (scale) words += text(" scale=", *scale);
     if (!positions.empty()) words += " positions=" + listed(positions);
     return words + unless("causal", causal, true) + unless("window_left", window_left, -1) +

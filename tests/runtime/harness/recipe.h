@@ -20,6 +20,11 @@ inline Content constant(double value) {
 // 1, 2, 3 and so on.
 inline double counting(int64_t /*request*/, int64_t n) { return static_cast<double>(n + 1); }
 
+// The first key that a token at a position sees, and the one past its last.
+using Range = std::function<std::pair<int64_t, int64_t>(int64_t position)>;
+// Whether a mask shows a key to a token of a head.
+using Pattern = std::function<bool(int64_t head, int64_t position, int64_t key)>;
+
 struct Recipe {
     Keys keys = Keys::paged;
     Numbers kv_lens, q_lens;
@@ -55,6 +60,14 @@ struct Recipe {
     bool mask_per_request = true, mask_per_head = true, mask_per_token = true;
     bool mask_by_columns = false;          // a key's tokens lie side by side
     int32_t per_head_type = HALATION_F32;  // of the sinks and the slopes
+    Pattern pattern;                       // empty: the mask has random biases and holes
+    int64_t mask_width = 0;                // 0: a few keys more than the longest request's
+
+    Range range;
+    // Lists are random. Some entries are negative, repeated or past the end, and some lists stop early.
+    int64_t list_entries = 0, key_run = 1;
+    bool lists_per_head = false, list_lens = false;
+    bool by_slot = false;  // needs a paged cache, a key_run of 1, and no option that needs positions
 
     Content q, k, v;
     int64_t seed = 0;
@@ -65,6 +78,14 @@ struct Recipe {
     int64_t latent() const { return key_dim - rope_dim; }
     int64_t batch() const { return static_cast<int64_t>(kv_lens.size()); }
     int32_t cache_type() const { return fp8 != HALATION_DTYPE_NONE ? fp8 : type; }
+    int64_t position(int64_t request, int64_t token) const {
+        return token + (positions.empty() ? kv_lens[request] - q_lens[request] : positions[request]);
+    }
+    int64_t identity(int64_t request) const { return identities.empty() ? request : identities[request]; }
+    // What a token's random numbers are drawn by.
+    int64_t token_identity(int64_t request, int64_t token) const {
+        return by_position ? kv_lens[request] - q_lens[request] + token : token;
+    }
     std::string description() const;
 
     template <class Field, class Value>
@@ -100,12 +121,25 @@ struct Recipe {
     Recipe window(int32_t left, int32_t right = -1) const {
         return with(&Recipe::window_left, left).with(&Recipe::window_right, right);
     }
+    Recipe masked(int32_t mask_type, const Pattern &shown) const {
+        return with(&Recipe::mask, mask_type).with(&Recipe::pattern, shown);
+    }
+    Recipe ranged(const Range &seen) const { return with(&Recipe::range, seen); }
+    Recipe listing(int64_t entries, int64_t run = 1) const {
+        return with(&Recipe::list_entries, entries).with(&Recipe::key_run, run);
+    }
+    Recipe listing_slots(int64_t entries) const {
+        return listing(entries).non_causal().with(&Recipe::by_slot, true);
+    }
     Recipe holding(const Content &in_q, const Content &in_k, const Content &in_v) const {
         return with(&Recipe::q, in_q).with(&Recipe::k, in_k).with(&Recipe::v, in_v);
     }
     // All logits are 0 and the values count from 1, so a row is the mean number of the keys that it sees.
     Recipe averaging() const { return holding(constant(0), {}, counting); }
 };
+
+// Ranges of whole chunks of this many keys.
+Range chunks_of(int64_t keys);
 
 // These two start with one query for each request.
 Recipe paged(const Numbers &kv_lens);

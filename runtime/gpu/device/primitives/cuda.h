@@ -105,6 +105,11 @@ TILE_DEVICE void store_global(void *address, T value) {
     __stwb(static_cast<decltype(bits) *>(address), bits);
 }
 
+// Adds 1 to a word of shared memory, atomically.
+TILE_DEVICE void count_shared(uint32_t address) {
+    atomicAdd(static_cast<uint32_t *>(__cvta_shared_to_generic(address)), 1U);
+}
+
 // Starts a copy of 4 or 16 aligned bytes. If not `present` it writes zeros and reads nothing.
 template <int Bytes>
 TILE_DEVICE void copy_async(uint32_t to, const void *from, bool present) {

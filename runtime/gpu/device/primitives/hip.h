@@ -113,6 +113,12 @@ template <class T>
 TILE_DEVICE void store_shared(uint32_t address, T value) {
     *reinterpret_cast<Bits<T> *>(dynamic_shared + address) = __builtin_bit_cast(Bits<T>, value);
 }
+TILE_DEVICE void count_shared(uint32_t address) {
+    constexpr int kWorkgroupScope = 3;
+    // Of a cast, the compiler would not believe that it is aligned.
+    auto *word = reinterpret_cast<uint32_t *>(dynamic_shared + address);
+    __hip_atomic_fetch_add(word, 1U, __ATOMIC_RELAXED, kWorkgroupScope);
+}
 // Naming the address space keeps a pointer that came through a shuffle from becoming a flat access.
 template <class T>
 TILE_DEVICE T load_global(const void *address) {
