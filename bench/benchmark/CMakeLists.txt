@@ -12,7 +12,7 @@ const char *halation::benchmarks::workload_list() { return R"list(@workloads@)li
 add_library(halation_workloads STATIC workload.cpp "${CMAKE_CURRENT_BINARY_DIR}/workload_list.cpp")
 target_link_libraries(halation_workloads PUBLIC halation_runtime_headers)
 
-add_library(halation_measuring STATIC arena.cpp problem.cpp session.cpp stopwatch.cpp)
+add_library(halation_measuring STATIC arena.cpp problem.cpp session.cpp sparsity.cpp stopwatch.cpp)
 target_link_libraries(halation_measuring PUBLIC halation_ceilings halation_reference halation_support halation_workloads)
 
 add_executable(halation_bench main.cpp restart.cpp table.cpp)

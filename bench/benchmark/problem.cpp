@@ -5,7 +5,9 @@
 #include <numeric>
 #include <random>
 
+#include "bench/benchmark/sparsity.h"
 #include "tests/reference/accuracy.h"
+#include "tests/reference/selection.h"
 
 namespace halation::benchmarks {
 namespace {
@@ -57,6 +59,7 @@ Problem::Problem(Workload workload, Target target)
     else
         add_contiguous_keys();
     add_queries();
+    add_sparsity();
 }
 
 void Problem::add(Field field, int32_t type, const Shape &shape, int64_t copies, Fill fill) {
@@ -88,7 +91,8 @@ void Problem::add_paged_keys() {
         visible = std::max(visible, divide_up(w.visible_keys(request), w.page) + 1);
     }
     // Under a short window, the next copy can read the pages that lie outside this one's.
-    const bool interleaved = visible * copies_ <= *std::min_element(counts.begin(), counts.end());
+    const bool interleaved = w.window >= 0 && w.listed == 0 && w.mask == HALATION_DTYPE_NONE &&
+                             visible * copies_ <= *std::min_element(counts.begin(), counts.end());
     const int64_t shift = interleaved ? visible : sum(counts), pages = sum(counts) + (copies_ - 1) * shift;
 
     if (w.mla) {
@@ -98,10 +102,10 @@ void Problem::add_paged_keys() {
         const CacheShapes shapes =
             cache_shapes(w.kv_layout, w.cache_type, pages, w.page, w.kv_heads, w.key_dim, w.value_dim);
         add(&Args::k_cache, w.cache_type, shapes.k, 1, Fill::normal);
-        if (!w.v_in_k) add(&Args::v_cache, w.cache_type, shapes.v, 1, Fill::normal);
+        if (!w.v_in_k && w.top_k == 0) add(&Args::v_cache, w.cache_type, shapes.v, 1, Fill::normal);
         add_scales(shapes.scales);
     }
-    add_table(counts, pages, shift);
+    if (!w.by_slot) add_table(counts, pages, shift);
 }
 
 void Problem::add_scales(const Shape &for_each_token) {
@@ -110,7 +114,7 @@ void Problem::add_scales(const Shape &for_each_token) {
     const Shape shape =
         w.scales == kTokenScales ? for_each_token : Shape{w.scales == kHeadScales ? w.kv_heads : 1};
     add(&Args::k_scale, HALATION_F32, shape, 1, Fill::near_one);
-    if (!w.values_lie_in_keys()) add(&Args::v_scale, HALATION_F32, shape, 1, Fill::near_one);
+    if (!w.values_lie_in_keys() && w.top_k == 0) add(&Args::v_scale, HALATION_F32, shape, 1, Fill::near_one);
 }
 
 void Problem::add_table(const std::vector<int64_t> &counts, int64_t pages, int64_t shift) {
@@ -153,10 +157,39 @@ void Problem::add_queries() {
     if (!w.layout && most(w.q_lens) > 1) add_indices(&Args::q_indptr, indptr_of(w.q_lens));
     if (w.sinks) add(&Args::sinks, HALATION_F32, {w.heads}, 1, Fill::normal);
     if (w.alibi) add(&Args::alibi_slopes, HALATION_F32, {w.heads}, 1, Fill::near_one);
+    if (w.top_k > 0) {
+        index_weights_ = arena_.add(HALATION_F32, {sum(w.q_lens), w.heads}, 1, Fill::normal);
+        chosen_ = arena_.add(HALATION_I32, {sum(w.q_lens), 1, w.top_k}, copies_, Fill::nothing);
+        return;
+    }
     Shape out = shape_with(w.value_dim);
     add(&Args::out, w.type, out, copies_, Fill::nothing);
     out.pop_back();
     if (w.lse) add(&Args::lse, HALATION_F32, out, copies_, Fill::nothing);
+}
+
+void Problem::add_sparsity() {
+    const Workload &w = workload_;
+    const auto add_given = [&](Field field, int32_t type, const Shape &shape, int64_t copies, auto make) {
+        sections_.emplace_back(field, arena_.add(type, shape, copies, Fill::given, make));
+    };
+    if (w.mask != HALATION_DTYPE_NONE)
+        add_given(&Args::mask, w.mask, {1, 1, w.q_lens[0], w.kv_lens[0]}, 1,
+                  [&w](int64_t) { return mask_of(w); });
+    else if (w.chunk > 0)
+        add_given(&Args::key_ranges, HALATION_I32, {sum(w.q_lens), 2}, 1,
+                  [&w](int64_t) { return key_ranges_of(w); });
+    if (w.listed > 0)
+        add_given(&Args::key_lists, HALATION_I32, {sum(w.q_lens), 1, w.listed}, copies_,
+                  [&w](int64_t copy) { return key_lists_of(w, copy * sum(w.kv_lens)); });
+}
+
+halation_select_args Problem::selection(int64_t copy) const {
+    halation_select_args selection = selection_of(args(copy));
+    selection.index_weights = arena_.tensor(index_weights_, copy);
+    selection.key_lists = arena_.tensor(chosen_, copy);
+    selection.top_k = workload_.top_k;
+    return selection;
 }
 
 Args Problem::args(int64_t copy) const {
@@ -180,8 +213,9 @@ Args Problem::args(int64_t copy) const {
     args.rope_is_value = w.rope_is_value ? 1 : 0;
     args.layout = w.layout.value_or(args.layout);
     args.kv_layout = w.kv_layout;
-    args.causal = w.causal;
-    args.window_left = w.window;
+    const bool masked = w.mask != HALATION_DTYPE_NONE;
+    args.causal = masked || w.by_slot ? 0 : w.causal;
+    args.window_left = masked ? -1 : w.window;
     args.softcap = w.softcap;
     args.batch_invariant = w.batch_invariant;
     args.chunk_invariant = w.chunk_invariant;
@@ -211,8 +245,12 @@ void Problem::materialize(const CopyOnDevice &copy) {
     const Args shapes = args(0);
     const halation_context context = target_.context();
     size_t workspace_bytes = 0;
-    check(halation_attention_workspace(&shapes, &context, &workspace_bytes));  // refuses a bad workload
+    // These refuse a bad workload.
+    const halation_select_args selecting = workload_.top_k > 0 ? selection(0) : halation_select_args{};
+    check(workload_.top_k > 0 ? halation_select_workspace(&selecting, &context, &workspace_bytes)
+                              : halation_attention_workspace(&shapes, &context, &workspace_bytes));
     arena_.materialize(target_, copies_ * read_stride(), copy);
+    if (workload_.top_k > 0) return;
 
     const Args first = args(0);
     const reference::Attention attention(first, [&](const void *address) { return arena_.locate(address); });
@@ -224,12 +262,30 @@ void Problem::materialize(const CopyOnDevice &copy) {
     }
 }
 
+// Of the first token's list.
+void Problem::check_selection() const {
+    const halation_select_args first = selection(0);
+    std::vector<int32_t> chosen(first.top_k);
+    target_.device().download(chosen.data(), first.key_lists.data, sizeof(int32_t) * chosen.size(), nullptr);
+    const auto locate = [&](const void *address) { return arena_.locate(address); };
+    const std::string fault =
+        reference::selection_fault(reference::Attention(args(0), locate), 0, 0,
+                                   static_cast<const float *>(locate(first.index_weights.data)), chosen);
+    if (!fault.empty()) fail(HALATION_INTERNAL_ERROR, "wrong result: ", fault);
+}
+
 void Problem::spoil_results() const {
+    if (const Bytes none(sizeof(int32_t) * workload_.top_k, 0xff); !none.empty())
+        target_.device().upload(selection(0).key_lists.data, none.data(), none.size(), nullptr);
     const Bytes nan(workload_.value_dim * element_bytes(workload_.type), 0xff);
     for (void *row : out_rows_) target_.device().upload(row, nan.data(), nan.size(), nullptr);
 }
 
 double Problem::check_results() const {
+    if (workload_.top_k > 0) {
+        check_selection();
+        return 0;
+    }
     reference::Accuracy accuracy(workload_.type, workload_.softcap);
     Bytes out(workload_.value_dim * element_bytes(workload_.type));
     float lse = 0;

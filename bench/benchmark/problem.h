@@ -22,6 +22,7 @@ public:
     const Workload &workload() const { return workload_; }
     int64_t copies() const { return copies_; }
     halation_attention_args args(int64_t copy) const;
+    halation_select_args selection(int64_t copy) const;  // for a workload with top_k
     // cache_bytes() of memory for a pure read, apart from that of the other copies.
     const void *bytes_to_read(int64_t copy) const { return arena_.start() + copy % copies_ * read_stride(); }
 
@@ -41,6 +42,8 @@ private:
     void add_scales(const support::Shape &for_each_token);
     void add_table(const std::vector<int64_t> &counts, int64_t pages, int64_t shift);
     void add_queries();
+    void add_sparsity();
+    void check_selection() const;
     void choose_sample(const reference::Attention &attention);
 
     Workload workload_;
@@ -48,6 +51,7 @@ private:
     int64_t copies_ = 1;
     Arena arena_;
     std::vector<std::pair<Field, size_t>> sections_;
+    size_t index_weights_ = 0, chosen_ = 0;  // selection's sections
 
     std::vector<reference::RowIndex> sample_;
     std::vector<reference::Row> expected_;

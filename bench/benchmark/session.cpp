@@ -9,14 +9,17 @@ using namespace support;
 std::vector<std::string> matching_kernels(const Target &target, const Workload &workload,
                                           const std::string &pattern) {
     const std::regex wanted(pattern);
-    const halation_attention_args args = Problem(workload, target).args(0);
+    const Problem problem(workload, target);
+    const halation_attention_args args = problem.args(0);
+    const halation_select_args selection = workload.top_k > 0 ? problem.selection(0) : halation_select_args{};
     halation_context context = target.context();
     std::vector<std::string> kernels;
     for (const std::string &kernel : target.kernel_names()) {
         size_t bytes = 0;
         context.kernel = kernel.c_str();
         if (std::regex_search(kernel, wanted) &&
-            halation_attention_workspace(&args, &context, &bytes) == HALATION_OK)
+            (workload.top_k > 0 ? halation_select_workspace(&selection, &context, &bytes)
+                                : halation_attention_workspace(&args, &context, &bytes)) == HALATION_OK)
             kernels.push_back(kernel);
     }
     return kernels;
@@ -44,9 +47,16 @@ void Session::run(const Row &row, Measurement &result) {
     context.kernel = row.kernel.empty() ? nullptr : row.kernel.c_str();
     std::vector<halation_attention_args> copies(problem_->copies());
     for (int64_t copy = 0; copy < problem_->copies(); copy++) copies[copy] = problem_->args(copy);
-    const DeviceMemory workspace = attach_workspace(row.target, copies[0], context);
-    result.kernel = explain(copies[0], context).kernel;
-    const Stopwatch::Call call = [&](int64_t copy) { check(attend(copies[copy], context)); };
+    std::vector<halation_select_args> selections;
+    for (int64_t copy = 0; row.workload.top_k > 0 && copy < problem_->copies(); copy++)
+        selections.push_back(problem_->selection(copy));
+    const DeviceMemory workspace = selections.empty() ? attach_workspace(row.target, copies[0], context)
+                                                      : attach_workspace(row.target, selections[0], context);
+    if (selections.empty()) result.kernel = explain(copies[0], context).kernel;
+    const Stopwatch::Call call = [&](int64_t copy) {
+        check(selections.empty() ? attend(copies[copy], context)
+                                 : halation_select_keys(&selections[copy], &context));
+    };
 
     problem_->spoil_results();
     call(0);

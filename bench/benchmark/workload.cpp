@@ -155,6 +155,29 @@ bool all_equal(const std::vector<int64_t> &lengths) {
     return std::equal(lengths.begin() + 1, lengths.end(), lengths.begin());
 }
 
+void read_sparsity(Fields &fields, Workload &w) {
+    w.chunk = fields.take("chunk", "0").integer(0, kLongest);
+    w.first_keys = fields.take("first", "0").integer(0, kLongest);
+    w.mask = fields.take("mask", "none")
+                 .choice({{"none", HALATION_DTYPE_NONE},
+                          {"bool", HALATION_BOOL},
+                          {"bf16", HALATION_BF16},
+                          {"f16", HALATION_F16},
+                          {"f32", HALATION_F32}});
+    if (w.first_keys > 0 && (w.mask == HALATION_DTYPE_NONE || w.chunk > 0))
+        refuse("first needs a mask, and no chunk");
+    if (w.mask != HALATION_DTYPE_NONE && !(all_equal(w.q_lens) && all_equal(w.kv_lens)))
+        refuse("mask needs requests of one length");
+    w.listed = fields.take("listed", "0").integer(0, kLongest);
+    w.by_slot = fields.take("by_slot", "0").flag() != 0;
+    if (w.by_slot && (w.listed == 0 || w.page == 0)) refuse("by_slot needs listed and page");
+    w.top_k = static_cast<int32_t>(fields.take("top_k", "0").integer(0, kLongest));
+    if (w.top_k == 0) return;
+    if (w.page == 0 || w.mla || w.mask != HALATION_DTYPE_NONE || w.listed > 0)
+        refuse("top_k needs page, and goes with no mask, list or MLA");
+    w.value_dim = 0;
+}
+
 Workload interpret(const Listing &listing, Fields fields) {
     Workload w;
     w.name = listing.code;
@@ -185,8 +208,15 @@ Workload interpret(const Listing &listing, Fields fields) {
     w.lse = fields.take("lse", "0").flag() != 0;
     w.batch_invariant = fields.take("batch_invariant", "0").flag();
     w.chunk_invariant = fields.take("chunk_invariant", "0").flag();
+    read_sparsity(fields, w);
     fields.refuse_the_rest();
     return w;
+}
+
+// Within its chunk too.
+int64_t first_in_window(const Workload &w, int64_t position) {
+    return std::max(
+        {int64_t{0}, w.window < 0 ? 0 : position - w.window, w.chunk > 0 ? position / w.chunk * w.chunk : 0});
 }
 
 Fields fields_of(const Listing &listing) {
@@ -197,8 +227,16 @@ Fields fields_of(const Listing &listing) {
 
 }  // namespace
 
+bool Workload::sees(int64_t position, int64_t key) const {
+    return (causal == 0 || key <= position) &&
+           (key >= first_in_window(*this, position) || key < first_keys) &&
+           (chunk == 0 || key / chunk == position / chunk);
+}
+
 int64_t Workload::visible_keys(int64_t request) const {
-    return window < 0 ? kv_lens[request] : std::min(kv_lens[request], q_lens[request] + window);
+    const int64_t keys = kv_lens[request], tokens = q_lens[request];
+    const int64_t seen = std::min(keys, keys - first_in_window(*this, keys - tokens) + first_keys);
+    return listed > 0 ? std::min(seen, tokens * listed) : seen;
 }
 
 int64_t Workload::cache_bytes() const {
@@ -215,10 +253,12 @@ double Workload::flops() const {
     for (int64_t request = 0; request < batch(); request++) {
         const int64_t keys = kv_lens[request];
         for (int64_t position = keys - q_lens[request]; position < keys; position++) {
-            const int64_t first = window < 0 ? 0 : std::max<int64_t>(position - window, 0);
+            const int64_t first = std::max<int64_t>(first_in_window(*this, position) - first_keys, 0);
+            const int64_t last = chunk > 0 ? std::min(position / chunk * chunk + chunk, keys) : keys;
             // Half of the diagonal counts, which gives the customary S^2 / 2 for causal prefill.
-            const double end = causal != 0 ? static_cast<double>(position) + 0.5 : static_cast<double>(keys);
-            pairs += std::max(end - static_cast<double>(first), 0.0);
+            const double end = causal != 0 ? static_cast<double>(position) + 0.5 : static_cast<double>(last);
+            pairs += std::clamp(end - static_cast<double>(first), 0.0,
+                                static_cast<double>(listed > 0 ? listed : keys));
         }
     }
     return 2 * pairs * static_cast<double>(heads * (key_dim + value_dim));

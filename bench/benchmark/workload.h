@@ -33,10 +33,17 @@ struct Workload {
     int32_t causal = 1, window = -1, batch_invariant = 0, chunk_invariant = 0;
     float softcap = 0;
     bool sinks = false, alibi = false, lse = false;
+    // A token sees only its own chunk of this many keys; and besides its window, the first few.
+    int64_t chunk = 0, first_keys = 0;
+    int32_t mask = HALATION_DTYPE_NONE;  // if there is one, it says all that, and causality too
+    int64_t listed = 0;                  // the keys in each token's list
+    bool by_slot = false;
+    int32_t top_k = 0;  // if not 0, the work is to select so many keys
 
     int64_t batch() const { return static_cast<int64_t>(kv_lens.size()); }
     int64_t latent_dim() const { return key_dim - rope_dim; }
     bool values_lie_in_keys() const { return mla || v_in_k; }
+    bool sees(int64_t position, int64_t key) const;
     // The keys that some query of the request sees.
     int64_t visible_keys(int64_t request) const;
     // Of the visible keys and values, and their scales, read once.

@@ -9,10 +9,12 @@ import torch
 
 import cpu_peers
 import gpu_peers
+import sparse_peers
 from ceilings import PureRead, reading_may_bind
 from halation_abi import DEFAULT_LIBRARY, Attention, Halation, HalationError
 from problem import Contender, Inputs, Peer, Problem, Sample
 from results import HALATION, PURE_READ, Outcome, Timing
+from selection import SelectionSample, selection_contender
 from supervisor import Guard
 from timing import Loop, Stopwatch
 from workloads import Workload
@@ -82,7 +84,7 @@ def contender_in_parts(library: Halation, problem: Problem) -> Contender | None:
     """A batch whose first requests have more queries than its others, as one call for each kind."""
     w = problem.workload
     cut = w.q_lens.index(min(w.q_lens))
-    if cut == 0 or len(set(w.q_lens[cut:])) > 1 or not w.page or w.csr or w.mla or not min(w.q_lens):
+    if cut == 0 or len(set(w.q_lens[cut:])) > 1 or not w.page or w.csr or w.mla or w.sparse or not min(w.q_lens):
         return None
     out = output_for(problem)
 
@@ -113,7 +115,7 @@ def contender_in_parts(library: Halation, problem: Problem) -> Contender | None:
     return Contender(IN_PARTS, run, "+".join(call.kernel() for call in calls[0]))
 
 
-def checked_error(contender: Contender, sample: Sample, dtype: torch.dtype) -> float:
+def checked_error(contender: Contender, sample: Sample | SelectionSample, dtype: torch.dtype) -> float:
     """Runs it once. Raises a ValueError if the result is wrong."""
     error = sample.error(contender.run(0))
     if not error <= (ERROR_BOUNDS[dtype] if contender.kernel else PEER_ERROR_BOUND):
@@ -138,12 +140,12 @@ class Field:
 
     def enter(self, problem: Problem, entrants: dict[str, Peer]) -> None:
         """One that fails is recorded under its key."""
-        sample = Sample(problem)
+        sample = SelectionSample(problem) if problem.workload.top_k else Sample(problem)
         for key, entrant in entrants.items():
             if failure := self._guard.attempt(key, partial(self._check, entrant, problem, sample)):
                 self._outcome.timings.append(Timing(key, failure=failure))
 
-    def _check(self, entrant: Peer, problem: Problem, sample: Sample) -> None:
+    def _check(self, entrant: Peer, problem: Problem, sample: Sample | SelectionSample) -> None:
         if (contender := entrant(problem)) is None:
             return
         contender.run(0)  # some peers plan in their first call, and only later ones use the plan
@@ -173,6 +175,11 @@ class Contest:
             torch.set_num_threads(self.library.threads)
         self.stopwatch = Stopwatch(self.device, flags.rounds, not flags.back_to_back)
         self.peers = chosen_peers(flags, self.device.type)
+        self._sparse_peers = {
+            name: peer
+            for name, peer in sparse_peers.PEERS.items()
+            if self.device.type != "cpu" and re.search(flags.peers, name)
+        }
         self._forced = [
             name for name in self.library.kernel_names() if flags.kernel and re.search(flags.kernel, name)
         ]
@@ -197,7 +204,10 @@ class Contest:
             **{f"{HALATION} {name}": partial(self._forced_contender, name) for name in self._forced},
             IN_PARTS: partial(contender_in_parts, self.library),
         }
-        field.enter(problem, ours | self.peers)
+        if workload.top_k:
+            field.enter(problem, {HALATION: partial(selection_contender, self.library)})
+        else:
+            field.enter(problem, ours | (self._sparse_peers if workload.sparse else self.peers))
         read = PureRead(self.library, problem) if reading_may_bind(workload) else None
         field.race(read.gpu_loops() if read and self.device.type != "cpu" else [])
         if read and self.device.type == "cpu":

@@ -67,7 +67,17 @@ class AttentionArgs(ctypes.Structure):
         ("variant", c_char_p),
         ("variant_tensors", c_void_p),
         ("variant_tensor_count", c_size_t),
-        *_fields(c_int32, "rope_is_value chunk_invariant max_q_len"),
+        *_fields(c_int32, "rope_is_value chunk_invariant max_q_len key_run"),
+        *_fields(Tensor, "key_ranges key_lists key_list_lens"),
+    )
+
+
+class SelectArgs(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        *_fields(Tensor, "q index_weights q_indptr q_positions k k_cache k_scale"),
+        *_fields(Tensor, "block_table kv_lens kv_indptr kv_indices kv_last_page_len key_ranges key_lists"),
+        *_fields(c_int32, "top_k causal window_left window_right kv_layout reserved"),
     )
 
 
@@ -97,6 +107,7 @@ _C_NAMES: dict[type, str] = {
     Context: "context",
     DeviceInfo: "device_info",
     AttentionArgs: "attention_args",
+    SelectArgs: "select_args",
     MergeArgs: "merge_args",
     AppendArgs: "append_args",
     Choice: "choice",
@@ -166,19 +177,24 @@ class Halation:
 
 
 class Attention:
-    """One attention call, ready to be made many times. The tensors given choose the operation.
+    """One call, ready to be made many times. The tensors given choose the operation, which may be selection.
 
     It goes to the stream that was current when it was made.
     """
 
     def __init__(self, library: Halation, kernel: str | None = None, **arguments: object) -> None:
         self._library, self._tensors = library, arguments
-        self._args = library.make(AttentionArgs, has_scale="scale" in arguments, **arguments)
+        self._selects = "index_weights" in arguments
+        self._args = (
+            library.make(SelectArgs, **arguments)
+            if self._selects
+            else library.make(AttentionArgs, has_scale="scale" in arguments, **arguments)
+        )
         self._context = library.context(kernel)
         paged = "paged_attention" if "k_cache" in arguments else "flash_attention"
-        self._function = "mla_decode" if "ckv_cache" in arguments else paged
+        self._function = "select_keys" if self._selects else "mla_decode" if "ckv_cache" in arguments else paged
         size = c_size_t()
-        library.invoke("attention_workspace", self._args, self._context, size)
+        library.invoke("select_workspace" if self._selects else "attention_workspace", self._args, self._context, size)
         self.workspace_bytes = size.value
         self._workspace: torch.Tensor | None = None
 
@@ -191,6 +207,8 @@ class Attention:
         return workspace
 
     def kernel(self) -> str:
+        if self._selects:
+            return self._function
         choice = self._library.make(Choice)
         self._library.invoke("attention_explain", self._args, self._context, choice)
         return str(choice.kernel.decode())

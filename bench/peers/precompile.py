@@ -20,6 +20,7 @@ Job = tuple[Peer, Workload]
 def _jobs(workloads: list[Workload], peers: Collection[str], thorough: bool) -> list[Job]:
     """One for each kernel. If two need the same after all, the peer's lock keeps them apart."""
     takes = flashinfer_peers.flashinfer_takes if thorough else flashinfer_peers.flashinfer_is_strong
+    workloads = [w for w in workloads if not w.sparse]
     jobs: dict[object, Job] = {}
     for w in workloads:
         kind = (w.key_dim, w.value_dim, w.dtype, w.cache_dtype, w.window >= 0, w.softcap > 0)

@@ -46,7 +46,7 @@ class Problem:
         self.gives_q_indptr = set(w.q_lens) != {1}
         self.max_q_len = max(w.q_lens)
         self.alibi_slopes: torch.Tensor | None = None
-        self.mask: torch.Tensor | None = None  # bool [queries, keys], for every request and head
+        self.mask: torch.Tensor | None = None  # [queries, keys], for every request and head
         self.k_scale: torch.Tensor | None = None
         self.v_scale: torch.Tensor | None = None
         if w.page:
@@ -54,6 +54,7 @@ class Problem:
         if w.page and w.fp8:
             self.k_scale = self._make_scales()
             self.v_scale = self.k_scale if w.values_lie_in_keys else self._make_scales()
+        self._make_sparsity()
         input_bytes = w.cache_bytes + sum(w.q_lens) * w.heads * w.key_dim * w.dtype.itemsize
         copies = 1 if device.type == "cpu" else min(math.ceil(ROTATION_BYTES / input_bytes), MOST_COPIES)
         self.copies = [self._make_inputs() for _ in range(copies)]
@@ -68,7 +69,7 @@ class Problem:
         """Pages are shuffled. Those before a window have been given back, so their entries are stale."""
         w = self.workload
         counts = [-(-length // w.page) for length in w.kv_lens]
-        skipped = torch.tensor([w.first_visible_key(request) // w.page for request in range(w.batch)])
+        skipped = torch.tensor([w.first_needed_key(request) // w.page for request in range(w.batch)])
         columns = torch.arange(max(counts))
         used = columns < torch.tensor(counts)[:, None]
         owned = used & (columns >= skipped[:, None])
@@ -80,6 +81,34 @@ class Problem:
         self.block_table, self.kv_indices = self._indices(table), self._indices(table[used])
         self.kv_indptr = self._indices([0, *itertools.accumulate(counts)])
         self.kv_last_page_len = self._indices([(length - 1) % w.page + 1 for length in w.kv_lens])
+
+    def _make_sparsity(self) -> None:
+        w, lengths = self.workload, list(zip(self.workload.q_lens, self.workload.kv_lens, strict=True))
+        self.key_ranges: torch.Tensor | None = None
+        self.key_lists: torch.Tensor | None = None  # [T, listed], by position
+        self.slot_lists: torch.Tensor | None = None  # the same by slot
+        if not w.sparse:
+            return
+        positions = [torch.arange(keys - tokens, keys, device=self.device) for tokens, keys in lengths]
+        keys = [torch.arange(count, device=self.device) for count in w.kv_lens]
+        self.index_weights = torch.randn(sum(w.q_lens), w.heads, device=self.device)
+        if w.mask:
+            shown = w.sees(positions[0][:, None], keys[0])
+            self.mask = shown if w.mask == torch.bool else torch.where(shown, 0, -math.inf).to(w.mask)
+        elif w.chunk:
+            chunks = torch.cat(positions) // w.chunk
+            self.key_ranges = self._indices(torch.stack([chunks, chunks + 1], 1) * w.chunk)
+        if not w.listed:
+            return
+        lists = []
+        for own, candidates in zip(positions, keys, strict=True):
+            draws = torch.rand(len(own), len(candidates), device=self.device) * w.sees(own[:, None], candidates)
+            best = torch.nn.functional.pad(draws, (0, max(w.listed - len(candidates), 0))).topk(w.listed)
+            lists.append(torch.where(best.values > 0, best.indices, -1))
+        self.key_lists = self._indices(torch.cat(lists))
+        if w.page:
+            slots = [self.block_table[b][x // w.page] * w.page + x % w.page for b, x in enumerate(lists)]
+            self.slot_lists = self._indices(torch.where(self.key_lists < 0, -1, torch.cat(slots)))
 
     def _make_scales(self) -> torch.Tensor:
         w = self.workload
@@ -122,10 +151,13 @@ class Problem:
         if w.rope_dim:
             tokens["q_pe"] = inputs.q[..., w.latent_dim :]
         tokens["out"] = out
+        lists = self.slot_lists if w.by_slot else self.key_lists
         arguments: dict[str, object] = {
             "scale": w.scale,
-            "causal": w.causal,
-            "window_left": w.window,
+            "causal": w.causal and not w.mask and not w.by_slot,
+            "window_left": -1 if w.mask else w.window,
+            "key_ranges": self.key_ranges,
+            "key_lists": None if lists is None else lists[:, None],
             "softcap": w.softcap,
             "layout": LAYOUTS["bshd"],
             "kv_layout": KV_LAYOUTS[w.kv_layout],
@@ -151,11 +183,11 @@ class Problem:
             arguments.update(k_cache=inputs.k, v_cache=inputs.v)
         elif not w.uniform:
             arguments.update(k=inputs.k, v=inputs.v, kv_indptr=self.kv_indptr)
-        if w.page and w.csr:
+        if w.page and w.csr and not w.by_slot:
             arguments.update(
                 kv_indptr=self.kv_indptr, kv_indices=self.kv_indices, kv_last_page_len=self.kv_last_page_len
             )
-        elif w.page:
+        elif w.page and not w.by_slot:
             arguments.update(block_table=self.block_table, kv_lens=self.kv_lens)
         return {name: value for name, value in {**arguments, **tokens}.items() if value is not None}
 
@@ -214,14 +246,16 @@ class Sample:
         logits = inputs.q[problem.q_starts[request] + tokens, head].double() @ k.T * w.scale
         if w.softcap:
             logits = w.softcap * torch.tanh(logits / w.softcap)
-        behind = (len(k) - w.q_lens[request] + tokens)[:, None] - torch.arange(len(k), device=k.device)
+        positions = (len(k) - w.q_lens[request] + tokens)[:, None]
+        keys = torch.arange(len(k), device=k.device)
         if problem.alibi_slopes is not None:
-            logits -= problem.alibi_slopes[head].double() * behind.abs()
-        if problem.mask is not None:
+            logits -= problem.alibi_slopes[head].double() * (positions - keys).abs()
+        if problem.mask is not None and not w.mask:
             logits = logits.masked_fill(~problem.mask[tokens, : len(k)], -math.inf)
-        logits = logits.masked_fill(
-            ((behind < 0) & w.causal) | ((behind > w.window) & (w.window >= 0)), -math.inf
-        )
+        logits = logits.masked_fill(~w.sees(positions, keys), -math.inf)
+        if problem.key_lists is not None:
+            lists = problem.key_lists[problem.q_starts[request] + tokens]
+            logits = logits.masked_fill(~torch.stack([torch.isin(keys, own) for own in lists]), -math.inf)
         lse = logits.logsumexp(1, keepdim=True)
         if problem.sinks is not None:
             lse = torch.logaddexp(lse, problem.sinks[head].double())

@@ -46,6 +46,12 @@ class Workload:
     sinks: bool
     batch_invariant: bool
     chunk_invariant: bool
+    chunk: int  # a token sees only its own chunk of this many keys
+    first_keys: int  # and besides its window, the first few
+    mask: torch.dtype | None  # if there is one, it says all that, and causality too
+    listed: int  # the keys in each token's list
+    by_slot: bool
+    top_k: int  # if not 0, the work is to select so many keys
     title: str = ""  # what a listed workload serves
 
     @property
@@ -81,13 +87,33 @@ class Workload:
     def scale(self) -> float:
         return float((192 if self.mla else self.key_dim) ** -0.5)  # DeepSeek's, for MLA
 
-    def first_visible_key(self, request: int) -> int:
-        return 0 if self.window < 0 else max(self.kv_lens[request] - self.q_lens[request] - self.window, 0)
+    @property
+    def sparse(self) -> bool:
+        return bool(self.chunk or self.mask or self.listed or self.top_k)
+
+    def sees(self, position: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
+        seen = key <= position if self.causal else key >= 0 * position
+        if self.window >= 0:
+            seen = seen & ((position - key <= self.window) | (key < self.first_keys))
+        return seen & (key // self.chunk == position // self.chunk) if self.chunk else seen
+
+    def first_in_window(self, position: int) -> int:
+        """Within its chunk too."""
+        start = position // self.chunk * self.chunk if self.chunk else 0
+        return max(0, start, 0 if self.window < 0 else position - self.window)
+
+    def first_needed_key(self, request: int) -> int:
+        """The pages before this key's may be given back."""
+        return 0 if self.sparse else self.first_in_window(self.kv_lens[request] - self.q_lens[request])
+
+    def _visible_keys(self, tokens: int, keys: int) -> int:
+        seen = min(keys, keys - self.first_in_window(keys - tokens) + self.first_keys)
+        return min(seen, tokens * self.listed) if self.listed else seen
 
     @cached_property
     def cache_bytes(self) -> int:
         """Of the visible keys and values, and their scales, read once."""
-        keys = sum(length - self.first_visible_key(b) for b, length in enumerate(self.kv_lens))
+        keys = sum(map(self._visible_keys, self.q_lens, self.kv_lens))
         row = (self.key_dim + (0 if self.values_lie_in_keys else self.value_dim)) * self.cache_dtype.itemsize
         scales = (4 if self.values_lie_in_keys else 8) if self.fp8 and self.scales == "token" else 0
         return keys * self.kv_heads * (row + scales)
@@ -98,8 +124,9 @@ class Workload:
         pairs = 0.0
         for tokens, keys in zip(self.q_lens, self.kv_lens, strict=True):
             for position in range(keys - tokens, keys):
-                first = 0 if self.window < 0 else max(position - self.window, 0)
-                pairs += max((position + 0.5 if self.causal else keys) - first, 0)
+                first = max(self.first_in_window(position) - self.first_keys, 0)
+                last = min((position // self.chunk + 1) * self.chunk, keys) if self.chunk else keys
+                pairs += min(max((position + 0.5 if self.causal else last) - first, 0), self.listed or keys)
         return 2 * pairs * self.heads * (self.key_dim + self.value_dim)
 
 
@@ -150,6 +177,7 @@ def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
     key_dim, value_dim, rope_dim = _widths(fields)
     mla = rope_dim is not None
     page, dtype = int(fields.pop("page", int(mla))), _choice(fields, "type", *TYPES)
+    top_k = int(fields.pop("top_k", 0))
     workload = Workload(
         name=name,
         title=title,
@@ -159,7 +187,7 @@ def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
         heads=heads,
         kv_heads=1 if mla else kv_heads,
         key_dim=key_dim,
-        value_dim=value_dim,
+        value_dim=0 if top_k else value_dim,
         mla=mla,
         rope_dim=rope_dim or 0,
         v_in_k=_switch(fields, "v_in_k"),
@@ -175,11 +203,25 @@ def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
         sinks=_switch(fields, "sinks"),
         batch_invariant=_switch(fields, "batch_invariant"),
         chunk_invariant=_switch(fields, "chunk_invariant"),
+        chunk=int(fields.pop("chunk", 0)),
+        first_keys=int(fields.pop("first", 0)),
+        mask={"bool": torch.bool, **TYPES}.get(_choice(fields, "mask", "none", "bool", "bf16", "f16", "f32")),
+        listed=int(fields.pop("listed", 0)),
+        by_slot=_switch(fields, "by_slot"),
+        top_k=top_k,
     )
     if fields:
         raise ValueError(f"a workload has no field {next(iter(fields))!r}")
     if workload.v_in_k and (mla or value_dim > key_dim or workload.kv_layout == "blocked"):
         raise ValueError("v_in_k needs a K at least as wide as V, such as dim=576/512, in nhd or hnd")
+    if workload.first_keys and (not workload.mask or workload.chunk):
+        raise ValueError("first needs a mask, and no chunk")
+    if workload.mask and not workload.uniform:
+        raise ValueError("mask needs requests of one length")
+    if workload.by_slot and not (workload.listed and page):
+        raise ValueError("by_slot needs listed and page")
+    if top_k and (not page or mla or workload.mask or workload.listed):
+        raise ValueError("top_k needs page, and goes with no mask, list or MLA")
     return workload
 
 

@@ -113,6 +113,14 @@ DeviceMemory attach_workspace(const Target &target, const halation_attention_arg
     return workspace;
 }
 
+DeviceMemory attach_workspace(const Target &target, const halation_select_args &args,
+                              halation_context &context) {
+    check(halation_select_workspace(&args, &context, &context.workspace_bytes));
+    DeviceMemory workspace(target, context.workspace_bytes);
+    context.workspace = workspace.data();
+    return workspace;
+}
+
 halation_choice explain(const halation_attention_args &args, const halation_context &context) {
     halation_choice choice;
     halation_choice_init(&choice);

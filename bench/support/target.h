@@ -56,6 +56,8 @@ private:
 // Allocates the workspace that the call needs, and puts it in `context`.
 DeviceMemory attach_workspace(const Target &target, const halation_attention_args &args,
                               halation_context &context);
+DeviceMemory attach_workspace(const Target &target, const halation_select_args &args,
+                              halation_context &context);
 
 halation_choice explain(const halation_attention_args &args, const halation_context &context);
 

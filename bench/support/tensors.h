@@ -64,7 +64,7 @@ struct TensorField {
     halation_tensor Args::*member;
 };
 
-inline constexpr std::array<TensorField<halation_attention_args>, 21> kAttentionInputs{{
+inline constexpr std::array<TensorField<halation_attention_args>, 24> kAttentionInputs{{
     {"q", &halation_attention_args::q},
     {"q_nope", &halation_attention_args::q_nope},
     {"q_pe", &halation_attention_args::q_pe},
@@ -86,7 +86,33 @@ inline constexpr std::array<TensorField<halation_attention_args>, 21> kAttention
     {"sinks", &halation_attention_args::sinks},
     {"alibi_slopes", &halation_attention_args::alibi_slopes},
     {"mask", &halation_attention_args::mask},
+    {"key_ranges", &halation_attention_args::key_ranges},
+    {"key_lists", &halation_attention_args::key_lists},
+    {"key_list_lens", &halation_attention_args::key_list_lens},
 }};
+
+// What selection takes of attention's arguments. Its weights, its top_k and its result are left to fill in.
+inline halation_select_args selection_of(const halation_attention_args &given) {
+    halation_select_args args;
+    halation_select_args_init(&args);
+    args.q = given.q;
+    args.q_indptr = given.q_indptr;
+    args.q_positions = given.q_positions;
+    args.k = given.k;
+    args.k_cache = given.k_cache;
+    args.k_scale = given.k_scale;
+    args.block_table = given.block_table;
+    args.kv_lens = given.kv_lens;
+    args.kv_indptr = given.kv_indptr;
+    args.kv_indices = given.kv_indices;
+    args.kv_last_page_len = given.kv_last_page_len;
+    args.key_ranges = given.key_ranges;
+    args.causal = given.causal;
+    args.window_left = given.window_left;
+    args.window_right = given.window_right;
+    args.kv_layout = given.kv_layout;
+    return args;
+}
 
 enum class AttentionKind { flash, paged, mla };
 

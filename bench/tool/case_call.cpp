@@ -11,6 +11,14 @@ namespace {
 
 using namespace support;
 
+// NOLINTBEGIN(cert-err58-cpp)
+const std::set<std::string> kSelectionTensors{"q",         "q_indptr",   "q_positions",      "k",
+                                              "k_cache",   "k_scale",    "block_table",      "kv_lens",
+                                              "kv_indptr", "kv_indices", "kv_last_page_len", "key_ranges"};
+const std::set<std::string> kSelectionOptions{"top_k",        "causal",    "window_left",
+                                              "window_right", "kv_layout", "format"};
+// NOLINTEND(cert-err58-cpp)
+
 void apply(const Option &option, halation_attention_args &args) {
     if (option.name == "scale") {
         args.scale = option.number();
@@ -38,10 +46,13 @@ void apply(const Option &option, halation_attention_args &args) {
         args.rope_is_value = option.flag();
     } else if (option.name == "max_q_len") {
         args.max_q_len = static_cast<int32_t>(option.integer(0, std::numeric_limits<int32_t>::max()));
+    } else if (option.name == "key_run") {
+        args.key_run =
+            static_cast<int32_t>(std::min<int64_t>(option.integer(1), std::numeric_limits<int32_t>::max()));
     } else if (option.name != "format") {
         refuse("there is no option ", in_quotes(option.name),
                "; the options are scale, softcap, causal, window_left, window_right, lse_base, layout, "
-               "kv_layout, batch_invariant, chunk_invariant, rope_is_value and max_q_len");
+               "kv_layout, batch_invariant, chunk_invariant, rope_is_value, max_q_len, key_run and top_k");
     }
 }
 
@@ -50,6 +61,12 @@ halation_tensor &field_for(const std::string &name, CaseCall &call) {
         if (name != "outs" && name != "lses")
             refuse("a merge takes only outs and lses, but the file also has tensor ", in_quotes(name));
         return name == "outs" ? call.merge.outs : call.merge.lses;
+    }
+    if (call.is_selection) {
+        if (name == "index_weights") return call.index_weights;
+        if (kSelectionTensors.count(name) == 0)
+            refuse("the file selects keys, since it has top_k or index_weights, and that takes no tensor ",
+                   in_quotes(name));
     }
     std::string known;
     for (const auto &field : kAttentionInputs) {
@@ -102,10 +119,22 @@ halation_tensor output_of(const CaseCall &call) {
 
 std::vector<halation_tensor *> CaseCall::inputs() {
     if (is_merge) return {&merge.outs, &merge.lses};
-    std::vector<halation_tensor *> tensors;
-    tensors.reserve(kAttentionInputs.size());
+    std::vector<halation_tensor *> tensors{&index_weights};
     for (const auto &field : kAttentionInputs) tensors.push_back(&(attention.*field.member));
     return tensors;
+}
+
+std::map<std::string, halation_tensor *> CaseCall::outputs() {
+    if (is_selection) return {{"key_lists", &chosen}};
+    return {{"out", &out()}, {"lse", &lse()}};
+}
+
+halation_select_args CaseCall::selection() const {
+    halation_select_args args = selection_of(attention);
+    args.index_weights = index_weights;
+    args.key_lists = chosen;
+    args.top_k = top_k;
+    return args;
 }
 
 void bind_case(CaseFile &file, CaseCall &call) {
@@ -113,13 +142,29 @@ void bind_case(CaseFile &file, CaseCall &call) {
     for (const auto &[name, value] : file.options) {
         const Option option{lower_case(name), lower_case(value)};
         if (!seen.insert(option.name).second) refuse("option ", in_quotes(option.name), " is given twice");
-        apply(option, call.attention);
+        if (option.name == "top_k")
+            call.top_k = static_cast<int32_t>(option.integer(1, internal::kMaxTopK));
+        else
+            apply(option, call.attention);
     }
+    call.is_selection = seen.count("top_k") + file.tensors.count("index_weights") != 0;
+    for (const std::string &name : seen)
+        if (call.is_selection && kSelectionOptions.count(name) == 0)
+            refuse("the file selects keys, since it has top_k or index_weights, and that takes no option ",
+                   name);
     call.merge.lse_base = call.attention.lse_base;
-    call.is_merge = file.tensors.count("outs") + file.tensors.count("lses") != 0;
+    call.is_merge = !call.is_selection && file.tensors.count("outs") + file.tensors.count("lses") != 0;
     for (auto &[name, tensor] : file.tensors) {
         halation_tensor &field = field_for(name, call);
         field = packed(tensor.bytes.data(), tensor.type, tensor.shape);
+    }
+    if (call.is_selection) {
+        if (call.top_k == 0) refuse("the file has index_weights, but no option top_k");
+        const halation_tensor &q = required(call.attention.q, "q", 3);
+        if (element_count(shape_of(q)) == 0 && q.shape[0] > 0)
+            refuse("q has tokens, but no heads or no channels");
+        call.chosen = packed(nullptr, HALATION_I32, {q.shape[0], 1, call.top_k});
+        return;
     }
     call.out() = output_of(call);
     call.lse() = packed(nullptr, HALATION_F32, {call.out().shape, call.out().shape + call.out().rank - 1});

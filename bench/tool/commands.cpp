@@ -56,7 +56,7 @@ StoredTensor download(const Target &target, const halation_tensor &tensor) {
 // Gives every tensor memory on the device, and copies the inputs there.
 std::vector<DeviceMemory> move_to(const Target &target, CaseCall &call) {
     std::vector<halation_tensor *> tensors = call.inputs();
-    tensors.insert(tensors.end(), {&call.out(), &call.lse()});
+    for (const auto &output : call.outputs()) tensors.push_back(output.second);
     std::vector<DeviceMemory> memory;
     for (halation_tensor *tensor : tensors) {
         if (!is_present(*tensor)) continue;
@@ -101,6 +101,11 @@ void run(const RunRequest &request, std::ostream &report) {
     DeviceMemory workspace;
     if (call.is_merge) {
         check(halation_merge_states(&call.merge, &context));
+    } else if (call.is_selection) {
+        const halation_select_args args = call.selection();
+        workspace = attach_workspace(target, args, context);
+        check(halation_select_validate(&args, &context));
+        check(halation_select_keys(&args, &context));
     } else {
         workspace = attach_workspace(target, call.attention, context);
         check(halation_attention_validate(&call.attention, &context));
@@ -111,8 +116,7 @@ void run(const RunRequest &request, std::ostream &report) {
         check(attend(call.attention, context));
     }
     target.device().synchronize(nullptr);
-    file.tensors["out"] = download(target, call.out());
-    file.tensors["lse"] = download(target, call.lse());
+    for (const auto &[name, tensor] : call.outputs()) file.tensors[name] = download(target, *tensor);
     save(request.output, file);
 }
 
