@@ -84,7 +84,15 @@ def contender_in_parts(library: Halation, problem: Problem) -> Contender | None:
     """A batch whose first requests have more queries than its others, as one call for each kind."""
     w = problem.workload
     cut = w.q_lens.index(min(w.q_lens))
-    if cut == 0 or len(set(w.q_lens[cut:])) > 1 or not w.page or w.csr or w.mla or w.sparse or not min(w.q_lens):
+    if (
+        cut == 0
+        or len(set(w.q_lens[cut:])) > 1
+        or not w.page
+        or w.csr
+        or w.mla
+        or w.sparse
+        or not min(w.q_lens)
+    ):
         return None
     out = output_for(problem)
 

@@ -192,9 +192,13 @@ class Attention:
         )
         self._context = library.context(kernel)
         paged = "paged_attention" if "k_cache" in arguments else "flash_attention"
-        self._function = "select_keys" if self._selects else "mla_decode" if "ckv_cache" in arguments else paged
+        self._function = (
+            "select_keys" if self._selects else "mla_decode" if "ckv_cache" in arguments else paged
+        )
         size = c_size_t()
-        library.invoke("select_workspace" if self._selects else "attention_workspace", self._args, self._context, size)
+        library.invoke(
+            "select_workspace" if self._selects else "attention_workspace", self._args, self._context, size
+        )
         self.workspace_bytes = size.value
         self._workspace: torch.Tensor | None = None
 

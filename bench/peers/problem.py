@@ -102,7 +102,9 @@ class Problem:
             return
         lists = []
         for own, candidates in zip(positions, keys, strict=True):
-            draws = torch.rand(len(own), len(candidates), device=self.device) * w.sees(own[:, None], candidates)
+            draws = torch.rand(len(own), len(candidates), device=self.device) * w.sees(
+                own[:, None], candidates
+            )
             best = torch.nn.functional.pad(draws, (0, max(w.listed - len(candidates), 0))).topk(w.listed)
             lists.append(torch.where(best.values > 0, best.indices, -1))
         self.key_lists = self._indices(torch.cat(lists))

@@ -19,7 +19,9 @@ def selection_contender(library: Halation, problem: Problem) -> Contender:
     calls = []
     for inputs in problem.copies:
         shared = problem.halation_arguments(inputs, lists)
-        calls.append(Attention(library, None, **{n: x for n, x in shared.items() if hasattr(SelectArgs, n)}, **own))
+        calls.append(
+            Attention(library, None, **{n: x for n, x in shared.items() if hasattr(SelectArgs, n)}, **own)
+        )
     workspace = calls[0].use_workspace()
     for call in calls:
         call.use_workspace(workspace)

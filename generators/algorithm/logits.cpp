@@ -8,14 +8,17 @@
 namespace halation::algorithm {
 using namespace Halide;
 
+Expr changes_every_logit(const AttentionInputs &in, const Spec &spec) {
+    Expr does = Internal::make_bool(spec.variant && spec.variant->logit);
+    if (spec.softcap) does = does || in.softcap > 0;
+    return spec.biases ? does || in.has_alibi != 0 : does;
+}
+
 Expr scales_first(const AttentionInputs &in, const Spec &spec) {
-    Expr needed = Internal::make_bool(spec.variant && spec.variant->logit);
+    Expr needed = changes_every_logit(in, spec);
     if (spec.softcap)
-        needed = needed || in.softcap > 0 || in.scale < internal::kLeastUsualScale ||
-                 in.scale > internal::kMostUsualScale;
-    if (spec.biases)
-        needed = needed || in.has_alibi != 0 || (in.mask_type != 0 && in.mask_type != int{HALATION_BOOL});
-    return needed;
+        needed = needed || in.scale < internal::kLeastUsualScale || in.scale > internal::kMostUsualScale;
+    return spec.biases ? needed || (in.mask_type != 0 && in.mask_type != int{HALATION_BOOL}) : needed;
 }
 
 Expr logit_gain(const AttentionInputs &in, const Spec &spec) {

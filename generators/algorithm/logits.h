@@ -4,6 +4,8 @@
 
 namespace halation::algorithm {
 
+// Whether an option that needs scaled scores also changes the blocks that no mask touches.
+Expr changes_every_logit(const AttentionInputs &in, const Spec &spec);
 // Whether an option needs the scores scaled before it changes them.
 Expr scales_first(const AttentionInputs &in, const Spec &spec);
 

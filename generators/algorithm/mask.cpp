@@ -12,8 +12,9 @@ std::vector<Expr> place_in_mask(const AttentionInputs &in, const Expr &key) {
 
 Expr hides(const Expr &bias) {
     // Halide may turn a comparison of floats around, which would hide a NaN. So this compares bits.
-    const Expr least = reinterpret<uint32_t>(Expr(-1e30F)), most = reinterpret<uint32_t>(Expr(kHidden));
-    return reinterpret<uint32_t>(bias) - least <= most - least;
+    const int least = Internal::reinterpret_bits<int>(1e30F);
+    const Expr negated = reinterpret<uint32_t>(bias) ^ Expr(uint32_t{1} << 31);
+    return negated - least <= kInfinityBits - least;
 }
 
 Expr bias_of_element(const AttentionInputs &in, const Expr &element) {

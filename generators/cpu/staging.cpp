@@ -171,6 +171,8 @@ Func Staging::add_scores(const Func &score) {
     return sum;
 }
 
+Expr Staging::is_scaled() const { return scales_first(*inputs_, spec_); }
+
 Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
     require_multiple("score", "keys", tiling_.key_block, key_unit);
     const AttentionInputs &in = *inputs_;
@@ -192,15 +194,14 @@ Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
 
     // The compiler may round a specialization differently, and which one a row gets depends on its tile.
     const Expr may_vary = Param<int>("chunk_invariant") == 0;
-    Expr plain = keys <= Param<int>("plain_keys") && !scales_first(in, spec_) && may_vary;
+    Expr plain = keys <= Param<int>("plain_keys") && !changes_every_logit(in, spec_) && may_vary;
     for (const Func &f : {softmax.block_peak, softmax.weight})
         redirect(f, logits.logit().name(), [&](const std::vector<Expr> &at) {
-            const Expr score = pipeline.score(at);
+            Expr score = pipeline.score(at);
             // Strict, or a weight would come from the unrounded product and the peak from the rounded one.
-            return select(plain,
-                          pipeline.operands.key_scale.defined()
-                              ? strict_float(score * pipeline.operands.key_scale(at[0], at[2]))
-                              : score,
+            if (pipeline.operands.key_scale.defined())
+                score = strict_float(score * pipeline.operands.key_scale(at[0], at[2]));
+            return select(plain, select(is_scaled(), strict_float(score * in.scale), score),
                           logits.logit()(at));
         });
     return plain;

@@ -50,6 +50,9 @@ public:
     // if there can be one, under which each logit is just its score: specialize block_peak and weight on it.
     Expr prepare(AttentionPipeline &pipeline, int key_unit) const;
     Expr prepare(AttentionPipeline &pipeline) const { return prepare(pipeline, tiling_.key_block); }
+    // Those scores must still be scaled if this holds, as with a mask of floats. It may be specialized on
+    // too.
+    Expr is_scaled() const;
 
     KeySource keys(const ItemInputs &item) override;
     Operands operands(const AttentionInputs &in) override;

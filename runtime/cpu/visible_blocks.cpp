@@ -5,6 +5,7 @@
 namespace halation::internal {
 
 void VisibleBlocks::lay_out(const RequestPlan &plan, Carver &carver) {
+    if (plan_ != &plan) screened_row_ = -1;
     plan_ = &plan;
     const Kernel &kernel = *plan.kernel;
     screens_ = may_screen(kernel, call_);
@@ -36,7 +37,8 @@ BlockRun VisibleBlocks::find(AttentionFrame &frame, const Band &band, int32_t pi
     } else {
         keep_blocks_of(item, seen.first, seen.last, block);
     }
-    if (screens_) screen_tiles(frame, band);
+    if (screens_ && band.first_row != screened_row_) screen_tiles(frame, band);
+    if (shares_screens_) screened_row_ = band.first_row;
     int32_t *end = blocks_;
     for (int32_t n = 0, key = item.first_key; n < item.blocks; n++, key += block)
         if (!screens_ || any_sees(band, key)) *end++ = key;
@@ -116,7 +118,7 @@ int32_t VisibleBlocks::state_of(int32_t head, int32_t row, int32_t first_key) co
                   last = std::min(first_key + plan_->kernel->key_block - 1, bounds.last);
     if (first > last) return 0;
     if (!screens_) return kSomeShown;
-    const uint8_t *groups = groups_ + tile_at(shares_screens_ ? 0 : head, row) * tile_groups_;
+    const uint8_t *groups = groups_of(head, row);
     int32_t state = 0;
     for (int32_t group = first / kScreenGroup; group <= last / kScreenGroup; group++) state |= groups[group];
     return state;
@@ -149,6 +151,11 @@ bool VisibleBlocks::point_at(AttentionFrame &frame, int32_t head, int32_t row) c
     const int32_t state = state_of(head, row, frame.first_key);
     frame.untouched = static_cast<int32_t>((state & kSomeChanged) == 0);
     frame.seen_keys = keys.of_any.last + 1 - frame.first_key;
+    if (screens_ && state == (kSomeShown | kSomeChanged)) {
+        int32_t last = std::min(frame.first_key + block - 1, keys.of_any.last) / kScreenGroup;
+        while ((groups_of(head, row)[last] & kSomeShown) == 0) last--;
+        frame.seen_keys = std::min(frame.seen_keys, (last + 1) * kScreenGroup - frame.first_key);
+    }
     frame.plain_keys = frame.untouched != 0 && keys.of_all.first <= frame.first_key
                            ? std::max(keys.of_all.last + 1, frame.first_key) - frame.first_key
                            : 0;

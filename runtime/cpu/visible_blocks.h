@@ -25,6 +25,9 @@ private:
     int64_t tile_at(int32_t head, int32_t row) const {
         return (int64_t{head} * plan_->band_rows + row) / plan_->kernel->rows;
     }
+    const uint8_t *groups_of(int32_t head, int32_t row) const {
+        return groups_ + tile_at(shares_screens_ ? 0 : head, row) * tile_groups_;
+    }
     KeyRun bound_tiles(AttentionFrame &frame, const Band &band);
     int32_t follow_list(AttentionFrame &frame) const;
     void screen_tiles(AttentionFrame &frame, const Band &band);
@@ -38,6 +41,7 @@ private:
     TileKeys *tiles_ = nullptr;
     uint8_t *groups_ = nullptr;  // each tile's screen, of all the request's keys
     int64_t tile_groups_ = 0;
+    int32_t screened_row_ = -1;  // the first of the band that they are for, if other heads can use them too
     int32_t *blocks_ = nullptr;
 };
 

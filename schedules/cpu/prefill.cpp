@@ -75,10 +75,9 @@ void schedule_softmax(AttentionPipeline &p, const ScheduleContext &context, cons
         if (p.operands.value_scale.defined())
             store_by_key(s.rounded_weight, keys).reorder(i, j).vectorize(i, lanes).unroll(i);
     }
-    if (plain.defined()) {
-        peaks.specialize(plain);
-        s.weight.specialize(plain);
-    }
+    if (!plain.defined()) return;
+    for (Stage stage : {peaks, Stage(s.weight)})
+        stage.specialize(plain).specialize(Staging::of(context).is_scaled());
 }
 
 void apply(AttentionPipeline &p, ScheduleContext &context) {

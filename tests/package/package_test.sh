@@ -175,6 +175,15 @@ test_engine() {
     expect 'served every request'
 }
 
+test_sparse() {
+    configure "$examples/sparse"
+    build
+    run build/deepseek_v32
+    expect 'lists and a mask: relative difference'
+    run build/deepseek_v4
+    expect 'two calls and one: relative difference'
+}
+
 test_mpi() {
     configure "$examples/mpi"
     build

@@ -16,8 +16,8 @@ using R = Recipe;
 using namespace internal;
 
 constexpr uint32_t kPlain = kContiguousKeys | kPagedKeys | kSameTypeCache;
-constexpr uint32_t kGeneral =
-    kPlain | kFp8Cache | kOtherFp8 | kBlockedLayout | kUnaligned | kSoftcap | kAlibi | kLogitBiases | kPackedMask;
+constexpr uint32_t kGeneral = kPlain | kFp8Cache | kOtherFp8 | kBlockedLayout | kUnaligned | kSoftcap |
+                              kAlibi | kLogitBiases | kPackedMask;
 
 constexpr Kernel entry(const char *name, const char *target, int32_t dim, int32_t rows, uint32_t abilities) {
     return {name, target, nullptr,   {},     KernelKind::attention, HALATION_BF16, dim, dim, 0,

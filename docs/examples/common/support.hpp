@@ -103,7 +103,8 @@ public:
     }
 
     // Makes the context's workspace large enough for this call too.
-    void reserve_workspace(const halation_attention_args &args) {
+    template <class Args>
+    void reserve_workspace(const Args &args) {
         const size_t bytes = halation::workspace_bytes(args, context);
         if (bytes <= context.workspace_bytes) return;
         context.workspace = allocate(bytes);

@@ -2,9 +2,8 @@
 // kernel may know of fewer, and the pieces then shrink in proportion. Its Shape says how it knows:
 //   kTakesLists  a token's key list, up to its last entry that names a key
 //   kScreens     the blocks that a screen listed; see block_lists.h
-//   kHasBounds   the blocks between First::of and Last::of, the extremes of the rows' first and last keys as
-//   the
-//                algorithm computes them. Without kHasVariant only ranges can narrow those
+//   kHasBounds   the blocks between First::of and Last::of, the extremes of the rows' first and last keys
+//                as the algorithm computes them. Without kHasVariant only ranges can narrow those
 // All lanes of a warp call these.
 #pragma once
 #include "runtime/gpu/device/loads.h"
