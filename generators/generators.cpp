@@ -68,6 +68,7 @@ class SelectGenerator : public KernelGenerator {
         Stepwise *step = context.stepwise.get();
         SelectPipeline p(in, step != nullptr ? step->operands(in) : read_operands(in, spec, tiling), spec,
                          tiling);
+        p.is_first_token = in.q_len == 1;
         if (step != nullptr) {
             p.output = step->add_scores(p.score);
         } else {

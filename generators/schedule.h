@@ -67,7 +67,8 @@ struct AttentionPipeline : algorithm::Attention {
 
 struct SelectPipeline : algorithm::IndexScores {
     Halide::Func output;
-    Halide::RDom over;  // GPUs: the output's keys of a block, and its blocks
+    Halide::RDom over;            // GPUs: the output's keys of a block, and its blocks
+    Halide::Expr is_first_token;  // of its request
 
     using IndexScores::IndexScores;
 };

@@ -122,18 +122,21 @@ int64_t padded_work(const Kernel &kernel, const Demand &demand, const DispatchRu
            ((kernel.abilities & kUnaligned) != 0 ? 3 : 1) * (is_too_small || wastes_blocks ? 2 : 1);
 }
 
-// Earlier targets win, then less work, then the more specialized kernel, then the earlier entry.
+// Earlier targets win, then less work, then a kernel with no idle code for sparse calls, then the more
+// specialized one, then the earlier entry.
 const Kernel *cheapest(const std::vector<std::vector<const Kernel *>> &groups, const DispatchRules &rules,
                        const Demand &demand) {
     for (const std::vector<const Kernel *> &of_one_target : groups) {
         const Kernel *best = nullptr;
-        std::pair<int64_t, int> least;
+        std::tuple<int64_t, int, int> least;
         for (const Kernel *kernel : of_one_target) {
             // Most fail these two tests, and this loop is much of a GPU call's time on the host.
             if (kernel->type != demand.type || (demand.abilities & ~kernel->abilities) != 0 ||
                 kernel->format != nullptr || obstacle(*kernel, demand) != nullptr)
                 continue;
-            const std::pair cost{padded_work(*kernel, demand, rules), __builtin_popcount(kernel->abilities)};
+            const uint32_t idle = kernel->abilities & ~demand.abilities & (kKeyLists | kKeyRanges);
+            const std::tuple cost{padded_work(*kernel, demand, rules), __builtin_popcount(idle),
+                                  __builtin_popcount(kernel->abilities)};
             if (best == nullptr || cost < least) std::tie(best, least) = std::tie(kernel, cost);
         }
         if (best != nullptr) return best;

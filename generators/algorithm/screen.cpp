@@ -20,6 +20,13 @@ ImageParam mask_in_form(const AttentionInputs &in, MaskForm form, bool aligned) 
     return tensor(type, 4, "mask", 0, aligned);
 }
 
+// A bit for each of the word's bytes that is not 0, in a third of the instructions of a test for each.
+Expr shown_of_four(const Expr &word) {
+    const Expr tops = (((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word) & Expr(0x80808080U);
+    // The product moves bits 7, 15, 23 and 31 to the top four.
+    return cast<int>(tops * 0x00204081 >> 28);
+}
+
 }  // namespace
 
 KeyScreen::KeyScreen(const Spec &spec, const Expr &height, MaskForm form, bool aligned, int groups,
@@ -32,18 +39,29 @@ KeyScreen::KeyScreen(const Spec &spec, const Expr &height, MaskForm form, bool a
     const Expr row = min(distinct.row_for(b * rows_at_once + i), last_row);
     rb = RDom(0, distinct.number_of(last_row) / rows_at_once + 1, "rb");
 
-    const Expr key = min(in.first_key / kScreenGroup + j, (in.key_end - 1) / kScreenGroup) * kScreenGroup + d;
-    Expr bias = 0.F;
-    if (form != MaskForm::any) {
-        element(d, j, i, b) = taken_at(mask(place_in_mask(in, key)), i, row);
-        bias = bias_of_element(in, element(d, j, i, b));
-    } else if (spec.has_masks()) {
-        bias = guarded(in.mask_type != 0, taken_at(mask_bias(in, spec, key), i, row));
-    }
-    const Expr counted =
-        select(hides(bias), 0, is_zero(bias), spec.packs_masks() ? Expr(1) << d : 1, kBiased);
+    const Expr group = min(in.first_key / kScreenGroup + j, (in.key_end - 1) / kScreenGroup),
+               key = group * kScreenGroup + d;
     const Expr rest = visible_keys(in, spec, key).rest;
-    term(d, j, i, b) = rest.defined() ? select(taken_at(rest, i, row), counted, 0) : counted;
+    if (spec.packs_masks() && form == MaskForm::bytes && !rest.defined() &&
+        !hiding_of_variant(spec).by_head) {
+        // Such a mask's rows differ only by token (may_pack_mask), so they need no division to find.
+        const Expr token = min(in.token(0) + b * rows_at_once + i, in.token(last_row));
+        rd = RDom(0, kScreenGroup / 4, "rd");
+        element(d, j, i, b) = tensor(UInt(32), 4, "mask_fours", 0, aligned)(group * (kScreenGroup / 4) + d,
+                                                                            token, in.head(0), in.request);
+        term(d, j, i, b) = shown_of_four(element(d, j, i, b)) << (4 * d);
+    } else {
+        Expr bias = 0.F;
+        if (form != MaskForm::any) {
+            element(d, j, i, b) = taken_at(mask(place_in_mask(in, key)), i, row);
+            bias = bias_of_element(in, element(d, j, i, b));
+        } else if (spec.has_masks()) {
+            bias = guarded(in.mask_type != 0, taken_at(mask_bias(in, spec, key), i, row));
+        }
+        const Expr counted =
+            select(hides(bias), 0, is_zero(bias), spec.packs_masks() ? Expr(1) << d : 1, kBiased);
+        term(d, j, i, b) = rest.defined() ? select(taken_at(rest, i, row), counted, 0) : counted;
+    }
 
     of_row(j, i, b) = 0;
     of_row(j, i, b) += term(rd, j, i, b);

@@ -10,7 +10,7 @@ namespace halation::algorithm {
 // row `list` of `key_groups`, from first_group on. A step looks at `rows_at_once` of the tile's rows.
 struct KeyScreen {
     Param<int> first_group{"first_group"}, list{"list"};
-    RDom rd, ri, rb;  // over a group's keys, a step's rows, and the steps
+    RDom rd, ri, rb;  // over a group's keys or fours of them, a step's rows, and the steps
     // Key d of group j, for row i of step b. It is defined for a form whose keys lie side by side.
     Func element{"mask_element"};
     Func term{"screen_term"};                                              // (d, j, i, b)

@@ -49,6 +49,7 @@ bool is_aligned(const View<Rank> &view, int32_t type) {
 inline bool may_pack_mask(const AttentionCall &call) {
     constexpr double kMostBits = 1U << 31, kSpareRows = 128;  // that a request's last tile may have
     return call.mask_type == HALATION_BOOL && call.batch_invariant == 0 && !call.has_lists() &&
+           (call.mask.extent[2] <= 1 || call.group == 1) &&
            (call.lengths.total_tokens + kSpareRows * call.lengths.batch) * call.mask.extent[2] *
                    call.lengths.max_kv_len <=
                kMostBits;

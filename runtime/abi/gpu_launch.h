@@ -52,8 +52,9 @@ constexpr int32_t kMostOwnPieces = 64;
 struct BlockLists {
     WorkspaceView<1> block_lists;  // all the lists, as words
     WorkspaceView<2> key_groups;   // (group, list): the bytes after its entries
-    WorkspaceView<3> mask_bits,
-        mask_words;  // a packed mask, in 16 and in 32 bits: (group or word, row, list)
+    // A packed mask, in 16 and in 32 bits: (group or word, row, list).
+    WorkspaceView<3> mask_bits, mask_words;
+    View<4> mask_fours;  // the bytes that it is packed from, as words
     int32_t has_block_lists;
     int32_t makes_block_lists;  // this launch is the screen, and computes no attention
     int32_t lists, most_listed;
@@ -69,7 +70,7 @@ constexpr int32_t kListCount = 2, kFirstListEntry = 4;
 // A warp screens at most this many groups at once, and a list has room for as many past its last.
 constexpr int32_t kMostScreenedGroups = 64;
 // The same for the rows of a packed mask.
-constexpr int32_t kMostScreenedRows = 8;
+constexpr int32_t kMostScreenedRows = 16;
 
 struct AttentionLaunch : AttentionCall, BlockLists {
     // It serves the requests whose query rows, for one KV head, are in (fewest_rows, most_rows].
@@ -101,8 +102,8 @@ struct SelectLaunch : SelectCall {
     View<2> scores;  // (key, token from first_selected on)
 };
 
-// What choosing needs: a count for each value of a byte, and two for each warp.
-constexpr int kChoiceSharedBytes = 4 * (256 + 2 * 32);
+// What choosing needs: a count for each value of a byte and one for none, and two for each warp.
+constexpr int kChoiceSharedBytes = 4 * (256 + 2 + 2 * 32);
 
 // Keeps counters in different lines of the cache, and leaves room for a job behind each.
 constexpr int kCounterStride = 16;

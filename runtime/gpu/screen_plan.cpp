@@ -70,6 +70,8 @@ ScreenPlan plan_screen(const AttentionCall &call, const Kernel &kernel, int64_t 
     lists.list_parts =
         static_cast<int32_t>(std::clamp<int64_t>(warps / count, 1, (groups - 1) / kWarpThreads + 1));
     lists.mask_form = form_of(call.mask, call.mask_type);
+    lists.mask_fours = call.mask;
+    for (int n = 1; n < 4; n++) lists.mask_fours.stride[n] /= 4;
     plan.ctas = static_cast<int32_t>(std::min<int64_t>(capacity, count * lists.list_parts));
     return plan;
 }

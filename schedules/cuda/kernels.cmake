@@ -43,6 +43,9 @@ _halation_gpu_tile(sparse sm_90a 256 cuda_mma "${every};${sparse}" ${decode_256}
 _halation_gpu_tile(sparse_fp8 sm_90a 128 cuda_mma "${every_fp8};${sparse}" keys=32 stages=2 resident=8 hold_queries=1)
 _halation_gpu_tile(mla_sparse sm_90a 512+64 cuda_mma "${every};${sparse}" ${mla})
 _halation_gpu_tile(mla_whole_sparse sm_90a 448+64 cuda_mma "${every};${sparse};rope_is_value" ${mla})
+# With lists alone, a key's address takes half the instructions.
+_halation_gpu_tile(mla_lists sm_90a 512+64 cuda_mma "lists;ranges" ${mla})
+_halation_gpu_tile(mla_whole_lists sm_90a 448+64 cuda_mma "lists;ranges;rope_is_value" ${mla})
 _halation_gpu_tile(mla_sparse sm_80 512+64 cuda_mma "${every};${sparse}" ${mla_80})
 # The blocked layout, and whatever is too rare for a kernel of its own.
 _halation_gpu_tile(general "${cuda}" 128 cuda_mma "general;${every}" keys=32 stages=2 resident=6)
@@ -91,7 +94,7 @@ _halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every};${skips}" rows
 _halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every};${skips}" rows=128 keys=64 stages=4 producer_registers=40)
 _halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every};${skips}" rows=128 keys=64 query_stages=1)
 _halation_gpu_tile(prefill_ranges sm_90a 128 cuda_wgmma "also_contiguous;ranges" ${two_groups} spare_registers=1)
-_halation_gpu_tile(prefill_masked sm_90a 128 cuda_wgmma "also_contiguous;packed_mask;ranges" ${two_groups})
+_halation_gpu_tile(prefill_masked sm_90a 128 cuda_wgmma "also_contiguous;packed_mask;ranges" rows=128 keys=128)
 _halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" ${two_groups} expect_options=1)
 _halation_gpu_tile(prefill192_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" ${three_groups} expect_options=1
   least_keys=2048)
@@ -125,6 +128,6 @@ list(APPEND HALATION_KERNEL_LIST
   KERNEL mla_e4m3 ${usual_mla} softcap biases SCHEDULE cuda_mma PARAMETERS ${mla_fp8}
   KERNEL mla_wide_e4m3 ${usual_mla} SCHEDULE cuda_wgmma PARAMETERS ${mla_wide} box=0 one_scorer=1)
 
-_halation_select(select sm_90a gpu_select "also_contiguous;ranges" warps=8 stages=4)
+_halation_select(select sm_90a gpu_select "also_contiguous;ranges" warps=8 keys=256 stages=3)
 _halation_select(select sm_80 gpu_select "also_contiguous;ranges" warps=8 stages=2)
 _halation_select(select_general "${cuda}" gpu_select "also_contiguous;ranges;general" warps=4 stages=1 resident=2 hold_queries=0)

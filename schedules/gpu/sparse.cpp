@@ -8,13 +8,14 @@ namespace {
 using namespace algorithm;
 using Halide::MemoryType;
 
-// A lane has one group of keys, and loads 128 bytes of the mask before it looks at any.
+// A lane has one group of keys, and loads 128 bytes of the mask before it looks at any, or 256 to pack them.
 void choose_screen(ScheduleContext &context) {
     const int form = context.parameters.integer("form", 0);
     context.tiling = {context.parameters.integer("rows", 16),
                       tile::Architecture::named(context.target).warp_size};
-    context.channels =
-        form == static_cast<int>(internal::MaskForm::any) ? 1 : internal::kMostScreenedRows >> form;
+    context.channels = form == static_cast<int>(internal::MaskForm::any)
+                           ? 1
+                           : internal::kMostScreenedRows >> (context.spec.packs_masks() ? 0 : 1) >> form;
 }
 
 void apply_screen(KeyScreen &screen, ScheduleContext &context) {
@@ -28,7 +29,8 @@ void apply_screen(KeyScreen &screen, ScheduleContext &context) {
     }
     for (Func stage : {screen.of_row, screen.of_step}) stage.compute_at(screen.sum, screen.rb);
     Func loaded = screen.element.defined() ? screen.element : screen.term;
-    context.tiles.spread(loaded.compute_at(screen.sum, screen.rb), d, {1, internal::kScreenGroup});
+    context.tiles.spread(loaded.compute_at(screen.sum, screen.rb), d,
+                         {1, static_cast<int>(Halide::Internal::as_const_int(screen.rd.x.extent()).value())});
     context.tiles.spread(loaded, j, {context.tiling.key_block});
     context.tiles.divide_exactly(loaded);
     context.tiles.divide_exactly(screen.of_row);
@@ -62,6 +64,8 @@ void apply_select(SelectPipeline &p, ScheduleContext &context) {
         else if (!context.spec.general)
             tiles.copy_with(copy, tile::CopyEngine::registers);
     }
+    // Keys that are read once would push the scores out of the cache.
+    tiles.stream_if(x.keys.stored, p.is_first_token);
     if (context.spec.takes_blocked()) tiles.cut_into_panels(x.keys.stored, internal::kRunBytes);
 
     const int bytes = context.spec.cache_type().bytes();

@@ -215,6 +215,20 @@ void blocked_matmul(Sketch &s) {
     for (const Func &copy : {left, right}) s.copy_ahead(copy);
 }
 
+// The right operand's rows are named by a list, and found through a table of pages of 8.
+void listed_rows(Sketch &s) {
+    const RDom r(0, kSize, "r");
+    const ImageParam rows = s.input(BFloat(16), kSize, 256), list = s.input(Int(32), 5 * kSize, 1, -10, 300),
+                     table = s.input(Int(32), 32, 1, 0, 31);
+    const Expr row = clamp(list(n * kSize + x, 0), 0, 255);
+    Func right("right"), product("product");
+    right(k, x, n) = rows(k, clamp(table(row / 8, 0), 0, 31) * 8 + row % 8);
+    product(x, y, n) = 0.F;
+    product(x, y, n) += f32(shared_input(s, "left")(r, y)) * f32(right(r, x, n));
+    store_sum(s, product, kSize, {right, s.on_matrix_units(product)});
+    s.copy_ahead(right);
+}
+
 // round(a b) b. The first four warps compute the inner product for all eight.
 void chained_matmuls(Sketch &s) {
     const RDom wide(0, 2 * kSize, "wide"), narrow(0, kSize, "narrow");
@@ -294,6 +308,7 @@ Pipelines matmul_pipelines() {
             {"bytes_with_k_widened", bytes_with_k_widened},
             {"turns_with_a_computed_operand", turns_with_a_computed_operand},
             {"gathered_keys", gathered_keys},
+            {"listed_rows", listed_rows},
             {"indexer", indexer},
             {"indexer_of_four_tokens", indexer_of_four_tokens}};
 }

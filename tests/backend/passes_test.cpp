@@ -52,6 +52,13 @@ TEST(Passes, ATileIsReleasedOnlyAfterItsReaderHasFinished) {
     EXPECT_THAT(kinds_in_last_loop(program.producer), ElementsAre("copy", "look_up", "report_progress"));
 }
 
+TEST(Passes, AnIndexThatFindsAnotherIsLoadedAStepEarlier) {
+    const Program program = compiled(listed_rows, "sm_90a");
+    EXPECT_THAT(kinds_in_last_loop(program.producer),
+                ElementsAre("copy", "look_up", "look_up", "report_progress"));
+    EXPECT_THAT(describe(program), HasSubstr("(step + 2)"));
+}
+
 TEST(Passes, WarpsHandOverATileWhileTheyMultiplyTheirOwnCopy) {
     const Program program = compiled(chained_matmuls, "sm_90a");
     const auto roles = std::find_if(program.consumer.begin(), program.consumer.end(), [](const Op &op) {

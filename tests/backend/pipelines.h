@@ -13,6 +13,7 @@ void softmax(Sketch &s);
 // matmul_pipelines.cpp: rotary embeddings, quantized weights and indexers, around a matrix instruction
 Pipelines matmul_pipelines();
 void blocked_matmul(Sketch &s);
+void listed_rows(Sketch &s);
 void chained_matmuls(Sketch &s);
 // arithmetic_pipelines.cpp: each of Halide's operators and functions, in each type
 Pipelines arithmetic_pipelines();

@@ -177,6 +177,15 @@ TEST_F(Dispatch, ObeysTheCallerOrSaysWhyNot) {
     EXPECT_TRUE(is_refusal_naming(choice(set, mla({1}), 4), "512+64"));
 }
 
+TEST_F(Dispatch, KeepsDenseCallsOffAKernelForLists) {
+    const Kernel lean = entry("lean", "new", 128, 16, kPagedKeys | kSameTypeCache | kKeyLists);
+    const Kernel dense = entry("dense", "new", 128, 16, kGeneral & ~kUnaligned);
+    const std::array both{&lean, &dense};
+    const KernelSet two({"new"}, {both.data(), both.size()}, kGpuRules);
+    EXPECT_EQ(choice(two, base, 4), "dense");
+    EXPECT_EQ(choice(two, base.listing(9), 4), "lean");
+}
+
 TEST_F(Dispatch, SetsAsideKernelsOfAnotherReleaseAndSaysSo) {
     const Kernel stale = entry("stale", "new", 128, 16, kPlain), *const table = &stale;
     register_kernels({&table, 1});

@@ -1,5 +1,5 @@
 // Runs the variant of documents.cpp, and checks it against the same documents as separate requests.
-// With --time it also compares its speed with plain causal attention.
+// With --time it also compares their speeds.
 #include <chrono>
 
 #include "support.hpp"
@@ -63,20 +63,22 @@ double seconds_for(example::Device &device, const halation::AttentionArgs &args)
 // The two take turns, so that both meet the same clocks and the same neighbours.
 void compare_speed(example::Device &device) {
     constexpr int kRounds = 11;
-    const int64_t batch = device.is_cuda() ? 4 : 1, length = device.is_cuda() ? 4096 : 2048;
-    std::vector<int32_t> of_each_token(batch * length);
-    for (size_t n = 0; n < of_each_token.size(); n++)
-        of_each_token[n] = static_cast<int32_t>(n % length / 1000 * 1000);
-    const halation_tensor document_starts = device.write(device.i32({batch, length}), of_each_token);
-    const halation::AttentionArgs plain = causal_attention(device, batch, length);
-    std::vector<double> causal, masked;
+    constexpr int32_t kDocument = 1024;
+    const int64_t documents = device.is_cuda() ? 8 : 2, length = documents * kDocument;
+    std::vector<int32_t> of_each_token(length);
+    for (int32_t token = 0; token < length; token++) of_each_token[token] = token / kDocument * kDocument;
+    const halation_tensor document_starts = device.write(device.i32({1, length}), of_each_token);
+    const halation::AttentionArgs requests = causal_attention(device, documents, kDocument),
+                                  sequence =
+                                      with_documents(causal_attention(device, 1, length), document_starts);
+    std::vector<double> apart, packed;
     for (int round = 0; round < kRounds; round++) {
-        causal.push_back(seconds_for(device, plain));
-        masked.push_back(seconds_for(device, with_documents(plain, document_starts)));
+        apart.push_back(seconds_for(device, requests));
+        packed.push_back(seconds_for(device, sequence));
     }
-    for (auto *times : {&causal, &masked}) std::sort(times->begin(), times->end());
-    std::cout << "median of " << kRounds << " at batch " << batch << ", length " << length << ": causal "
-              << causal[kRounds / 2] * 1e6 << " us, with documents " << masked[kRounds / 2] * 1e6 << " us\n";
+    for (auto *times : {&apart, &packed}) std::sort(times->begin(), times->end());
+    std::cout << "median of " << kRounds << " for " << documents << " documents: as requests "
+              << apart[kRounds / 2] * 1e6 << " us, by the variant " << packed[kRounds / 2] * 1e6 << " us\n";
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ KeySource listed_keys(const AttentionInputs &in, int key_block, const KeySource 
 
     KeySource source = otherwise;
     source.consecutive = false;
-    source.loaded = max(guarded(in.has_lists(), key_or(entry, in.spare_key), otherwise.loaded), in.key_begin);
+    source.loaded = max(select(in.has_lists(), key_or(entry, in.spare_key), otherwise.loaded), in.key_begin);
     const auto number = [&](const Expr &named) {
         return select(place < in.list_end, key_or(named, in.key_end), in.key_end);
     };

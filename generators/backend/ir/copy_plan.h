@@ -16,6 +16,7 @@ struct IndexLoad {
     Expr load;
     std::string variable;   // that stands for it in the address
     std::string registers;  // copies that load the same indices keep them in the same ones
+    bool is_early = false;  // other indices are loaded by it, so it is loaded a step before those
 };
 
 struct CopyPlan {

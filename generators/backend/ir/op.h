@@ -124,7 +124,13 @@ struct Copy : Transfer {
 // Loads the indices that a copy will need.
 struct LookUp : Transfer {
     static constexpr const char *kName = "look_up";
+    enum class Indices { all, early, later };  // see IndexLoad::is_early
+    Indices indices = Indices::all;
     bool is_repeated = false;  // the look-ups just before it have loaded them
+
+    bool takes(const IndexLoad &index) const {
+        return indices == Indices::all || index.is_early == (indices == Indices::early);
+    }
 };
 
 // The two halves of a copy through registers.

@@ -31,6 +31,20 @@ Op fetch(const Copies &copies, const Expr &step, const Program &program) {
     return branch_on(step < program.steps, ops);
 }
 
+// Loads return in order. Behind the next step's copies, this step's own would wait for all of those. So they
+// go first, with the work in registers that needs only them.
+Ops::iterator after_first_loads(Ops &ops, const Program &program) {
+    Names loaded;
+    return std::find_if_not(ops.begin(), ops.end(), [&](const Op &op) {
+        const Names reads = op.reads();
+        const bool follows = (op.is<Map>() || op.is<Reduce>() || op.is<CombineLanes>()) && !reads.empty() &&
+                             std::includes(loaded.begin(), loaded.end(), reads.begin(), reads.end());
+        if (!(only_loads(op, program) || follows) || program.tiles.at(op.tile()).shared) return false;
+        loaded.insert(op.tile());
+        return true;
+    });
+}
+
 }  // namespace
 
 void copy_ahead(const Copies &copies, Program &program) {
@@ -63,8 +77,9 @@ void copy_ahead(const Copies &copies, Program &program) {
     }
     if (!copies.of_item.empty()) append(out, {WaitCopies{ahead}, Barrier{}});
     append(out, program.before);
-    append(body, for_step(program.body, step));
-    if (program.steps.defined()) out.emplace_back(Loop{{body}, 0, program.steps});
+    Ops rest = for_step(program.body, step);
+    rest.insert(after_first_loads(rest, program), body.begin(), body.end());
+    if (program.steps.defined()) out.emplace_back(Loop{{rest}, 0, program.steps});
 }
 
 }  // namespace halation::tile

@@ -46,13 +46,9 @@ void move_up(Ops &ops, Ops::iterator place, const std::function<bool(const Op &)
             std::rotate(place++, op, op + 1);
 }
 
-// Loads that depend on no tile start together, at the top of the iteration.
+// Such loads start together, at the top of the iteration.
 void load_first(Program &program) {
-    move_up(program.body, program.body.begin(), [&](const Op &op) {
-        const auto *map = op.as<Map>();
-        return map != nullptr && program.tiles.at(map->tile).per_step && op.reads().empty() &&
-               loads(map->value);
-    });
+    move_up(program.body, program.body.begin(), [&](const Op &op) { return only_loads(op, program); });
 }
 
 // A shared tile that is made from the producer's alone can be made while the first contractions run.
@@ -129,6 +125,18 @@ void delay_folds(Program &program) {
     }
 }
 
+Ops look_up(const std::vector<Transfer> &copies, LookUp::Indices which, const Expr &step) {
+    Ops ops;
+    Names loaded;
+    for (const Transfer &copy : copies) {
+        LookUp look_up{copy, which, true};
+        for (const IndexLoad &index : copy.plan.index_loads)
+            if (look_up.takes(index) && loaded.insert(index.registers).second) look_up.is_repeated = false;
+        if (which == LookUp::Indices::later || !look_up.is_repeated) ops.emplace_back(look_up);
+    }
+    return for_step(ops, step);
+}
+
 }  // namespace
 
 Ops take(Ops &ops, const std::function<bool(const Op &)> &wanted) {
@@ -136,6 +144,11 @@ Ops take(Ops &ops, const std::function<bool(const Op &)> &wanted) {
     Ops taken(first, ops.end());
     ops.erase(first, ops.end());
     return taken;
+}
+
+bool only_loads(const Op &op, const Program &program) {
+    const auto *map = op.as<Map>();
+    return map != nullptr && program.tiles.at(map->tile).per_step && op.reads().empty() && loads(map->value);
 }
 
 Ops for_step(Ops ops, const Expr &step) {
@@ -154,15 +167,10 @@ Ops look_up_and_copy(const std::vector<Transfer> &copies) {
 }
 
 Ops look_up_for(const std::vector<Transfer> &copies, const Expr &step, const Program &program) {
-    Ops look_ups = for_step(each<LookUp>(copies), min(step, program.steps - 1));
-    Names loaded;
-    for (Op &op : look_ups) {
-        const std::vector<IndexLoad> &loads = op.as<LookUp>()->plan.index_loads;
-        const auto is_repeated = [&](const IndexLoad &index) { return loaded.count(index.registers) != 0; };
-        op.as<LookUp>()->is_repeated = std::all_of(loads.begin(), loads.end(), is_repeated);
-        for (const IndexLoad &index : loads) loaded.insert(index.registers);
-    }
-    return look_ups;
+    Ops ops = is_const_zero(step) ? look_up(copies, LookUp::Indices::early, 0) : Ops{};
+    append(ops, look_up(copies, LookUp::Indices::later, min(step, program.steps - 1)));
+    append(ops, look_up(copies, LookUp::Indices::early, min(step + 1, program.steps - 1)));
+    return ops;
 }
 
 void pipeline_loop(Program &program) {

@@ -17,6 +17,8 @@ void copy_in_producer(const Copies &copies, Program &program);
 
 // Removes the operations for which `wanted` holds, and returns them.
 Ops take(Ops &ops, const std::function<bool(const Op &)> &wanted);
+// Whether it fills a tile of the step from inputs, and depends on no other tile.
+bool only_loads(const Op &op, const Program &program);
 Ops for_step(Ops ops, const Expr &step);
 
 // One phase of each of the copies.
@@ -30,6 +32,7 @@ Ops each(const std::vector<Transfer> &copies) {
 // Each copy right after its look-up.
 Ops look_up_and_copy(const std::vector<Transfer> &copies);
 // Indices are loaded one copy early, so that no copy waits for them. Past the end, the last step's are.
+// The first look-up must be for the constant step 0.
 Ops look_up_for(const std::vector<Transfer> &copies, const Expr &step, const Program &program);
 
 }  // namespace halation::tile

@@ -3,39 +3,13 @@
 #include <numeric>
 #include <utility>
 
+#include "generators/backend/passes/index_loads.h"
 #include "generators/backend/passes/passes.h"
 
 namespace halation::tile {
 using namespace Halide::Internal;
 
 namespace {
-
-// Replaces the loads inside an address with variables, which a LookUp fills beforehand.
-class HoistIndexLoads : public IRMutator {
-public:
-    explicit HoistIndexLoads(CopyPlan &plan, Expr guard) : plan_(plan), guard_(std::move(guard)) {}
-
-private:
-    CopyPlan &plan_;
-    Expr guard_;
-
-    using IRMutator::visit;
-    Expr visit(const Call *op) override {
-        if (op->is_intrinsic(Call::if_then_else)) {
-            std::vector<Expr> args{mutate(op->args[0])};
-            for (size_t n = 1; n < op->args.size(); n++) {
-                const ScopedValue<Expr> within(guard_,
-                                               simplified(guard_ && (n == 1 ? op->args[0] : !op->args[0])));
-                args.push_back(mutate(op->args[n]));
-            }
-            return Call::make(op->type, Call::if_then_else, args, op->call_type);
-        }
-        if (op->call_type != Call::Image || op->type != Halide::Int(32)) return IRMutator::visit(op);
-        plan_.index_loads.push_back(
-            {lazy_choice(guard_, op, 0), text("looked_up", plan_.index_loads.size()), ""});
-        return variable(plan_.index_loads.back().variable);
-    }
-};
 
 class Planner {
 public:
@@ -77,8 +51,8 @@ private:
     const Axis &line_axis() const { return map_.axes[plan.line_axis]; }
 
     void hoist_index_loads(const Expr &guard) {
-        HoistIndexLoads hoist(plan, guard);
-        for (const Expr &index : indices_) plan.at.push_back(hoist.mutate(index));
+        plan.at = indices_;
+        plan.index_loads = take_index_loads(plan.at, guard);
     }
 
     std::string plan_list() {
@@ -149,16 +123,6 @@ private:
         return "";
     }
 };
-
-// Copies that load the same indices keep them in the same registers. With registers for each, the move from
-// the one to the other would wait for the load.
-void name_index_registers(CopyPlan &plan, std::map<std::string, size_t> &numbers) {
-    for (IndexLoad &index : plan.index_loads) {
-        const std::string what = text(with_lets(index.load), " ", plan.line_axis, " ", plan.lines, " ",
-                                      plan.box_rows, " ", plan.lines_are_rows, " ", plan.warps);
-        index.registers = text("indices", numbers.emplace(what, numbers.size()).first->second);
-    }
-}
 
 // The parts of a map that one copy each could fill: two if it is select(column < constant, a, b), or else
 // one.

@@ -14,12 +14,13 @@ void CopyPrinter::declare_loaded() {
               is_list() ? 1 : columns(), "];");
 }
 
-void CopyPrinter::print_look_ups() {
+void CopyPrinter::print_look_ups(const LookUp &look_up) {
     if (plan_.index_loads.empty()) return;
     const Writer::Braces loop(out_);
     out_.unrolled("n", line_registers());
     for (const IndexLoad &index : plan_.index_loads)
-        out_.line(index.registers, "[n] = ", at_own_line("n").print(index.load), ";");
+        if (look_up.takes(index))
+            out_.line(index.registers, "[n] = ", at_own_line("n").print(index.load), ";");
 }
 
 void CopyPrinter::wait_until_empty() {
@@ -155,7 +156,7 @@ void declare_copy_state(Writer &out, const Scope &scope, const Ops &ops) {
 
 void print(Writer &out, const Scope &scope, const LookUp &look_up) {
     out.open();
-    if (!look_up.is_repeated) CopyPrinter(out, scope, look_up).print_look_ups();
+    if (!look_up.is_repeated) CopyPrinter(out, scope, look_up).print_look_ups(look_up);
 }
 
 void print(Writer &out, const Scope &scope, const Copy &copy) {
@@ -168,7 +169,7 @@ void print(Writer &out, const Scope &scope, const Copy &copy) {
     CopyPrinter otherwise(out, scope, by_rows);
     Names declared;
     otherwise.declare_indices(declared);
-    otherwise.print_look_ups();
+    otherwise.print_look_ups(LookUp{by_rows});
     otherwise.print_gather();
 }
 

@@ -42,7 +42,7 @@ public:
     // lines, the pieces are whole and lie at one pitch.
     void declare_whole_across();
 
-    void print_look_ups();
+    void print_look_ups(const LookUp &look_up);
     void print_gather();
     // These two look at the ends of each box, and leave open the branch for rows that do not form boxes. The
     // tensor map's bounds stand in for the condition.
