@@ -202,6 +202,10 @@ BlockFeed::Lines BlockFeed::list_lines(const Block &block) const {
                 *end++ = line;
         }
     };
+    // Listed keys each lie in a page of their own. Touched together, those pages' translations overlap.
+    if (call_.has_lists())
+        for (int32_t key = 0; key < keys_; key++)
+            __builtin_prefetch(block.keys.first + block.keys.offsets[key] * cache_bytes_);
     list(block.keys, call_.key_dim);
     list(block.values, mla_ ? call_.rope_dim : call_.value_dim);
     std::fill_n(end, kMostPrefetches, end[-1]);
