@@ -56,7 +56,7 @@ TEST(Passes, AnIndexThatFindsAnotherIsLoadedAStepEarlier) {
     const Program program = compiled(listed_rows, "sm_90a");
     EXPECT_THAT(kinds_in_last_loop(program.producer),
                 ElementsAre("copy", "look_up", "look_up", "report_progress"));
-    EXPECT_THAT(describe(program), HasSubstr("(step + 2)"));
+    EXPECT_THAT(describe(program), HasSubstr("for step (min(step + 3, steps) + -1)"));
 }
 
 TEST(Passes, WarpsHandOverATileWhileTheyMultiplyTheirOwnCopy) {

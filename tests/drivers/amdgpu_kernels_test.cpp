@@ -94,7 +94,10 @@ protected:
             attention.paged = (kernel.abilities & kPagedKeys) != 0 ? 1 : 0;
             attention.window_left = kNoWindow;
             attention.scale = 1;
-            device.run(attention, context);
+            if (kernel.kind == KernelKind::attention) return device.run(attention, context);
+            // With no more keys than are wanted, nothing is scored, so there is one launch.
+            attention.query_type = attention.cache_type;
+            device.run(SelectCall{attention, {}, {}, 64}, context);
         }
     }
 };
@@ -112,7 +115,8 @@ TEST_P(AmdgpuKernel, FitsItsChipWithoutSpilling) {
     const uint32_t opcode = matrix_opcode(kernel.target, kernel.type == HALATION_BF16);
     const auto matrix_instructions = std::count_if(compiled.code.begin(), compiled.code.end(),
                                                    [&](uint32_t word) { return word >> 16 == opcode; });
-    EXPECT_EQ(matrix_instructions > 0, kernel.kind == KernelKind::attention);
+    EXPECT_EQ(matrix_instructions > 0,
+              kernel.kind == KernelKind::attention || kernel.kind == KernelKind::select_keys);
     std::cout << kernel.name << ": " << code.threads << " threads, " << compiled.vector_registers
               << " VGPRs, " << compiled.scalar_registers << " SGPRs (" << compiled.spilled_scalars
               << " more in VGPR lanes), " << code.shared_bytes << " bytes of LDS, " << resident_ctas()
@@ -146,6 +150,8 @@ TEST_P(AmdgpuKernel, IsLaunchedAsItsMetadataSays) {
         EXPECT_EQ(type_in<MergeCall>(parameter), kernel.type);
     else if (kernel.kind == KernelKind::append_kv)
         EXPECT_EQ(type_in<AppendCall>(parameter), kernel.type);
+    else if (kernel.kind == KernelKind::select_keys)
+        EXPECT_EQ(type_in<SelectLaunch>(parameter), kernel.type);
     else
         EXPECT_EQ(type_in<AttentionLaunch>(parameter), kernel.type);
 }

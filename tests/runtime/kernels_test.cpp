@@ -44,6 +44,7 @@ protected:
         if (on_cpu() && !is_mla()) recipe = recipe.dims(128);
         const int64_t kv_heads = is_mla() ? 1 : sized(1, 2);
         recipe = recipe.grouped(3 * kv_heads, kv_heads).queries({tokens, 1}).with(&R::type, kernel->type);
+        recipe.mask_per_head = can(kLogitBiases);  // a packed mask is the same for a group's heads
         if (!can(kPagedKeys)) recipe.keys = Keys::ragged;
         if (!can(kSameTypeCache)) recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::tensor);
         return recipe;

@@ -17,13 +17,15 @@ using namespace benchmarks;
 Workload one(const std::string &specification) { return parse_workloads(specification).at(0); }
 
 TEST(Workloads, CountFlopsAndBytes) {
-    EXPECT_EQ(listed_workloads().size(), 74U);
+    EXPECT_EQ(listed_workloads().size(), 85U);
     EXPECT_EQ(one("P2").flops(), 2.0 * 4 * 16 * 4096 * 4096 * 128);
     EXPECT_EQ(one("P2,causal=0").flops(), 2 * one("P2").flops());
     EXPECT_EQ(one("D3").cache_bytes(), int64_t{1} << 30);
     EXPECT_EQ(one("D7").cache_bytes(), int64_t{1} << 29);
     EXPECT_EQ(one("M2").cache_bytes(), 64 * 4096 * 576 * 2);
     EXPECT_EQ(one("X3").cache_bytes(), 64 * 128 * 8 * 64 * 2 * 2);
+    EXPECT_EQ(one("K5").flops(), one("K6").flops());
+    EXPECT_EQ(one("K4").cache_bytes(), 128 * 2048 * 576 * 2);
 }
 
 TEST(Workloads, ReadListsOfLengthsAndSweeps) {
