@@ -116,7 +116,10 @@ int64_t padded_work(const Kernel &kernel, const Demand &demand, const DispatchRu
     // Short runs of keys take longer to start and end than to load.
     const bool suits =
         demand.rows > kMostNarrowRows && kernel.suited_keys > 0 && demand.keys <= kernel.suited_keys;
-    const bool is_too_small = demand.keys_if_large < kernel.least_keys;
+    // A tall kernel's bound is where it beats the others that have its options.
+    const bool is_too_small =
+        kernel.least_keys > 0 &&
+        (demand.keys_if_large < kernel.least_keys || (kernel.abilities & ~demand.abilities & kSoftcap) != 0);
     const bool wastes_blocks = demand.may_skip && (kernel.abilities & kSkipping) == 0;
     return tiles * ((suits ? 0 : rules.load_cost) + rows) * (kernel.key_dim + kernel.value_dim) *
            ((kernel.abilities & kUnaligned) != 0 ? 3 : 1) * (is_too_small || wastes_blocks ? 2 : 1);

@@ -101,6 +101,9 @@ TEST_F(Dispatch, KeepsATileThatStartsSlowlyForLargeCallsOfManyKeys) {
     };
     EXPECT_EQ(of_prompts(1, 8192), "tall_128");
     EXPECT_EQ(of_prompts(32, 256), "wide_128");
+    tall.abilities |= kSoftcap;
+    EXPECT_EQ(of_prompts(1, 8192), "wide_128") << "it is for calls with a soft cap";
+    tall.abilities = kPlain;
     call.batch_invariant = 1;
     EXPECT_EQ(of_prompts(1, 8192), "wide_128");
     call.batch_invariant = 0;

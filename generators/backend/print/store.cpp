@@ -104,28 +104,32 @@ bool goes_by_quads(const Store &store, const Scope &scope) {
            std::none_of(reads.begin(), reads.end(), may_stray);
 }
 
-}  // namespace
-
-void print(Writer &out, const Scope &scope, const Store &given) {
-    // What holds for a whole step is tested once. The vendors' compilers would test it for each row.
-    const auto is_of_step = [&](const Expr &condition) {
-        const auto is_used = [&](const Axis &axis) { return uses(condition, axis); };
-        return Halide::Internal::expr_uses_var(condition, "step") &&
-               std::none_of(given.axes.begin(), given.axes.end(), is_used);
-    };
-    Store store = given;
-    if (const Expr of_step = conjuncts(given.where, is_of_step); Halide::Internal::is_const_one(of_step)) {
-        out.open();
-    } else {
-        out.open("if (", scope.print(of_step), ")");
-        store.where = conjuncts(given.where, std::not_fn(is_of_step));
-    }
+void print_rows(Writer &out, const Scope &scope, const Store &store) {
     const int width = access_width(store.axes, store.buffer, store.at, store.where);
     if (width == 1) return StorePrinter(out, scope, store, 1).print_element();
     if (const int runs = scope.program().store_runs; runs > 0 && goes_by_quads(store, scope))
         return StorePrinter(out, scope, store, 8 * runs, "batch").print_through_scratch(runs);
     if (goes_by_quads(store, scope)) return StorePrinter(out, scope, store, 8).print_by_quads();
     StorePrinter(out, scope, store, store.axes[0].layout.run()).print_vectors(width);
+}
+
+}  // namespace
+
+void print(Writer &out, const Scope &scope, const Store &store) {
+    // What holds for a whole step is tested once. The vendors' compilers would test it for each row.
+    const auto is_of_step = [&](const Expr &condition) {
+        const auto is_used = [&](const Axis &axis) { return uses(condition, axis); };
+        return Halide::Internal::expr_uses_var(condition, "step") &&
+               std::none_of(store.axes.begin(), store.axes.end(), is_used);
+    };
+    Store rest = store;
+    if (const Expr of_step = conjuncts(store.where, is_of_step); Halide::Internal::is_const_one(of_step)) {
+        out.open();
+    } else {
+        out.open("if (", scope.print(of_step), ")");
+        rest.where = conjuncts(store.where, std::not_fn(is_of_step));
+    }
+    print_rows(out, scope, rest);
 }
 
 }  // namespace halation::tile
