@@ -8,8 +8,8 @@ set(HALATION_GPU_BATCH 4 CACHE STRING "How many GPU kernels one run of the compi
 option(HALATION_DUMP_IR "Write each GPU kernel's tile IR after every pass, and not only after the last" OFF)
 mark_as_advanced(HALATION_GPU_BATCH HALATION_DUMP_IR)
 
-# `compile` is the compiler's command up to its input and output.
-function(_halation_compile_gpu sources generator folder suffix compile)
+# `compile` is the compiler's command up to its input and output. General kernels add `general_flags` to it.
+function(_halation_compile_gpu sources generator folder suffix compile general_flags)
   cmake_path(SET root NORMALIZE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/..")
   file(GLOB_RECURSE headers "${root}/runtime/gpu/device/*.h")
   foreach(header call.h work_item.h sparse_keys.h gpu_launch.h gpu_code.h)
@@ -19,6 +19,18 @@ function(_halation_compile_gpu sources generator folder suffix compile)
   set(files "")
   while(waiting)
     list(SUBLIST waiting 0 ${HALATION_GPU_BATCH} batch)
+    set(general "")
+    foreach(kernel IN LISTS batch)
+      get_property(arguments GLOBAL PROPERTY halation_arguments_${kernel})
+      if(general_flags AND arguments MATCHES "options=[^;]*general")
+        list(APPEND general ${kernel})
+      endif()
+    endforeach()
+    set(flags "")
+    if(general)
+      set(batch ${general})
+      set(flags ${general_flags})
+    endif()
     list(REMOVE_ITEM waiting ${batch})
     list(GET batch 0 first)
     set(stem "${folder}/batch_${first}")
@@ -41,7 +53,7 @@ function(_halation_compile_gpu sources generator folder suffix compile)
     file(CONFIGURE OUTPUT "${stem}.${suffix}" CONTENT "${includes}")
     list(JOIN batch ", " names)
     add_custom_command(OUTPUT "${stem}.image"
-      COMMAND ${compile} "-I${root}" "${stem}.${suffix}" -o "${stem}.image"
+      COMMAND ${compile} ${flags} "-I${root}" "${stem}.${suffix}" -o "${stem}.image"
       DEPENDS "${stem}.${suffix}" ${generated} ${headers} COMMENT "Compiling ${names}" VERBATIM)
     # Assembly, because ccache would not notice a change in a file that C++ embeds with .incbin.
     file(CONFIGURE OUTPUT "${stem}_image.s" @ONLY CONTENT [[
@@ -74,7 +86,7 @@ function(_halation_compile_cuda sources generator target folder)
     # Newer cards compile this PTX when they load it.
     list(APPEND compile -gencode=arch=${virtual},code=${virtual})
   endif()
-  _halation_compile_gpu(files ${generator} "${folder}" cu "${compile}" ${ARGN})
+  _halation_compile_gpu(files ${generator} "${folder}" cu "${compile}" "" ${ARGN})
   set(${sources} ${files} PARENT_SCOPE)
 endfunction()
 
@@ -85,6 +97,18 @@ function(_halation_compile_amdgpu sources generator target folder)
   _halation_amdgpu_command(compile ${target})
   # Vectorizing pairs of floats, and hoisting constants out of the persistent loop, both cause spills.
   list(APPEND compile -std=c++17 -O3 -w -fno-slp-vectorize -mllvm -disable-machine-licm)
-  _halation_compile_gpu(files ${generator} "${folder}" hip "${compile}" ${ARGN})
+  set(general_flags "")
+  if(target MATCHES "^gfx1")
+    # WMMA's operands are large, and the scheduler would load more of them ahead than a general kernel has room for.
+    set(general_flags -mllvm -enable-misched=0)
+    # Scalars that do not fit lie in the lanes of vector registers. Newer compilers set aside 10 of those, which with
+    # 32 lanes are too few.
+    set(more_lanes -mllvm -amdgpu-num-vgprs-for-wwm-alloc=15)
+    execute_process(COMMAND ${compile} ${more_lanes} -fsyntax-only /dev/null RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+    if(NOT failed)
+      list(APPEND compile ${more_lanes})
+    endif()
+  endif()
+  _halation_compile_gpu(files ${generator} "${folder}" hip "${compile}" "${general_flags}" ${ARGN})
   set(${sources} ${files} PARENT_SCOPE)
 endfunction()

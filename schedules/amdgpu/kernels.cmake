@@ -44,7 +44,7 @@ _halation_wmma(prefill 192/128 also_contiguous rows=64 keys=32 row_warps=4 resid
 _halation_wmma(prefill 256 "also_contiguous;softcap" rows=64 keys=16 row_warps=4 column_warps=2 key_warps=1 resident=2
   hold_queries=0 prefetch=0)
 _halation_wmma(prefill_options 128 "${every};${skips}" rows=64 keys=32 row_warps=4 resident=3 hold_queries=0)
-_halation_wmma(prefill_fp8 128 "${every_fp8};${skips}" rows=64 keys=32 row_warps=4 resident=3 hold_queries=0)
+_halation_wmma(prefill_fp8 128 "${every_fp8};${skips}" rows=64 keys=32 row_warps=4 resident=3 hold_queries=0 prefetch=0)
 
 # The blocked layout, and whatever is too rare for a kernel of its own. At 512 channels LDS holds only one
 # instruction's keys, so every wave computes the same scores.

@@ -33,11 +33,12 @@ public:
 
     TILE_DEVICE void start() {
         position_ = cta_index();
-        const Served served = find_served<Shape>(call_);
-        if (served.end == 0) return;
         const bool is_even = deal().even_pieces > 0 && is_even_enough<Shape>(call_);
         has_one_piece_ = is_even && deal().request_tiles * call_.lengths.batch <= cta_count();
         if (has_one_piece_) return;
+        // Not sooner: a small decode would jump over this, and spill what it keeps.
+        const Served served = find_served<Shape>(call_);
+        if (served.end == 0) return;
         if (deal().surveys != 0 && !is_even)
             deal_by_survey(served);
         else
