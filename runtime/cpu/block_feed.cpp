@@ -96,6 +96,14 @@ void BlockFeed::locate(int32_t first_key, const Located &to) {
     frame_->value_offsets = {to.value_offsets};
     frame_->kv_head = first_head_;
     (call_.has_lists() ? code_->locate_listed : code_->locate)(*frame_);
+    if (call_.has_lists()) {
+        // Listed keys each lie in a page of memory of their own. Touched together, their translations
+        // overlap.
+        const Block block = in_cache(to, 0);
+        for (const Rows &rows : {block.keys, block.values})
+            for (int32_t key = 0; key < keys_; key++)
+                __builtin_prefetch(rows.first + rows.offsets[key] * cache_bytes_);
+    }
     if (packs_) return;
     const int32_t last_chunk = (mla_ ? call_.rope_dim : value_channels_) - kChannelChunk;
     const int32_t chunks = value_channels_ / kChannelChunk;
@@ -202,10 +210,6 @@ BlockFeed::Lines BlockFeed::list_lines(const Block &block) const {
                 *end++ = line;
         }
     };
-    // Listed keys each lie in a page of their own. Touched together, those pages' translations overlap.
-    if (call_.has_lists())
-        for (int32_t key = 0; key < keys_; key++)
-            __builtin_prefetch(block.keys.first + block.keys.offsets[key] * cache_bytes_);
     list(block.keys, call_.key_dim);
     list(block.values, mla_ ? call_.rope_dim : call_.value_dim);
     std::fill_n(end, kMostPrefetches, end[-1]);
