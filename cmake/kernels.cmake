@@ -79,12 +79,16 @@ function(_halation_expand_like groups originals name)
       _halation_argument(${field} ${kernel} ${field})
     endforeach()
     # A new format needs its own appends too.
-    if(NOT kernel MATCHES "${given_LIKE}" OR generator MATCHES "^(merge_|select_keys)"
+    if(NOT kernel MATCHES "${given_LIKE}" OR generator MATCHES "^(merge_|select_keys|append_any|convert_rows)"
         OR (generator STREQUAL "append_kv" AND NOT given_FORMAT))
       continue()
     endif()
     # A format packs the latent and the rope apart, and another schedule may look for both.
     if(options MATCHES "rope_is_value" AND (given_FORMAT OR (given_SCHEDULE AND NOT given_SCHEDULE STREQUAL schedule)))
+      continue()
+    endif()
+    # Nor can it take the place of a kernel's other formats, or have another schedule decode them all.
+    if(options MATCHES "any_format|q[48]_0|fp4|scaled_by" AND (given_FORMAT OR (given_SCHEDULE AND NOT given_SCHEDULE STREQUAL schedule)))
       continue()
     endif()
     if(given_FORMAT)
@@ -94,7 +98,7 @@ function(_halation_expand_like groups originals name)
       set(schedule ${given_SCHEDULE})
       set(parameters "")
       # It may not know how a list's keys differ from a range's.
-      string(REGEX REPLACE ",(lists|ranges|skipping)" "" options "${options}")
+      string(REGEX REPLACE ",(lists|ranges|skipping|query_scale)" "" options "${options}")
     endif()
     string(REGEX REPLACE "^${architecture}_(.*)_${type}_d[0-9_]+$" "\\1" stem ${kernel})
     # Of two values for a parameter, the later one counts.

@@ -3,6 +3,7 @@
 #include <fstream>
 #include <iostream>
 #include <numeric>
+#include <set>
 #include <sstream>
 
 #include "generators/algorithm/visibility.h"
@@ -42,9 +43,15 @@ std::string take(std::map<std::string, std::string> &settings, const std::string
 }  // namespace
 
 std::string KernelRequest::kind() const {
-    const bool attends =
-        generator != "merge_states" && generator != "append_kv" && generator != "select_keys";
-    return attends ? "attention" : generator;
+    if (generator == "append_any") return "append_kv";
+    const std::set<std::string> others{"merge_states", "append_kv", "select_keys", "convert_rows"};
+    return others.count(generator) != 0 ? generator : "attention";
+}
+
+std::map<std::string, std::string> KernelRequest::with_parameter(const std::string &parameter) const {
+    std::map<std::string, std::string> changed = settings;
+    changed["parameters"] += (changed["parameters"].empty() ? "" : ",") + parameter;
+    return changed;
 }
 
 int generator_main(int argc, char **argv, const std::function<void(const KernelRequest &)> &emit) {
@@ -99,7 +106,9 @@ std::string table_entry(const KernelRequest &request, const ScheduleContext &con
           << ", " << spec.value_dim << ", " << spec.rope_dim << ", " << context.tiling.rows << ", "
           << context.tiling.key_block << ", " << abilities(spec) << ", " << code << ", "
           << context.dealing.suited_keys << ", " << quoted_setting(request, "format") << ", "
-          << (spec.k_format.is_packed() ? std::lcm(spec.k_format.channels, internal::kChannelChunk) : 1)
+          << (spec.has_own_format && spec.k_format.is_packed()
+                  ? std::lcm(spec.k_format.channels, internal::kChannelChunk)
+                  : 1)
           << ", " << context.dealing.least_keys << ", " << context.dealing.mixed_heads << ", {"
           << std::boolalpha << hiding.has_gaps << ", " << hiding.by_head << "}};\n";
     return entry.str();

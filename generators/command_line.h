@@ -17,6 +17,8 @@ struct KernelRequest {
     bool dumps = false;  // GPUs: keep the tile IR after every pass
 
     std::string kind() const;  // the name of its KernelKind
+    // The settings, with one more of the schedule's parameters: "name=value".
+    std::map<std::string, std::string> with_parameter(const std::string &parameter) const;
 };
 
 // Reads `name=N generator=G folder=F [dump=1] setting=value...`, calls `emit`, and returns the exit status.

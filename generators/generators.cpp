@@ -124,6 +124,31 @@ class AppendGenerator : public KernelGenerator {
     }
 };
 
+// With the parameter codes=1, the second of the two pipelines.
+class AppendAnyGenerator : public KernelGenerator {
+    std::vector<Scatter> build_outputs(ScheduleContext &context) override {
+        if (context.parameters.integer("codes", 0) == 0) {
+            const auto &chosen = choose<FitScalesSchedule>("append_any");
+            FitScales fit(context.spec);
+            chosen.apply(fit, context);
+            return fit.outputs;
+        }
+        const auto &chosen = choose<WriteCodesSchedule>("append_any");
+        WriteCodes write(context.spec, context.channels);
+        chosen.apply(write, context);
+        return {Scatter(write.codes)};
+    }
+};
+
+class ConvertGenerator : public KernelGenerator {
+    std::vector<Scatter> build_outputs(ScheduleContext &context) override {
+        const auto &chosen = choose<ConvertSchedule>("convert_rows");
+        ConvertRows convert(context.spec);
+        chosen.apply(convert, context);
+        return convert.outputs;
+    }
+};
+
 const auto flash_attention = KernelGenerator::enrol<FlashAttention>("flash_attention");
 const auto paged_attention = KernelGenerator::enrol<PagedAttention>("paged_attention");
 const auto mla_decode = KernelGenerator::enrol<MlaDecode>("mla_decode");
@@ -132,6 +157,8 @@ const auto screen_keys = KernelGenerator::enrol<ScreenGenerator>("screen_keys");
 const auto merge_splits = KernelGenerator::enrol<MergeSplitsGenerator>("merge_splits");
 const auto merge_states = KernelGenerator::enrol<MergeStatesGenerator>("merge_states");
 const auto append_kv = KernelGenerator::enrol<AppendGenerator>("append_kv");
+const auto append_any = KernelGenerator::enrol<AppendAnyGenerator>("append_any");
+const auto convert_rows = KernelGenerator::enrol<ConvertGenerator>("convert_rows");
 
 }  // namespace
 }  // namespace halation

@@ -52,20 +52,43 @@ void set_abilities(uint32_t abilities, algorithm::Spec &spec) {
     spec.value_dim = spec.key_dim + spec.rope_dim;
 }
 
-void set_format(const std::string &named, const std::string &type, algorithm::Spec &spec) {
-    spec.format_name = !named.empty()                  ? named
-                       : !spec.fp8                     ? type
-                       : spec.has(internal::kOtherFp8) ? "fp8"
-                                                       : "e4m3fn";
-    const algorithm::CacheFormat format =
-        spec.fp8 ? Registered<algorithm::CacheFormat>::find(spec.format_name, "cache format")
-                 : algorithm::plain_format(spec.type);
+void set_own_format(const std::string &name, algorithm::Spec &spec) {
+    const algorithm::CacheFormat &format = Registered<algorithm::CacheFormat>::find(name, "cache format");
     // A call gives a row one element for each channel.
-    if (spec.fp8 &&
-        (format.word_type != Halide::UInt(8) || format.words < 1 || format.words > format.channels))
-        throw std::invalid_argument("format " + spec.format_name +
-                                    " must take bytes, and at most one for each channel");
+    if (format.word_type != Halide::UInt(8) || format.words < 1 || format.words > format.channels)
+        throw std::invalid_argument("format " + name + " must take bytes, and at most one for each channel");
+    spec.format_name = name;
     spec.k_format = spec.v_format = format;
+    spec.has_own_format = true;
+}
+
+void set_formats(const std::string &named, const std::string &type, algorithm::Spec &spec) {
+    using namespace algorithm;
+    const FormatInputs &of_keys = FormatInputs::of_keys();
+    const auto name_of = [](internal::Storage storage) {
+        return std::string(kStorageNames.at(static_cast<size_t>(storage)));
+    };
+    spec.query_format = spec.k_format = spec.v_format = plain_format(spec.type);
+    spec.format_name = type;
+    if (spec.has(internal::kFp8Queries)) spec.query_format = fp8_format(of_keys.fp8, true);
+    if (!named.empty()) return set_own_format(named, spec);
+    if (spec.takes_any_format()) {
+        spec.format_name = "any";
+        spec.k_format = spec.v_format = {};
+    } else if (spec.fp8) {
+        spec.format_name = spec.has(internal::kOtherFp8) ? "fp8" : "e4m3fn";
+        spec.k_format = spec.v_format = fp8_format(of_keys.fp8, !spec.has(internal::kOtherFp8));
+    }
+    for (const internal::TunedFormats &pair : internal::kTunedFormats) {
+        if (!spec.has(pair.ability) || spec.takes_any_format()) continue;
+        if (spec.tuned_formats != nullptr || spec.fp8)
+            throw std::invalid_argument("the options name two cache formats");
+        spec.tuned_formats = &pair;
+        spec.format_name = name_of(pair.keys) + "_" + (pair.values ? name_of(*pair.values) : type);
+        if (pair.block_channels > 0) spec.format_name += "_by_" + std::to_string(pair.block_channels);
+        spec.k_format = elements_of(pair.keys, of_keys);
+        if (pair.values) spec.v_format = elements_of(*pair.values, FormatInputs::of_values());
+    }
 }
 
 }  // namespace
@@ -80,7 +103,7 @@ void KernelGenerator::generate() {
     set_abilities(
         internal::abilities_of((format.value().empty() ? "" : "fp8,") + options.value(), is_paged()),
         context_.spec);
-    set_format(format, type, context_.spec);
+    set_formats(format, type, context_.spec);
     if (!variant.value().empty())
         context_.spec.variant = &Registered<algorithm::Variant>::find(variant, "variant");
 

@@ -4,7 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "generators/algorithm/append.h"
+#include "generators/algorithm/append_any.h"
+#include "generators/algorithm/convert.h"
 #include "generators/algorithm/merge.h"
 #include "generators/algorithm/screen.h"
 #include "generators/algorithm/selection.h"
@@ -79,5 +80,8 @@ using ScreenSchedule = Schedule<algorithm::KeyScreen>;
 using MergeSplitsSchedule = Schedule<algorithm::MergeSplits>;
 using MergeStatesSchedule = Schedule<algorithm::MergeStates>;
 using AppendSchedule = Schedule<algorithm::AppendKv>;
+using FitScalesSchedule = Schedule<algorithm::FitScales>;
+using WriteCodesSchedule = Schedule<algorithm::WriteCodes>;
+using ConvertSchedule = Schedule<algorithm::ConvertRows>;
 
 }  // namespace halation

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "runtime/error.h"
+#include "runtime/kernel_views.h"
 
 namespace halation::internal {
 namespace {
@@ -122,7 +123,9 @@ int64_t padded_work(const Kernel &kernel, const Demand &demand, const DispatchRu
         (demand.keys_if_large < kernel.least_keys || (kernel.abilities & ~demand.abilities & kSoftcap) != 0);
     const bool wastes_blocks = demand.may_skip && (kernel.abilities & kSkipping) == 0;
     return tiles * ((suits ? 0 : rules.load_cost) + rows) * (kernel.key_dim + kernel.value_dim) *
-           ((kernel.abilities & kUnaligned) != 0 ? 3 : 1) * (is_too_small || wastes_blocks ? 2 : 1);
+           ((kernel.abilities & kUnaligned) != 0 ? 3 : 1) *
+           ((kernel.abilities & kAnyFormat) != 0 ? rules.any_format_cost : 1) *
+           (is_too_small || wastes_blocks ? 2 : 1);
 }
 
 // Earlier targets win, then less work, then a kernel with no idle code for sparse calls, then the more
@@ -278,8 +281,14 @@ const Kernel &choose_kernel(const KernelSet &set, const MergeCall &call, const c
 }
 
 const Kernel &choose_kernel(const KernelSet &set, const AppendCall &call, const char *forced) {
-    const uint32_t cache = is_fp8(call.cache_type) ? kFp8Cache : kSameTypeCache;
+    const uint32_t cache = needs_any_format(call) ? kAnyFormat | (call.blocked != 0 ? kBlockedLayout : 0U)
+                           : has_fp8_cache(call)  ? kFp8Cache
+                                                  : kSameTypeCache;
     return choose(set, {KernelKind::append_kv, call.type, call.key_dim, call.value_dim, 0, cache}, forced);
+}
+
+const Kernel &choose_kernel(const KernelSet &set, const ConvertCall &call) {
+    return choose(set, {KernelKind::convert_rows, call.type, call.channels, 0, 0, 0}, nullptr);
 }
 
 const Kernel *any_kernel_for(const KernelSet &set, const AttentionCall &call, const char *forced) {

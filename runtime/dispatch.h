@@ -13,6 +13,8 @@ struct DispatchRules {
     int32_t load_cost;
     // Decode kernels and prefill kernels are each slow at the other's work.
     bool (*is_for_decode)(const Kernel &);
+    // How many times as long a kernel takes if it learns its formats as it runs.
+    int32_t any_format_cost = 1;
 };
 
 // The kernels that one device can run.
@@ -36,6 +38,7 @@ const Kernel &choose_kernel(const KernelSet &set, const AttentionCall &call, int
 const Kernel &choose_kernel(const KernelSet &set, const SelectCall &call, const char *forced);
 const Kernel &choose_kernel(const KernelSet &set, const MergeCall &call, const char *forced);
 const Kernel &choose_kernel(const KernelSet &set, const AppendCall &call, const char *forced);
+const Kernel &choose_kernel(const KernelSet &set, const ConvertCall &call);
 
 // Some kernel that can run the call, or null if choose_kernel would throw.
 const Kernel *any_kernel_for(const KernelSet &set, const AttentionCall &call, const char *forced);

@@ -16,7 +16,7 @@ std::optional<AttentionCall> as_mla(const KernelSet &set, const AttentionCall &c
     if (!may_have_mla_form(call)) return {};
     AttentionCall form = call;
     split_keys(form);
-    form.q_rope = split_off_rope(form.q, element_bytes(form.type));
+    form.q_rope = split_off_rope(form.q, element_bytes(form.query_type));
     const Kernel *kernel = any_kernel_for(set, form, forced);
     // A packed row's channels are not where its strides say, so it cannot be split.
     if (kernel == nullptr || kernel->dim_multiple > 1) return {};
@@ -26,13 +26,14 @@ std::optional<AttentionCall> as_mla(const KernelSet &set, const AttentionCall &c
 }  // namespace
 
 void split_keys(Cache &cache) {
-    cache.v = split_off_rope(cache.k, element_bytes(cache.cache_type));
+    cache.v = split_off_rope(cache.k, element_bytes(cache.k_format.type));
     cache.key_dim -= kRopeDim;
     cache.rope_dim = kRopeDim;
 }
 
 bool may_have_mla_form(const AttentionCall &call) {
-    if (call.value_dim < kLeastLatent || call.rope_dim > 0 || call.blocked != 0) return false;
+    if (call.value_dim < kLeastLatent || call.rope_dim > 0 || call.blocked != 0 || !call.is_uniform())
+        return false;
     const bool with_rope = call.key_dim == call.value_dim + kRopeDim && call.value_dim % kRopeDim == 0;
     const bool whole_key = call.key_dim == kMaxValueDim && call.value_dim == kMaxValueDim;
     return (with_rope || whole_key) &&

@@ -25,10 +25,13 @@ endmacro()
 
 # Decode waits on memory, so its kernels carry every option behind a branch.
 set(every also_contiguous softcap biases)
-set(every_fp8 fp8 softcap biases)
+set(every_fp8 fp8 ${every})
 # These cost a tile's start some time, so the kernels that dense calls depend on leave them out.
 set(skips ranges skipping)
 set(sparse ${skips} lists)
+# For what is too rare for a kernel of its own.
+set(rare_fp8 general ${every_fp8} ${sparse} query_scale)
+set(any_format any_format unaligned ${every} ${sparse})
 
 foreach(part cpu cuda amdgpu)
   include("${CMAKE_CURRENT_LIST_DIR}/${part}/kernels.cmake")
@@ -39,5 +42,8 @@ set(gpus ${cuda} ${amdgpus})
 list(APPEND HALATION_KERNEL_LIST
   KERNEL merge GENERATOR merge_states TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_merge
   KERNEL append GENERATOR append_kv TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_append OPTIONS general
-  KERNEL append_fp8 GENERATOR append_kv TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_append
-    OPTIONS general fp8)
+  KERNEL append_fp8 GENERATOR append_kv TARGETS ${gpus} TYPES bf16 f16 f32 DIMS 512 SCHEDULE gpu_append
+    OPTIONS general fp8
+  KERNEL append_any GENERATOR append_any TARGETS ${gpus} TYPES bf16 f16 f32 DIMS 512 SCHEDULE gpu_append
+    OPTIONS unaligned any_format
+  KERNEL convert GENERATOR convert_rows TARGETS ${gpus} TYPES bf16 f16 DIMS 512 SCHEDULE gpu_convert)

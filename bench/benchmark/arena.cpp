@@ -27,8 +27,16 @@ const Bytes &pool_of(int32_t type, Arena::Fill fill, ptrdiff_t seed) {
     std::mt19937 random(seed);
     std::normal_distribution<double> normal;
     std::uniform_real_distribution<double> near_one(0.5, 1.5);
-    for (int64_t at = 0; at < kPeriod; at += element_bytes(type))
-        reference::store(&pool[at], type, fill == Arena::Fill::normal ? normal(random) : near_one(random));
+    const int32_t drawn = fill == Arena::Fill::steps       ? HALATION_F16
+                          : fill == Arena::Fill::any_float ? HALATION_BF16
+                                                           : type;
+    for (int64_t at = 0; at < kPeriod; at += element_bytes(drawn)) {
+        reference::store(&pool[at], drawn,
+                         fill == Arena::Fill::near_one
+                             ? near_one(random)
+                             : normal(random) / (fill == Arena::Fill::steps ? 64 : 1));
+        if (fill == Arena::Fill::any_float) pool[at] &= 0xbf;
+    }
     std::copy_n(pool.begin(), kPeriod, pool.begin() + kPeriod);
     return pool;
 }
@@ -56,7 +64,7 @@ void Arena::replicate(Section &section, internal::Device &device, const CopyOnDe
 void Arena::materialize(const Target &target, int64_t least_bytes, const CopyOnDevice &copy) {
     memory_ = DeviceMemory(target, std::max(bytes_, least_bytes));
     for (Section &section : sections_) {
-        if (section.fill == Fill::normal || section.fill == Fill::near_one)
+        if (section.fill != Fill::nothing && section.fill != Fill::given)
             replicate(section, target.device(), copy);
         if (section.fill != Fill::given) continue;
         section.given.resize(section.stride * section.copies);

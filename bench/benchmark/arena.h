@@ -15,7 +15,9 @@ using CopyOnDevice = std::function<void(void *to, const void *from, size_t bytes
 
 class Arena {
 public:
-    enum class Fill { nothing, normal, near_one, given };
+    // With `steps`, every two bytes make a small f16. With `any_float`, the bytes make ordinary numbers as
+    // e4m3fn, as bf16 and as f32.
+    enum class Fill { nothing, normal, near_one, steps, any_float, given };
 
     // Reserves `copies` tensors, and returns the number of their section. With Fill::given, each copy
     // holds what `make` returns for it.

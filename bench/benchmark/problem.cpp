@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <utility>
 
 #include "bench/benchmark/sparsity.h"
 #include "tests/reference/accuracy.h"
@@ -38,11 +39,17 @@ Shape token_shape(const Workload &w, const std::vector<int64_t> &lengths, int64_
                                       : Shape{w.batch(), heads, lengths[0], dim};
 }
 
-// A view of some of the last dimension. An absent tensor, or no channels, gives an absent one.
-halation_tensor channels(halation_tensor tensor, int64_t first, int64_t count) {
+// A view of some of the last dimension, as elements of `type` if there is one. An absent tensor, or no
+// channels, gives an absent one.
+halation_tensor channels(halation_tensor tensor, int64_t first, int64_t count,
+                         int32_t type = HALATION_DTYPE_NONE) {
     if (!is_present(tensor) || count == 0) return {};
-    tensor.data = static_cast<unsigned char *>(tensor.data) + first * element_bytes(tensor.dtype);
+    const int64_t bytes = element_bytes(tensor.dtype);
+    tensor.data = static_cast<unsigned char *>(tensor.data) + first * bytes;
     tensor.shape[tensor.rank - 1] = count;
+    if (type != HALATION_DTYPE_NONE) tensor.dtype = type;
+    for (int n = 0; n + 1 < tensor.rank; n++)
+        tensor.strides[n] = tensor.strides[n] * bytes / element_bytes(tensor.dtype);
     return tensor;
 }
 
@@ -72,12 +79,55 @@ void Problem::add_indices(Field field, const std::vector<int64_t> &values) {
         field, arena_.add(HALATION_I32, {static_cast<int64_t>(values.size())}, 1, Fill::given, make));
 }
 
+// The shape's last extent counts channels.
+void Problem::add_side(Field field, bool of_keys, Shape shape, int64_t copies) {
+    const stored::Stored &side = of_keys ? workload_.k_stored : workload_.v_stored;
+    const int64_t channels = std::exchange(shape.back(), row_extent(side.format, shape.back()));
+    add(field, side.type, shape, copies, side.type == HALATION_U8 ? Fill::steps : Fill::normal);
+    if (side.block == 0) return;
+    shape.back() = channels / side.block;
+    add(of_keys ? &Args::k_block_scale : &Args::v_block_scale, side.scale_type, shape, copies,
+        Fill::near_one);
+}
+
+// A token's latent and rope are one row, as engines keep them. F32 block scales lie between the two.
+void Problem::add_latents(int64_t pages) {
+    const Workload &w = workload_;
+    const stored::Stored &latent = w.k_stored;
+    if (latent.is_plain())
+        return add(&Args::ckv_cache, latent.type, {pages, w.page, w.key_dim}, 1, Fill::normal);
+    if (latent.format != HALATION_FORMAT_NONE) {
+        add_side(&Args::ckv_cache, true, {pages, w.page, w.latent_dim()}, 1);
+        if (w.rope_dim > 0) add_side(&Args::kpe_cache, false, {pages, w.page, w.rope_dim}, 1);
+        return;
+    }
+    const bool holds_scales = latent.scale_type == HALATION_F32;
+    const int64_t row = (holds_scales ? latent.bytes_of(w.latent_dim()) : w.latent_dim()) + 2 * w.rope_dim;
+    add(&Args::ckv_cache, latent.type, {pages, w.page, row}, 1, Fill::any_float);
+    if (!holds_scales)
+        add(&Args::k_block_scale, latent.scale_type,
+            {pages, w.page, divide_up(w.latent_dim() / latent.block, 4) * 4}, 1, Fill::near_one);
+}
+
+void Problem::view_latents(Args &args) const {
+    const Workload &w = workload_;
+    const halation_tensor rows = args.ckv_cache;
+    if (w.k_stored.format != HALATION_FORMAT_NONE) return;
+    const int64_t rope_extent = w.rope_dim * element_bytes(w.v_stored.type) / element_bytes(rows.dtype);
+    args.ckv_cache = channels(rows, 0, w.latent_dim());
+    args.kpe_cache = channels(rows, rows.shape[2] - rope_extent, w.rope_dim, w.v_stored.type);
+    if (w.k_stored.block == 0) return;
+    const int64_t blocks = w.latent_dim() / w.k_stored.block;
+    args.k_block_scale = is_present(args.k_block_scale)
+                             ? channels(args.k_block_scale, 0, blocks)
+                             : channels(rows, w.latent_dim(), blocks, HALATION_F32);
+}
+
 void Problem::add_contiguous_keys() {
     const Workload &w = workload_;
-    add(&Args::k, w.cache_type, token_shape(w, w.kv_lens, w.kv_heads, w.key_dim), copies_, Fill::normal);
-    if (!w.v_in_k)
-        add(&Args::v, w.cache_type, token_shape(w, w.kv_lens, w.kv_heads, w.value_dim), copies_,
-            Fill::normal);
+    add_side(&Args::k, true, token_shape(w, w.kv_lens, w.kv_heads, w.key_dim), copies_);
+    if (!w.v_in_k) add_side(&Args::v, false, token_shape(w, w.kv_lens, w.kv_heads, w.value_dim), copies_);
+    add_scales({1});
     if (!w.layout) add_indices(&Args::kv_indptr, indptr_of(w.kv_lens));
 }
 
@@ -96,13 +146,13 @@ void Problem::add_paged_keys() {
     const int64_t shift = interleaved ? visible : sum(counts), pages = sum(counts) + (copies_ - 1) * shift;
 
     if (w.mla) {
-        add(&Args::ckv_cache, w.cache_type, {pages, w.page, w.key_dim}, 1, Fill::normal);
+        add_latents(pages);
         add_scales({pages, w.page, 1});
     } else {
         const CacheShapes shapes =
-            cache_shapes(w.kv_layout, w.cache_type, pages, w.page, w.kv_heads, w.key_dim, w.value_dim);
-        add(&Args::k_cache, w.cache_type, shapes.k, 1, Fill::normal);
-        if (!w.v_in_k && w.top_k == 0) add(&Args::v_cache, w.cache_type, shapes.v, 1, Fill::normal);
+            cache_shapes(w.kv_layout, w.k_stored.type, pages, w.page, w.kv_heads, w.key_dim, w.value_dim);
+        add_side(&Args::k_cache, true, shapes.k, 1);
+        if (!w.v_in_k && w.top_k == 0) add_side(&Args::v_cache, false, shapes.v, 1);
         add_scales(shapes.scales);
     }
     if (!w.by_slot) add_table(counts, pages, shift);
@@ -110,11 +160,11 @@ void Problem::add_paged_keys() {
 
 void Problem::add_scales(const Shape &for_each_token) {
     const Workload &w = workload_;
-    if (!is_fp8(w.cache_type)) return;
     const Shape shape =
         w.scales == kTokenScales ? for_each_token : Shape{w.scales == kHeadScales ? w.kv_heads : 1};
-    add(&Args::k_scale, HALATION_F32, shape, 1, Fill::near_one);
-    if (!w.values_lie_in_keys() && w.top_k == 0) add(&Args::v_scale, HALATION_F32, shape, 1, Fill::near_one);
+    if (w.k_stored.is_quantized()) add(&Args::k_scale, HALATION_F32, shape, 1, Fill::near_one);
+    if (w.v_stored.is_quantized() && !w.values_lie_in_keys() && w.top_k == 0)
+        add(&Args::v_scale, HALATION_F32, shape, 1, Fill::near_one);
 }
 
 void Problem::add_table(const std::vector<int64_t> &counts, int64_t pages, int64_t shift) {
@@ -163,7 +213,8 @@ void Problem::add_queries() {
         return;
     }
     Shape out = shape_with(w.value_dim);
-    add(&Args::out, w.type, out, copies_, Fill::nothing);
+    if (is_fp8(w.type)) add(&Args::q_scale, HALATION_F32, {1}, 1, Fill::near_one);
+    add(&Args::out, w.result_type(), out, copies_, Fill::nothing);
     out.pop_back();
     if (w.lse) add(&Args::lse, HALATION_F32, out, copies_, Fill::nothing);
 }
@@ -198,9 +249,7 @@ Args Problem::args(int64_t copy) const {
     halation_attention_args_init(&args);
     for (const auto &[field, section] : sections_) args.*field = arena_.tensor(section, copy);
     if (w.mla) {
-        // Two views of one buffer, as engines keep them.
-        args.kpe_cache = channels(args.ckv_cache, w.latent_dim(), w.rope_dim);
-        args.ckv_cache = channels(args.ckv_cache, 0, w.latent_dim());
+        view_latents(args);
         args.scale = 1 / std::sqrt(192.F);  // DeepSeek's
         args.has_scale = 1;
     }
@@ -213,6 +262,8 @@ Args Problem::args(int64_t copy) const {
     args.rope_is_value = w.rope_is_value ? 1 : 0;
     args.layout = w.layout.value_or(args.layout);
     args.kv_layout = w.kv_layout;
+    args.k_format = w.k_stored.format;
+    args.v_format = w.v_stored.format;
     const bool masked = w.mask != HALATION_DTYPE_NONE;
     args.causal = masked || w.by_slot ? 0 : w.causal;
     args.window_left = masked ? -1 : w.window;
@@ -277,7 +328,7 @@ void Problem::check_selection() const {
 void Problem::spoil_results() const {
     if (const Bytes none(sizeof(int32_t) * workload_.top_k, 0xff); !none.empty())
         target_.device().upload(selection(0).key_lists.data, none.data(), none.size(), nullptr);
-    const Bytes nan(workload_.value_dim * element_bytes(workload_.type), 0xff);
+    const Bytes nan(workload_.value_dim * element_bytes(workload_.result_type()), 0xff);
     for (void *row : out_rows_) target_.device().upload(row, nan.data(), nan.size(), nullptr);
 }
 
@@ -286,8 +337,8 @@ double Problem::check_results() const {
         check_selection();
         return 0;
     }
-    reference::Accuracy accuracy(workload_.type, workload_.softcap);
-    Bytes out(workload_.value_dim * element_bytes(workload_.type));
+    reference::Accuracy accuracy(args(0), !target_.is_gpu());
+    Bytes out(workload_.value_dim * element_bytes(workload_.result_type()));
     float lse = 0;
     for (size_t n = 0; n < sample_.size(); n++) {
         target_.device().download(out.data(), out_rows_[n], out.size(), nullptr);

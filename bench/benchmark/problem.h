@@ -37,6 +37,9 @@ private:
     int64_t read_stride() const { return (workload_.cache_bytes() + 1023) / 1024 * 1024; }
     void add(Field field, int32_t type, const support::Shape &shape, int64_t copies, Arena::Fill fill);
     void add_indices(Field field, const std::vector<int64_t> &values);
+    void add_side(Field field, bool of_keys, support::Shape shape, int64_t copies);
+    void add_latents(int64_t pages);
+    void view_latents(halation_attention_args &args) const;
     void add_contiguous_keys();
     void add_paged_keys();
     void add_scales(const support::Shape &for_each_token);

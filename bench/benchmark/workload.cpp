@@ -1,6 +1,7 @@
 #include "bench/benchmark/workload.h"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
 #include "bench/support/tensors.h"
@@ -10,6 +11,7 @@ namespace halation::benchmarks {
 namespace {
 
 using namespace support;
+using namespace stored;
 using Words = std::vector<std::string>;
 
 constexpr int64_t kLongest = 1 << 29, kMostRequests = 1 << 20, kMostHeads = 1 << 16;
@@ -178,6 +180,37 @@ void read_sparsity(Fields &fields, Workload &w) {
     w.value_dim = 0;
 }
 
+Stored parse_stored(const Option &option) {
+    const std::map<std::string, Stored> named{{"q8_0", kQ8},
+                                              {"q4_0", kQ4},
+                                              {"nvfp4", kNvfp4Rows},
+                                              {"mxfp4", kMxfp4Rows},
+                                              {"e4m3x128", kE4m3By128},
+                                              {"e4m3x64", kE4m3By64}};
+    if (const auto found = named.find(option.value); found != named.end()) return found->second;
+    try {
+        return {parse_type(option)};
+    } catch (const internal::Failure &) {
+        option.must_be(
+            "bf16, f16, f32, e4m3fn, e4m3fnuz, e5m2, q8_0, q4_0, nvfp4, mxfp4, e4m3x128 or e4m3x64");
+    }
+}
+
+void read_formats(Fields &fields, Workload &w) {
+    const Option type = fields.take("type", "bf16"), cache = fields.take("cache", type.value);
+    w.type = parse_type(type);
+    w.k_stored = parse_stored(cache);
+    const bool has_wide_rope = w.mla && !w.k_stored.is_plain();
+    w.v_stored = has_wide_rope            ? Stored{w.type == HALATION_F32 ? HALATION_BF16 : w.type}
+                 : w.values_lie_in_keys() ? w.k_stored
+                                          : parse_stored(fields.take("v_cache", cache.value));
+    for (const auto &[side, channels] : {std::pair{w.k_stored, w.latent_dim()}, {w.v_stored, w.value_dim}})
+        if (const int64_t unit = side.block > 0 ? side.block : side.is_plain() ? 1 : 32; channels % unit != 0)
+            refuse("dim has ", channels, " channels, but that cache needs a multiple of ", unit);
+    if (!(w.k_stored.is_plain() && w.v_stored.is_plain()) && (w.v_in_k || w.kv_layout == HALATION_KV_BLOCKED))
+        refuse("a cache that is packed or has block scales goes with neither v_in_k nor kv_layout=blocked");
+}
+
 Workload interpret(const Listing &listing, Fields fields) {
     Workload w;
     w.name = listing.code;
@@ -189,9 +222,6 @@ Workload interpret(const Listing &listing, Fields fields) {
     if (w.mla) w.kv_heads = 1;
     w.page = fields.take("page", w.mla ? "1" : "0").integer(w.mla ? 1 : 0, kLongest);
     w.csr = fields.take("table", w.page == 1 ? "csr" : "block").choice({{"block", 0}, {"csr", 1}}) != 0;
-    const Option type = fields.take("type", "bf16");
-    w.type = parse_type(type);
-    w.cache_type = parse_type(fields.take("cache", type.value));
     w.scales = fields.take("scales", "tensor")
                    .choice({{"tensor", kTensorScales}, {"head", kHeadScales}, {"token", kTokenScales}});
     const bool uniform = all_equal(w.q_lens) && (w.page > 0 || all_equal(w.kv_lens));
@@ -200,6 +230,7 @@ Workload interpret(const Listing &listing, Fields fields) {
     if (w.layout && !uniform) refuse("layout needs requests of one length");
     w.kv_layout = fields.take("kv_layout", "nhd").kv_layout();
     if (w.v_in_k && w.kv_layout == HALATION_KV_BLOCKED) refuse("v_in_k needs kv_layout nhd or hnd");
+    read_formats(fields, w);
     w.causal = fields.take("causal", "1").flag();
     w.window = fields.take("window", "-1").window();
     w.softcap = fields.take("softcap", "0").number();
@@ -242,10 +273,12 @@ int64_t Workload::visible_keys(int64_t request) const {
 int64_t Workload::cache_bytes() const {
     int64_t keys = 0;
     for (int64_t request = 0; request < batch(); request++) keys += visible_keys(request);
-    const int64_t channels = key_dim + (values_lie_in_keys() ? 0 : value_dim);
-    const int64_t scale_bytes =
-        is_fp8(cache_type) && scales == kTokenScales ? (values_lie_in_keys() ? 4 : 8) : 0;
-    return keys * kv_heads * (channels * element_bytes(cache_type) + scale_bytes);
+    const auto bytes_of = [&](const Stored &side, int64_t channels, bool has_scale) {
+        return side.bytes_of(channels) + (has_scale && side.is_quantized() && scales == kTokenScales ? 4 : 0);
+    };
+    return keys * kv_heads *
+           (bytes_of(k_stored, latent_dim(), true) +
+            bytes_of(v_stored, values_lie_in_keys() ? rope_dim : value_dim, !values_lie_in_keys()));
 }
 
 double Workload::flops() const {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "halation/halation.h"
+#include "bench/support/stored.h"
 
 namespace halation::benchmarks {
 
@@ -26,7 +26,8 @@ struct Workload {
     bool v_in_k = false;  // V is a view of K's first channels
     int64_t page = 0;     // 0: dense or ragged keys
     bool csr = false;
-    int32_t type = HALATION_BF16, cache_type = HALATION_BF16;
+    int32_t type = HALATION_BF16;  // of the queries
+    support::stored::Stored k_stored, v_stored;
     int32_t scales = kTensorScales;
     std::optional<int32_t> layout;  // set if q is 4-D
     int32_t kv_layout = HALATION_KV_NHD;
@@ -41,6 +42,7 @@ struct Workload {
     int32_t top_k = 0;  // if not 0, the work is to select so many keys
 
     int64_t batch() const { return static_cast<int64_t>(kv_lens.size()); }
+    int32_t result_type() const { return support::is_fp8(type) ? HALATION_BF16 : type; }
     int64_t latent_dim() const { return key_dim - rope_dim; }
     bool values_lie_in_keys() const { return mla || v_in_k; }
     bool sees(int64_t position, int64_t key) const;

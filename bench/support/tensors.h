@@ -20,6 +20,17 @@ inline int64_t element_bytes(int32_t type) {
     return type == HALATION_I64 ? 8 : 1;
 }
 
+// A row's last extent for so many channels, in a halation_cache_format; and the other way.
+inline int64_t row_extent(int32_t format, int64_t channels) {
+    if (format == HALATION_FORMAT_E2M1) return channels / 2;
+    return format == HALATION_FORMAT_NONE ? channels
+                                          : channels / 32 * (format == HALATION_FORMAT_Q8_0 ? 34 : 18);
+}
+inline int64_t row_channels(int32_t format, int64_t extent) {
+    if (format == HALATION_FORMAT_E2M1) return extent * 2;
+    return format == HALATION_FORMAT_NONE ? extent : extent / row_extent(format, 32) * 32;
+}
+
 inline Shape shape_of(const halation_tensor &tensor) { return {tensor.shape, tensor.shape + tensor.rank}; }
 
 inline int64_t element_count(const Shape &shape) {
@@ -64,7 +75,7 @@ struct TensorField {
     halation_tensor Args::*member;
 };
 
-inline constexpr std::array<TensorField<halation_attention_args>, 24> kAttentionInputs{{
+inline constexpr std::array<TensorField<halation_attention_args>, 27> kAttentionInputs{{
     {"q", &halation_attention_args::q},
     {"q_nope", &halation_attention_args::q_nope},
     {"q_pe", &halation_attention_args::q_pe},
@@ -78,6 +89,9 @@ inline constexpr std::array<TensorField<halation_attention_args>, 24> kAttention
     {"kpe_cache", &halation_attention_args::kpe_cache},
     {"k_scale", &halation_attention_args::k_scale},
     {"v_scale", &halation_attention_args::v_scale},
+    {"k_block_scale", &halation_attention_args::k_block_scale},
+    {"v_block_scale", &halation_attention_args::v_block_scale},
+    {"q_scale", &halation_attention_args::q_scale},
     {"block_table", &halation_attention_args::block_table},
     {"kv_lens", &halation_attention_args::kv_lens},
     {"kv_indptr", &halation_attention_args::kv_indptr},

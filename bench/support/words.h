@@ -77,6 +77,12 @@ struct Option {
     int32_t kv_layout() const {
         return choice({{"nhd", HALATION_KV_NHD}, {"hnd", HALATION_KV_HND}, {"blocked", HALATION_KV_BLOCKED}});
     }
+    int32_t cache_format() const {
+        return choice({{"none", HALATION_FORMAT_NONE},
+                       {"e2m1", HALATION_FORMAT_E2M1},
+                       {"q8_0", HALATION_FORMAT_Q8_0},
+                       {"q4_0", HALATION_FORMAT_Q4_0}});
+    }
     // Every window of 2^31 - 1 keys or more means the same.
     int32_t window() const {
         return static_cast<int32_t>(std::min<int64_t>(integer(-1), std::numeric_limits<int32_t>::max()));

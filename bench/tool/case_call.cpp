@@ -49,10 +49,15 @@ void apply(const Option &option, halation_attention_args &args) {
     } else if (option.name == "key_run") {
         args.key_run =
             static_cast<int32_t>(std::min<int64_t>(option.integer(1), std::numeric_limits<int32_t>::max()));
+    } else if (option.name == "k_format") {
+        args.k_format = option.cache_format();
+    } else if (option.name == "v_format") {
+        args.v_format = option.cache_format();
     } else if (option.name != "format") {
         refuse("there is no option ", in_quotes(option.name),
                "; the options are scale, softcap, causal, window_left, window_right, lse_base, layout, "
-               "kv_layout, batch_invariant, chunk_invariant, rope_is_value, max_q_len, key_run and top_k");
+               "kv_layout, batch_invariant, chunk_invariant, rope_is_value, max_q_len, key_run, k_format, "
+               "v_format and top_k");
     }
 }
 
@@ -93,7 +98,8 @@ int64_t value_dim(const halation_attention_args &args) {
                                                                             : args.v,
                                              name, 3);
     const bool blocked = kind == AttentionKind::paged && args.kv_layout == HALATION_KV_BLOCKED;
-    const int64_t dim = values.shape[values.rank - (blocked ? 2 : 1)];
+    const int64_t dim = row_channels(kind == AttentionKind::mla ? args.k_format : args.v_format,
+                                     values.shape[values.rank - (blocked ? 2 : 1)]);
     // Checked here, since the output is allocated before the library sees the call.
     if (dim > internal::kMaxValueDim)
         refuse("the head dimension of ", name, " is ", dim, ", but the most is ", internal::kMaxValueDim);
@@ -112,7 +118,7 @@ halation_tensor output_of(const CaseCall &call) {
     if (shape.back() == 0)
         refuse("the head dimension of ", mla ? "q_nope" : "q", " is 0, but the least is 1");
     shape.back() = value_dim(args);
-    return packed(nullptr, q.dtype, shape);
+    return packed(nullptr, is_fp8(q.dtype) ? HALATION_BF16 : q.dtype, shape);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ using support::refuse;
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
 
-constexpr std::array<std::pair<const char *, int32_t>, 9> kTypes{{
+constexpr std::array<std::pair<const char *, int32_t>, 11> kTypes{{
     {"BF16", HALATION_BF16},
     {"F16", HALATION_F16},
     {"F32", HALATION_F32},
@@ -26,6 +26,8 @@ constexpr std::array<std::pair<const char *, int32_t>, 9> kTypes{{
     {"I32", HALATION_I32},
     {"I64", HALATION_I64},
     {"BOOL", HALATION_BOOL},
+    {"U8", HALATION_U8},
+    {"F8_E8M0", HALATION_F8_E8M0},
 }};
 constexpr const char *kOptionsKey = "__metadata__";
 

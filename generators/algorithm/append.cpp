@@ -1,22 +1,27 @@
 #include "generators/algorithm/append.h"
 
-#include "generators/algorithm/operands.h"
-
 namespace halation::algorithm {
 using namespace Halide;
 
-AppendKv::AppendKv(const Spec &spec)
+AppendInputs::AppendInputs(const Spec &spec)
     : cache(spec),
       new_k(tensor(spec.type, 3, "new_k", 0)),
       new_v(tensor(spec.type, 3, "new_v", 0)),
-      slots(tensor(Int(32), 2, "slots")),
-      rd(0, spec.key_dim, "rd") {
+      slots(tensor(Int(32), 2, "slots")) {
     const Expr slot = slots(0, token), page = slot / cache.page_size;
     // A negative slot is out of the cache, and so is an I64 one with a high word. With one test for all, no
     // load waits for another.
     const Expr has_high_word = guarded(slot_words > 1, slots(1, token)) != 0;
-    const Expr in_cache = cast<uint32_t>(page | select(has_high_word, -1, 0)) < cast<uint32_t>(cache.pages);
-    const Place place{clamp(page, 0, cache.pages - 1), slot % cache.page_size, head};
+    in_cache = cast<uint32_t>(page | select(has_high_word, -1, 0)) < cast<uint32_t>(cache.pages);
+    place = {clamp(page, 0, cache.pages - 1), slot % cache.page_size, head};
+}
+
+Expr AppendInputs::scale_for(const Expr &reach, const Expr &largest, const ImageParam &given) const {
+    const Expr fitted = select(reach > 1e-30F, strict_float(reach / largest), 1.F);
+    return guarded(compute_scales != 0, fitted, given(place.in_scales()));
+}
+
+AppendKv::AppendKv(const Spec &spec) : AppendInputs(spec), rd(0, spec.key_dim, "rd") {
     const auto given_key = [&](const Expr &channel) {
         return guarded(channel < cache.key_dim.count, new_k(channel, head, token));
     };
@@ -32,14 +37,12 @@ AppendKv::AppendKv(const Spec &spec)
         key_reach(i) = max(key_reach(i), abs(f32(key(rd, i))));
         value_reach(i) = 0.F;
         value_reach(i) = max(value_reach(i), abs(f32(value(rd, i))));
-        const auto scale_for = [&](const Expr &own, const CacheFormat &format, const ImageParam &given) {
-            // MLA's two caches have one scale.
-            const Expr reach = select(rope_dim > 0, max(key_reach(i), value_reach(i)), own);
-            const Expr fitted = select(reach > 1e-30F, strict_float(reach / format.largest), 1.F);
-            return guarded(compute_scales != 0, fitted, given(place.in_scales()));
+        // MLA's two caches have one scale.
+        const auto reach = [&](const Func &own) {
+            return select(rope_dim > 0, max(key_reach(i), value_reach(i)), own(i));
         };
-        key_scale(i) = scale_for(key_reach(i), spec.k_format, cache.k_scale);
-        value_scale(i) = scale_for(value_reach(i), spec.v_format, cache.v_scale);
+        key_scale(i) = scale_for(reach(key_reach), spec.k_format.largest, cache.k_scale);
+        value_scale(i) = scale_for(reach(value_reach), spec.v_format.largest, cache.v_scale);
     }
 
     const auto encoded = [&](const CacheFormat &format, const Func &row, const Row &given,
@@ -61,7 +64,8 @@ AppendKv::AppendKv(const Spec &spec)
     if (!has_scales) return;
     const Expr wanted = in_cache && compute_scales != 0;
     outputs.emplace_back("new_k_scale", place.in_scales(), key_scale(i), wanted, 0, 1, -1, false);
-    outputs.emplace_back("new_v_scale", place.in_scales(), value_scale(i), wanted, 0, 1, -1, false);
+    outputs.emplace_back("new_v_scale", place.in_scales(), value_scale(i), wanted && new_v_dim > 0, 0, 1, -1,
+                         false);
 }
 
 }  // namespace halation::algorithm

@@ -38,11 +38,13 @@ Expr PerHead::of(const Expr &head, const Expr &present) const {
 }
 
 CacheInputs::CacheInputs(const Spec &spec)
-    : k(tensor(spec.cache_type(), 5, "k", 0, !spec.general)),
+    : k(tensor(spec.k_format.word_type, 5, "k", 0, !spec.general)),
       v(tensor(spec.v_format.word_type, 5, "v", spec.takes_blocked() ? -1 : 0, !spec.general)),
       k_scale(tensor(Float(32), 3, "k_scale")),
       v_scale(tensor(Float(32), 3, "v_scale")),
-      key_dim("key_dim", spec.cache_type(), spec),
+      k_block_scale(tensor(Halide::UInt(8), 4, "k_block_scale", 0)),
+      v_block_scale(tensor(Halide::UInt(8), 4, "v_block_scale", 0)),
+      key_dim("key_dim", spec.k_format.word_type, spec),
       value_dim("value_dim", spec.v_format.word_type, spec) {
     for (Param<int> *divisor : {&page_size, &key_run, &value_run}) divisor->set_min_value(1);
 }
@@ -56,8 +58,9 @@ SparseInputs::SparseInputs()
 
 AttentionInputs::AttentionInputs(const Spec &spec, const Tiling &tiling)
     : CacheInputs(spec),
-      q(tensor(spec.has(internal::kFp8Queries) ? spec.cache_type() : spec.type, 4, "q", 0, !spec.general)),
-      q_rope(tensor(spec.type, 4, "q_rope", 0, !spec.general)),
+      q(tensor(spec.query_format.word_type, 4, "q", 0, !spec.general)),
+      q_rope(tensor(spec.query_format.word_type, 4, "q_rope", 0, !spec.general)),
+      q_scale(tensor(Float(32), 3, "q_scale")),
       page_table(tensor(Halide::Int(32), 2, "page_table", 0)),
       bool_mask(tensor(Halide::UInt(8), 4, "bool_mask")),
       f32_mask(tensor(Float(32), 4, "f32_mask")),

@@ -35,6 +35,7 @@ struct PerHead {
 
 struct CacheInputs {
     ImageParam k, v, k_scale, v_scale;
+    ImageParam k_block_scale, v_block_scale;  // as bytes
     Channels key_dim, value_dim;
     Param<int> pages{"pages"}, page_size{"page_size"}, key_run{"key_run"}, value_run{"value_run"};
 
@@ -58,7 +59,7 @@ struct SparseInputs {
 };
 
 struct AttentionInputs : CacheInputs, ItemInputs, SparseInputs {
-    ImageParam q, q_rope, page_table;
+    ImageParam q, q_rope, q_scale, page_table;
     PerHead sinks{"sinks"}, alibi_slopes{"alibi_slopes"};
     ImageParam bool_mask, f32_mask, half_mask;  // one tensor, `mask`, read as mask_type says
     std::vector<ImageParam> variant_tensors;

@@ -33,59 +33,182 @@ Expr first_channel(const CacheInputs &in, const Spec &spec) {
     return spec.joins_rope() ? in.key_dim.count / spec.rope_dim * spec.rope_dim - spec.key_dim : 0;
 }
 
-Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling &tiling) {
-    const Place place = place_of_key(in, spec);
-    const auto in_queries = [&](const ImageParam &source, const Expr &channel) {
-        return source(channel, in.head(i), in.first_token + in.token(i), in.request);
+Expr any_block_scale(const FormatInputs &format, const ImageParam &bytes, const Place &place,
+                     const Expr &block) {
+    // Halide may lift the loads of a type that the call does not have out of their guard.
+    const Row row = [&](const Expr &byte) {
+        return bytes(place.in_block_scales(min(byte, bytes.dim(0).extent() - 1)));
     };
-    const auto in_k = [&](const Expr &channel) { return in.k(place.in_k(channel, in, spec)); };
-    const auto in_v = [&](const Expr &channel) { return in.v(place.in_v(channel, in, spec)); };
-    const auto from_queries = [&](const std::string &name, const Expr &element) {
+    return any_scale_format(format).decode(row, block, {Float(32)});
+}
+
+namespace {
+
+// K or V, of key j of block b.
+struct Side {
+    const CacheFormat &format;
+    const FormatInputs &given;
+    const ImageParam &rows, &scale, &block_scale;
+    const Channels &channels;
+    Row words;
+};
+
+class OperandReader {
+public:
+    OperandReader(const AttentionInputs &in, const Spec &spec, const Tiling &tiling)
+        : in_(in),
+          spec_(spec),
+          widening_{tiling.operand, false, spec.takes_any_format() ? nullptr : tiling.from_e4m3},
+          place_(place_of_key(in, spec)),
+          k_{spec.k_format,
+             FormatInputs::of_keys(),
+             in.k,
+             in.k_scale,
+             in.k_block_scale,
+             in.key_dim,
+             [this](const Expr &word) { return in_.k(place_.in_k(word, in_, spec_)); }},
+          v_{spec.v_format,
+             FormatInputs::of_values(),
+             in.v,
+             in.v_scale,
+             in.v_block_scale,
+             in.value_dim,
+             [this](const Expr &word) { return in_.v(place_.in_v(word, in_, spec_)); }} {}
+
+    Operands read() {
+        Operands &x = operands_;
+        // Each format has loads of its own, and they should not each look the key up.
+        if (spec_.takes_any_format())
+            for (const auto &[index, name] :
+                 {std::pair{&place_.page, "key_page"}, {&place_.slot, "key_slot"}})
+                *index =
+                    unsafe_promise_clamped(for_decoding(name, {j, b}, *index)(j, b), 0, Int(32).max() - 1);
+        if (spec_.joins_rope()) {
+            x.queries = from_queries("queries", joined(query(in_.q), query(in_.q_rope)));
+            x.values = x.keys = joined_keys();
+        } else {
+            x.queries = from_queries("queries", guarded(in_.key_dim.holds(d), query(in_.q)(d)));
+            x.keys = from_cache("keys", k_);
+            if (spec_.rope_dim > 0) {
+                x.rope_queries = from_queries("rope_queries", query(in_.q_rope)(d));
+                x.rope_keys = spec_.takes_any_format() ? decoded("rope_keys", any_rope(d))
+                                                       : stored("rope_keys", v_, v_.words(d));
+            }
+            x.values = spec_.rope_dim > 0 ? x.keys : from_cache("values", v_);
+        }
+        if (const Expr scale = scale_of(k_); scale.defined()) x.key_scale(j, b) = scale;
+        if (const Expr scale = scale_of(v_); scale.defined()) x.value_scale(j, b) = scale;
+        if (spec_.has(internal::kQueryScale))
+            x.query_scale(i) = in_.q_scale(in_.head(i), in_.first_token + in_.token(i), in_.request);
+        return x;
+    }
+
+private:
+    const AttentionInputs &in_;
+    const Spec &spec_;
+    Widening widening_;
+    Place place_;
+    Side k_, v_;
+    Operands operands_;
+
+    Func for_decoding(const std::string &name, const std::vector<Var> &over, const Expr &value) {
+        Func f = operands_.for_decoding.emplace_back(name);
+        f(over) = value;
+        return f;
+    }
+
+    Row query(const ImageParam &source) const {
+        return [&](const Expr &channel) {
+            return source(channel, in_.head(i), in_.first_token + in_.token(i), in_.request);
+        };
+    }
+
+    Expr joined(const Row &of_latent, const Row &of_rope) const {
+        const Expr latent = d + first_channel(in_, spec_);
+        return guarded(d < spec_.key_dim, guarded(0 <= latent / spec_.rope_dim, of_latent(latent)),
+                       of_rope(d - spec_.key_dim));
+    }
+
+    Operand from_queries(const std::string &name, const Expr &element) const {
         Operand operand(name);
         operand.stored(d, i) = element;
-        const CacheFormat format = spec.has(internal::kFp8Queries) ? spec.k_format : plain_format(spec.type);
         const Row words = [&](const Expr &index) { return Expr(operand.stored(index, i)); };
-        operand.converted(d, i) = format.decode(words, d, {tiling.operand, false, tiling.from_e4m3});
+        operand.converted(d, i) = spec_.query_format.decode(words, d, widening_);
         return operand;
-    };
-    const auto from_cache = [&](const std::string &name, const CacheFormat &format, const Expr &word,
-                                const Expr &present = {}) {
+    }
+
+    // A tile of words, as the cache has them.
+    Operand stored(const std::string &name, const Side &side, const Expr &word,
+                   const Expr &present = {}) const {
         Operand operand(name);
         operand.stored(d, j, b) = present.defined() ? guarded(present, word) : word;
         const Row words = [&](const Expr &index) { return Expr(operand.stored(index, j, b)); };
-        const Expr decoded = format.decode(words, d, {tiling.operand, false, tiling.from_e4m3});
+        const Expr channel = side.format.decode(words, d, widening_);
         // Past the end of a packed row lie words that may hold anything.
         operand.converted(d, j, b) =
-            format.is_packed() && present.defined() ? guarded(present, decoded) : decoded;
+            side.format.is_packed() && present.defined() ? guarded(present, channel) : channel;
         return operand;
-    };
-
-    Operands operands;
-    if (spec.joins_rope()) {
-        if (spec.k_format.is_packed())
-            throw std::invalid_argument("a packed format cannot join its rope to its latent");
-        const Expr latent = d + first_channel(in, spec), rope = d - spec.key_dim;
-        const auto joined = [&](const Expr &of_latent, const Expr &of_rope) {
-            return guarded(d < spec.key_dim, guarded(0 <= latent / spec.rope_dim, of_latent), of_rope);
-        };
-        operands.queries =
-            from_queries("queries", joined(in_queries(in.q, latent), in_queries(in.q_rope, rope)));
-        operands.values = operands.keys = from_cache("keys", spec.k_format, joined(in_k(latent), in_v(rope)));
-    } else {
-        operands.queries = from_queries("queries", guarded(in.key_dim.holds(d), in_queries(in.q, d)));
-        operands.keys = from_cache("keys", spec.k_format, in_k(d), in.key_dim.holds(d));
-        if (spec.rope_dim > 0) {
-            operands.rope_queries = from_queries("rope_queries", in_queries(in.q_rope, d));
-            operands.rope_keys = from_cache("rope_keys", spec.v_format, in_v(d));
-        }
-        operands.values = spec.rope_dim > 0
-                              ? operands.keys
-                              : from_cache("values", spec.v_format, in_v(d), in.value_dim.holds(d));
     }
-    if (spec.k_format.has_scales()) operands.key_scale(j, b) = in.k_scale(place.in_scales());
-    if ((spec.rope_dim > 0 ? spec.k_format : spec.v_format).has_scales())
-        operands.value_scale(j, b) = in.v_scale(place.in_scales());
-    return operands;
+
+    // A tile of channels, which were decoded as they were loaded.
+    static Operand decoded(const std::string &name, const Expr &channel) {
+        Operand operand(name);
+        operand.stored(d, j, b) = channel;
+        operand.converted(d, j, b) = operand.stored(d, j, b);
+        return operand;
+    }
+
+    Expr decode_bytes(const CacheFormat &format, const Side &side, const Expr &channel) const {
+        // As in any_block_scale.
+        const Row bytes = [&](const Expr &byte) {
+            return side.words(clamp(byte, 0, side.rows.dim(0).extent() - 1));
+        };
+        return format.decode(bytes, max(channel, 0), widening_);
+    }
+
+    Expr any_channel(const Side &side, const Expr &channel) {
+        // A block's scale alone might not fit 16 bits, so the side's own joins it here.
+        const Expr scale =
+            any_block_scale(side.given, side.block_scale, place_, d) * side.scale(place_.in_scales());
+        const Func factors = for_decoding(&side == &k_ ? "key_factors" : "value_factors", {d, j, b},
+                                          select(side.given.has_block_scales(), scale, 1.F));
+        const Row factor_of = [&](const Expr &at) {
+            return factors(
+                clamp(side.given.block_of(at), 0, spec_.key_dim / internal::kLeastBlockChannels - 1), j, b);
+        };
+        return decode_bytes(any_format(side.given, factor_of), side, channel);
+    }
+
+    Expr any_rope(const Expr &channel) const { return decode_bytes(any_half_format(v_.given), v_, channel); }
+
+    Operand from_cache(const std::string &name, const Side &side) {
+        const Expr present = side.channels.holds(d);
+        return spec_.takes_any_format() ? decoded(name, guarded(present, any_channel(side, d)))
+                                        : stored(name, side, side.words(d), present);
+    }
+
+    Operand joined_keys() {
+        if (spec_.takes_any_format())
+            return decoded("keys", joined([&](const Expr &channel) { return any_channel(k_, channel); },
+                                          [&](const Expr &channel) { return any_rope(channel); }));
+        if (spec_.k_format.is_packed())
+            throw std::invalid_argument("a packed format cannot join its rope to its latent");
+        return stored("keys", k_, joined(k_.words, v_.words));
+    }
+
+    // What multiplies a key's score or its weight, if anything does. MLA's values are its keys.
+    Expr scale_of(const Side &side) const {
+        const Side &stored_as = spec_.rope_dim > 0 ? k_ : side;
+        if (!stored_as.format.has_scales()) return {};
+        const Expr given = side.scale(place_.in_scales());
+        return spec_.takes_any_format() ? select(stored_as.given.has_block_scales(), 1.F, given) : given;
+    }
+};
+
+}  // namespace
+
+Operands read_operands(const AttentionInputs &in, const Spec &spec, const Tiling &tiling) {
+    return OperandReader(in, spec, tiling).read();
 }
 
 }  // namespace halation::algorithm

@@ -1,5 +1,6 @@
 // Reads a work item's queries, keys and values from wherever they lie.
 #pragma once
+#include "generators/algorithm/formats/catalog.h"
 #include "generators/algorithm/inputs.h"
 
 namespace halation::algorithm {
@@ -11,7 +12,12 @@ struct Place {
     std::vector<Expr> in_k(const Expr &channel, const CacheInputs &cache, const Spec &spec) const;
     std::vector<Expr> in_v(const Expr &channel, const CacheInputs &cache, const Spec &spec) const;
     std::vector<Expr> in_scales() const { return {slot, head, page}; }
+    std::vector<Expr> in_block_scales(const Expr &word) const { return {word, slot, head, page}; }
 };
+
+// A block's scale, of whichever type the call has.
+Expr any_block_scale(const FormatInputs &format, const ImageParam &bytes, const Place &place,
+                     const Expr &block);
 
 // Of key j of block b.
 Place place_of_key(const AttentionInputs &in, const Spec &spec);
@@ -28,10 +34,15 @@ struct Operands {
     Operand queries, rope_queries;                            // (d, i)
     Operand keys, rope_keys, values;                          // (d, j, b); for MLA the values are the keys
     Func key_scale{"key_scale"}, value_scale{"value_scale"};  // (j, b); defined for a format that has scales
+    Func query_scale{"query_scale"};                          // (i); defined for a kernel that takes q_scale
+    // What decoding reads besides a row's words, for each block of keys: where they lie, and their block
+    // scales.
+    std::vector<Func> for_decoding{};
 
     // Of (j, i, b).
-    Expr scaled_by_key(const Expr &score) const {
-        return key_scale.defined() ? score * key_scale(j, b) : score;
+    Expr scaled(const Expr &score) const {
+        const Expr by_key = key_scale.defined() ? score * key_scale(j, b) : score;
+        return query_scale.defined() ? by_key * query_scale(i) : by_key;
     }
 };
 

@@ -41,6 +41,10 @@ struct Spec {
     // MLA keeps its latent in K and its rope in V.
     CacheFormat k_format = plain_format(type), v_format = k_format;
     std::string format_name = "bf16";
+    // Optional: the pair that those two are, which may give them block scales.
+    const internal::TunedFormats *tuned_formats = nullptr;
+    bool has_own_format = false;  // they are a program's own, which no call can name
+    CacheFormat query_format = plain_format(type);
 
     bool has(internal::Ability ability) const { return (abilities & ability) != 0; }
     bool takes_blocked() const {
@@ -53,7 +57,11 @@ struct Spec {
     bool has_alibi() const { return biases || has(internal::kAlibi); }
     // MLA whose value is the whole key. Its latent and its rope are then one operand.
     bool joins_rope() const { return value_dim == key_dim + rope_dim && rope_dim > 0; }
-    Type cache_type() const { return k_format.word_type; }
+    // It learns the formats of K and V as it runs, and decodes them as it loads them.
+    bool takes_any_format() const { return has(internal::kAnyFormat); }
+    bool has_block_scales() const { return tuned_formats != nullptr && tuned_formats->block_channels > 0; }
+    // Of Operands::keys.stored.
+    Type cache_type() const { return takes_any_format() ? type : k_format.word_type; }
 };
 
 // Choices that change rounding only, so a schedule makes them.

@@ -108,6 +108,9 @@ public:
     // then lies the same way, since an asynchronous copy makes a request for each pair of lines that it
     // joins.
     void cut_into_panels(const Halide::Func &f, int bytes);
+    // Fills a shared tile of two dimensions in a loop that is not unrolled, with a warp to each row. f may
+    // read no tile that is in registers.
+    void keep_rolled(const Halide::Func &f) { of(f).rolled = true; }
     // Runs a fold's update one iteration late, behind the next iteration's first matrix instructions.
     void delay(const Halide::Func &fold) { of(fold).delayed = true; }
     // f is a select whose condition mostly holds over a warp's whole part: test that first.
@@ -136,7 +139,7 @@ public:
     struct OfFunc {
         int only_warps = 0;
         bool carried = false, delayed = false, usually_true = false, usually_unscaled = false,
-             fused_offset = false, exact_division = false;
+             fused_offset = false, exact_division = false, rolled = false;
         Halide::Expr streamed;
         std::optional<Speculation> speculation;
         std::optional<Matmul> matmul;

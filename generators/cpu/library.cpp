@@ -75,6 +75,24 @@ Module lower_part(const Part &part, const Isa &isa, const std::string &symbol, B
     return module;
 }
 
+// Of a kernel that packs one format.
+internal::Storage storage_of(const Spec &spec) {
+    using internal::Storage;
+    return spec.fp8                 ? Storage::fp8
+           : spec.type.is_bfloat()  ? Storage::bf16
+           : spec.type.bits() == 16 ? Storage::f16
+                                    : Storage::f32;
+}
+
+// Small parts convert the operands, so a kernel takes more formats than the kernel list says.
+void declare_free_formats(ScheduleContext &context) {
+    Spec &spec = context.spec;
+    spec.abilities &= ~internal::kQueryScale;
+    spec.abilities |= internal::kFp8Queries | (spec.type == Float(32) ? internal::kQueryScale : 0U);
+    if (Staging::of(context).packs_any_format())
+        spec.abilities |= internal::abilities_of("fp8,any_format", true);
+}
+
 // The fold takes its channels at run time, so a kernel serves more calls than the kernel list says.
 void declare_free_shapes(Spec &spec) {
     if (spec.rope_dim == 0) {
@@ -118,7 +136,9 @@ std::string Library::include(const Part &part, const Isa &isa, const std::string
         std::string types, values;
         for (const auto &[name, binding] : bindings) {
             types += (types.empty() ? "" : ", ") + c_type(binding.type);
-            values += (values.empty() ? "frame." : ", frame.") + binding.field;
+            // Some fields are enumerations.
+            values += (values.empty() ? "" : ", ") +
+                      ("static_cast<" + c_type(binding.type) + ">(frame." + binding.field + ")");
         }
         thunks_ << "extern \"C\" __attribute__((visibility(\"hidden\"))) int " << symbol << "(" << types
                 << ");\n"
@@ -148,20 +168,42 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
          << "_" << digest(choices.str()).substr(0, 8);
     const std::string folding = part({name.str(), [&] { return fold; }});
 
+    const auto table = [&](int count, const std::function<bool(int)> &has,
+                           const std::function<Part(int)> &make) {
+        std::string entries = "{";
+        for (int n = 0; n < count; n++) entries += has(n) ? part(make(n)) : "nullptr, ";
+        return entries + "}, ";
+    };
+    const auto is_result = [&](int type) { return attends && type >= HALATION_BF16 && type <= HALATION_F32; };
+    const auto is_query = [&](int type) { return type >= HALATION_BF16 && type <= HALATION_F8_E4M3FN; };
+    const auto is_scale = [&](int type) {
+        const auto &types = internal::kBlockScaleTypes;
+        return (staging.packs_any_format() || spec.has_block_scales()) &&
+               std::count(types.begin(), types.end(), type) != 0;
+    };
+    const auto is_packed = [&](int storage) {
+        return !in_place && (staging.packs_any_format() || internal::Storage{storage} == storage_of(spec));
+    };
+
     std::string code;
     for (const Part &wanted : {parts.locate(false), parts.locate(true), parts.gather_keys(),
-                               parts.gather_values(), parts.gather_value_runs(), parts.load_queries()})
+                               parts.gather_values(), parts.gather_value_runs()})
         code += part(wanted);
-    for (const Part &wanted : {parts.pack_keys(), parts.pack_values(), parts.transpose()})
-        code += in_place ? "nullptr, " : part(wanted);
+    code += table(internal::kTypeCount, is_query, [&](int type) { return parts.load_queries(type); });
+    code += table(internal::kTypeCount, is_scale, [&](int type) { return parts.scale_blocks(type); });
+    code += table(internal::kTypeCount, is_result, [&](int type) { return parts.finish(type); });
+    code +=
+        table(internal::kStorages, is_packed, [&](int n) { return parts.pack_keys(internal::Storage{n}); });
+    code +=
+        table(internal::kStorages, is_packed, [&](int n) { return parts.pack_values(internal::Storage{n}); });
+    code += in_place ? "nullptr, " : part(parts.transpose());
     code += folding;
     const std::string variant = spec.hides_by_variant() ? "_" + digest(request.settings.at("variant")) : "";
-    for (const Part &wanted : {parts.join(), parts.finish(), parts.bound_keys(variant)})
+    for (const Part &wanted : {parts.join(), parts.bound_keys(variant)})
         code += attends ? part(wanted) : "nullptr, ";
-    code += "{";
-    for (int form = 0; attends && form <= static_cast<int>(internal::MaskForm::any); form++)
-        code += part(parts.screen(variant, static_cast<internal::MaskForm>(form)));
-    code += "}, ";
+    code += table(
+        static_cast<int>(internal::MaskForm::any) + 1, [&](int /*form*/) { return attends; },
+        [&](int form) { return parts.screen(variant, static_cast<internal::MaskForm>(form)); });
     return code + std::to_string(staging.query_type().bytes()) + ", " +
            std::to_string(context.tiling.operand.bytes());
 }
@@ -182,9 +224,19 @@ void Library::add(const KernelRequest &request) {
     } else if (request.generator == "append_kv") {
         type = "CpuAppendCode";
         code = include(whole, isa, "AppendFrame");
+    } else if (request.generator == "append_any") {
+        type = "CpuAppendCode";
+        const Part codes{request.name + "_codes", [&] {
+                             return build_pipeline(request.generator, request.with_parameter("codes=1"),
+                                                   isa.target)
+                                 .pipeline;
+                         }};
+        code = include(codes, isa, "AppendFrame") + ", ";
+        code += include(whole, isa, "AppendFrame");
     } else {
         code = attention_code(request, built.pipeline, built.context);
         declare_free_shapes(built.context.spec);
+        if (request.kind() == "attention") declare_free_formats(built.context);
     }
     entries_ << "static const " << type << ' ' << request.name << "_code{" << code << "};\n"
              << table_entry(request, built.context, "&" + request.name + "_code");

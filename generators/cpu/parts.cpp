@@ -39,6 +39,10 @@ Expr read_ahead(const std::string &side, Type type, const Expr &offset, const Ex
                          Internal::const_true());
 }
 
+Type float_type(int32_t type) {
+    return type == HALATION_BF16 ? BFloat(16) : Float(type == HALATION_F16 ? 16 : 32);
+}
+
 }  // namespace
 
 std::string short_name(const Type &type) {
@@ -130,19 +134,43 @@ Part Parts::gather_value_runs() const {
             }};
 }
 
-Part Parts::load_queries() const {
-    return {"load_queries_" +
-                (spec_.has(internal::kFp8Queries) ? spec_.format_name : short_name(spec_.type)) + "_as_" +
+Part Parts::load_queries(int32_t type) const {
+    const bool is_fp8 = internal::is_fp8(type);
+    return {"load_queries_" + (is_fp8 ? "e4m3fn" : short_name(float_type(type))) + "_as_" +
                 short_name(query_type_),
-            [*this] {
+            [*this, type, is_fp8] {
+                Spec spec = spec_;
+                spec.query_format =
+                    is_fp8 ? fp8_format(Fp8Kind::e4m3fn(), true) : plain_format(float_type(type));
+                spec.abilities |= internal::kQueryScale;
                 Tiling tiling = tiling_;
                 tiling.operand = query_type_;
-                const AttentionInputs in(spec_, tiling);
+                const AttentionInputs in(spec, tiling);
+                const Operands x = read_operands(in, spec, tiling);
                 Func to("to");
-                to(d, i) = read_operands(in, spec_, tiling).queries.converted(d, i);
+                to(d, i) = is_fp8 && query_type_ == Float(32) ? x.queries.converted(d, i) * x.query_scale(i)
+                                                              : x.queries.converted(d, i);
                 write_to_scratch(to, {extent("width", kChunk), extent("height")});
                 to.output_buffer().dim(1).set_stride(Param<int>("key_chunks") * kChunk);
                 to.vectorize(d, std::max(isa_.lanes, 8));
+                return Pipeline(to);
+            }};
+}
+
+Part Parts::scale_blocks(int32_t type) const {
+    return {"scale_blocks_" + std::to_string(type), [type] {
+                const CacheFormat format = scale_format_of(type);
+                const Place place = located_key(Param<int>("kv_head"));
+                const ImageParam scales = tensor(format.word_type, 4, "from_block_scale", 0);
+                const Row words = [&](const Expr &block) { return scales(place.in_block_scales(block)); };
+                Func to("to");
+                to(x, j) = with_short_nan(format.decode(words, x, {Float(32)}) *
+                                          tensor(Float(32), 3, "from_scale")(place.in_scales()));
+                const Expr blocks = FormatInputs::of_source().blocks;
+                write_to_scratch(to, {blocks, extent("height")});
+                to.output_buffer().dim(1).set_stride(internal::kFactorStride);
+                for (const int lanes : {8, 4})
+                    to.specialize(blocks >= lanes).vectorize(x, lanes, TailStrategy::ShiftInwards);
                 return Pipeline(to);
             }};
 }
@@ -175,30 +203,43 @@ Part Parts::screen(const std::string &variant, internal::MaskForm form) const {
             }};
 }
 
-Func Parts::cache_rows(const CacheFormat &format) const {
+Func Parts::cache_rows(internal::Storage storage) const {
+    const FormatInputs &given = FormatInputs::of_source();
+    CacheFormat format = spec_.has_own_format ? spec_.k_format : elements_of(storage, given);
+    if (takes_block_scales(storage))
+        format = in_blocks(format, [&given, factors = factors_of("from")](const Expr &channel) {
+            // A run of channels meets at most two blocks, so a vector needs no gather.
+            const Expr block = given.block_of(channel / kPackedRun * kPackedRun);
+            return select(channel < (block + 1) * given.block_channels, factors(block),
+                          factors(min(block + 1, given.blocks - 1)));
+        });
     Func rows("rows");
     rows(d, j) = from_cache("from", format, tiling_.operand);
     return rows;
 }
 
-std::string Parts::packing() const {
-    return std::to_string(tiling_.key_block) + "_" + spec_.format_name + "_as_" + short_name(tiling_.operand);
+std::string Parts::packing(internal::Storage storage) const {
+    return std::to_string(tiling_.key_block) + "_" +
+           (spec_.has_own_format ? spec_.format_name : kStorageNames.at(static_cast<size_t>(storage))) +
+           "_as_" + short_name(tiling_.operand);
 }
 
-Part Parts::pack_keys() const {
-    return {"pack_" + packing(), [*this] {
+Part Parts::pack_keys(internal::Storage storage) const {
+    return {"pack_" + packing(storage), [*this, storage] {
                 Func to("to");
-                to(d, j, chunk) = cache_rows(spec_.k_format)(chunk * kChunk + d, j);
+                to(d, j, chunk) = cache_rows(storage)(chunk * kChunk + d, j);
                 write_to_scratch(to, {kChunk, tiling_.key_block, extent("width", kChunk) / kChunk});
-                to.reorder(d, chunk, j).vectorize(d, 2 * isa_.lanes).unroll(d);
+                const int lanes =
+                    storage > internal::Storage::fp8 ? std::min(2 * isa_.lanes, kPackedRun) : 2 * isa_.lanes;
+                to.reorder(d, chunk, j).vectorize(d, lanes).unroll(d);
                 return Pipeline(to);
             }};
 }
 
-Part Parts::pack_values() const {
-    if (layout_ == Layout::floats) return pack_keys();
-    return {(layout_ == Layout::pairs ? "pack_pairs_" : "pack_tiles_") + packing(), [*this] {
-                const Func rows = cache_rows(spec_.v_format);
+Part Parts::pack_values(internal::Storage storage) const {
+    if (layout_ == Layout::floats) return pack_keys(storage);
+    return {(layout_ == Layout::pairs ? "pack_pairs_" : "pack_tiles_") + packing(storage), [*this, storage] {
+                const Func rows = cache_rows(storage);
                 const auto bits = [&](const Expr &key) {
                     return cast<uint32_t>(reinterpret<uint16_t>(rows(chunk * kChunk + d, key)));
                 };
@@ -252,8 +293,10 @@ Part Parts::join() const {
             }};
 }
 
-Part Parts::finish() const {
-    return {"finish_" + short_name(spec_.type) + gain(), [*this] {
+Part Parts::finish(int32_t type) const {
+    return {"finish_" + short_name(float_type(type)) + gain(), [*this, type] {
+                Spec spec = spec_;
+                spec.type = float_type(type);
                 const AttentionInputs in(spec_, tiling_);
                 const Expr channels = Param<int>("value_chunks") * kChunk;
                 ImageParam mix = scratch(Float(32), "state_mix", {1});
@@ -263,8 +306,8 @@ Part Parts::finish() const {
                 Normalized normalized = finish_attention(state, in, spec_, tiling_);
                 for (Func f : {normalized.sink_logit, normalized.log_total, normalized.factor})
                     f.compute_root().vectorize(i, isa_.lanes, TailStrategy::RoundUp);
-                std::vector<Scatter> outputs = store_result(normalized, in, spec_, i < Param<int>("height"),
-                                                            0, internal::kMaxKeyDim, internal::kFinishRows);
+                std::vector<Scatter> outputs = store_result(normalized, in, spec, i < Param<int>("height"), 0,
+                                                            internal::kMaxKeyDim, internal::kFinishRows);
                 Scatter &out = outputs.front();
                 shorten(out.output, channels);
                 out.output.update().allow_race_conditions().vectorize(out.over.x, std::max(isa_.lanes, 8));

@@ -23,24 +23,27 @@ public:
     // The same, where every run of kRunBytes holds one channel of neighbouring values of the block.
     Part gather_value_runs() const;
     // Copies `height` rows of queries to rows of `width` channels that are key_chunks chunks apart.
-    Part load_queries() const;
+    // FP8 ones take their scales with them, if they become f32.
+    Part load_queries(int32_t type) const;
+    // Multiplies the block scales of `height` keys by their side's scale.
+    Part scale_blocks(int32_t type) const;
     // The first and the last key that each of `height` rows sees. `variant` names these two's condition.
     Part bound_keys(const std::string &variant) const;
     // What the mask and that condition do to kScreenedGroups groups of keys, for a tile of `height` rows.
     Part screen(const std::string &variant, internal::MaskForm form) const;
     // Converts `width` channels of a block's rows to the layout that the fold reads.
-    Part pack_keys() const;
-    Part pack_values() const;
+    Part pack_keys(internal::Storage storage) const;
+    Part pack_values(internal::Storage storage) const;
     // Transposes 32-bit words. `width` and `height` are multiples of the vector's lanes.
     Part transpose() const;
     // Joins one chunk of one row over the pieces of a split.
     Part join() const;
     // Writes the result and the LSE of `height` rows.
-    Part finish() const;
+    Part finish(int32_t type) const;
 
 private:
-    Func cache_rows(const CacheFormat &format) const;
-    std::string packing() const;
+    Func cache_rows(internal::Storage storage) const;
+    std::string packing(internal::Storage storage) const;
     std::string gain() const;
 
     Isa isa_;

@@ -46,6 +46,18 @@ Expr from_cache(const std::string &name, const CacheFormat &format, Type to) {
     return format.decode(words_of(name, format.word_type, j), d, {to, true});
 }
 
+Row factors_of(const std::string &name) {
+    const ImageParam factors = scratch(Float(32), name + "_factors", {internal::kFactorStride});
+    return [=](const Expr &block) { return factors(block, j); };
+}
+
+Place located_key(const Expr &head) {
+    const auto located = [](const std::string &name) {
+        return unsafe_promise_clamped(scratch(Int(32), name, {})(j), 0, Int(32).max() - 1);
+    };
+    return {located("key_pages"), located("key_slots"), head};
+}
+
 Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int key_block) {
     if (rows < 1 || rows > 256 || key_block < 1 || key_block > internal::kMostBlockKeys)
         throw std::invalid_argument("score: a tile has 1 to 256 rows and 1 to 512 keys, not " +
@@ -54,6 +66,11 @@ Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int 
     if (narrow && context.spec.type != BFloat(16))
         throw std::invalid_argument("score: dot product instructions multiply bf16 only");
     context.tiling = {rows, key_block, narrow ? BFloat(16) : Float(32), polynomial_exp2(narrow ? 3 : 4)};
+    if (context.spec.takes_any_format() ||
+        (context.spec.tuned_formats != nullptr && (layout != Layout::in_place || context.spec.rope_dim > 0)))
+        throw std::invalid_argument(
+            "keys: a CPU kernel for FP8 that packs takes every format; only one that reads "
+            "in place, and is not for MLA, may be compiled for a certain pair");
     // The launcher copies whatever a pipeline cannot read where it lies.
     context.spec.general = true;
     context.spec.abilities |=
@@ -77,31 +94,38 @@ Staging::Staging(Layout layout, const Spec &spec, Tiling tiling)
 }
 
 Expr Staging::in_place(const std::string &side, Type to) const {
-    const CacheFormat &format = side == "key" ? spec_.k_format : spec_.v_format;
+    CacheFormat format = side == "key" ? spec_.k_format : spec_.v_format;
+    if (spec_.has_block_scales() && format.has_scales())
+        format = in_blocks(format, [factors = factors_of(side), this](const Expr &channel) {
+            return factors(channel / spec_.tuned_formats->block_channels);
+        });
     const Type type = format.word_type;
     Expr value = from_cache(side, format, to);
     if (!prefetch_) return value;
     // Values are read a chunk of every row at a time, but memory is faster at whole rows.
-    const Expr next = side == "key"
-                          ? row_element("next_key", type, d, j)
-                          : row_element("next_value", type, d % kChunk, d / kChunk * tiling_.key_block + j);
+    const Expr next = side == "key" ? row_element("next_key", type, format.words_for<Expr>(d), j)
+                                    : row_element("next_value", type, format.words_for<Expr>(d % kChunk),
+                                                  d / kChunk * tiling_.key_block + j);
     return with_prefetch(value, next, d % std::min(kChunk, internal::kLineBytes / type.bytes()) == 0);
 }
 
 void Staging::stage_scales(Operands &operands) const {
     const AttentionInputs &in = *inputs_;
-    const auto located = [](const std::string &name) {
-        return unsafe_promise_clamped(scratch(Int(32), name, {})(j), 0, Int(32).max() - 1);
-    };
-    const Place place{located("key_pages"), located("key_slots"), in.kv_head};
-    const auto scale = [&](const Func &f, const CacheFormat &format, const ImageParam &scales) {
+    const Place place = located_key(in.kv_head);
+    const auto scale = [&](const Func &f, const CacheFormat &format, const FormatInputs &side,
+                           const ImageParam &scales) {
+        if (!format.has_scales()) return;
         const Expr per_token = scales.dim(0).stride() != 0 || scales.dim(2).stride() != 0;
-        const Expr given = guarded(per_token, scales(place.in_scales()), scales(0, in.kv_head, 0));
         // Weights are rounded to bf16 in a short way, which a NaN with low bits set would not survive.
-        f(j, b) = with_short_nan(given) * format.shortfall;
+        const Expr given =
+            with_short_nan(guarded(per_token, scales(place.in_scales()), scales(0, in.kv_head, 0)));
+        // Beside block scales, it is among the factors.
+        f(j, b) = packs_any_format()
+                      ? select(side.has_block_scales(), 1.F, given * fp8_format(side.fp8, false).shortfall)
+                      : given * format.shortfall;
     };
-    scale(operands.key_scale, spec_.k_format, in.k_scale);
-    scale(operands.value_scale, spec_.v_format, in.v_scale);
+    scale(operands.key_scale, spec_.k_format, FormatInputs::of_keys(), in.k_scale);
+    scale(operands.value_scale, spec_.v_format, FormatInputs::of_values(), in.v_scale);
 }
 
 KeySource Staging::keys(const ItemInputs &item) {
@@ -115,7 +139,7 @@ Operands Staging::operands(const AttentionInputs &in) {
     const int rows = tiling_.rows, keys = tiling_.key_block;
     const Type type = tiling_.operand;
     Operands x{Operand("queries"), {}, Operand("keys"), {}, Operand("values")};
-    if (spec_.k_format.has_scales()) stage_scales(x);
+    if (!spec_.has_block_scales()) stage_scales(x);
     if (layout_ == Layout::in_place) {
         ImageParam queries = scratch(query_type(), "tile_queries", {1});
         queries.dim(1).set_stride(key_chunks * kChunk);

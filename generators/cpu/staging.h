@@ -1,6 +1,7 @@
 // Where the pipeline that folds a block of keys finds its operands and its state. Head dimensions are
 // run-time values, padded to whole chunks, so one pipeline serves them all and MLA too.
 #pragma once
+#include "generators/algorithm/operands.h"
 #include "generators/cpu/directives.h"
 #include "generators/schedule.h"
 #include "runtime/abi/cpu_code.h"
@@ -8,6 +9,8 @@
 namespace halation::cpu {
 
 constexpr int kChunk = internal::kChannelChunk;
+// No format changes its scale, or the half of a byte that it reads, more often than every so many channels.
+constexpr int kPackedRun = 16;
 
 enum class Layout {
     // Channels lie along the vector lanes, and K and V are read where they are. For few rows.
@@ -26,6 +29,10 @@ void write_to_scratch(const Func &output, const std::vector<Expr> &extents);
 Expr row_element(const std::string &name, Type type, const Expr &channel, const Expr &row);
 // Channel d of row j of those, in the type that the products multiply. It is too small by format.shortfall.
 Expr from_cache(const std::string &name, const CacheFormat &format, Type to);
+// The factor of a block of row j's channels, from NAME_factors.
+Row factors_of(const std::string &name);
+// Where the block's key j lies.
+Place located_key(const Expr &head);
 
 class Staging : public Stepwise {
 public:
@@ -39,6 +46,10 @@ public:
     Staging(Layout layout, const Spec &spec, Tiling tiling);
 
     Layout layout() const { return layout_; }
+    // True if its parts pack every format. The fold is then the same for all.
+    bool packs_any_format() const {
+        return layout_ != Layout::in_place && spec_.has(internal::kOtherFp8) && !spec_.has_own_format;
+    }
     Type query_type() const { return bf16_queries_ ? Halide::BFloat(16) : Halide::Float(32); }
     // In place, multiplies bf16 queries and keys as they are.
     void keep_bf16_queries() { bf16_queries_ = true; }

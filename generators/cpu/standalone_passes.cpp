@@ -9,7 +9,7 @@ namespace {
 
 // The frame's field for one of Halide's names. An output that is also read is called new_<field>.
 std::string field_of(const std::string &unique_name) {
-    const std::string name = unique_name.substr(0, unique_name.find('$'));
+    const std::string name = replace_all(unique_name.substr(0, unique_name.find('$')), "__", ".");
     return starts_with(name, "new_") && name != "new_k" && name != "new_v" && name != "new_v_dim"
                ? name.substr(4)
                : name;

@@ -19,13 +19,13 @@ std::string bind(const std::string &name) {
         "key_begin", "key_end",     "first_key",     "blocks",      "partial", "pieces",         "first_slot",
         "slot_step", "state_row",   "channel_block", "token",       "head",    "writes_lse",     "list_end",
         "spare_key", "first_group", "list",          "score_row"};
-    static const std::map<std::string, std::string> kAliases{{"bool_mask", "mask"},
-                                                             {"f32_mask", "mask"},
-                                                             {"half_mask", "mask"},
-                                                             {"new_k_scale", "k_scale"},
-                                                             {"new_v_scale", "v_scale"}};
+    static const std::map<std::string, std::string> kAliases{
+        {"bool_mask", "mask"},         {"f32_mask", "mask"},       {"half_mask", "mask"},
+        {"new_k_scale", "k_scale"},    {"new_v_scale", "v_scale"}, {"new_k_block_scale", "k_block_scale"},
+        {"new_rows", "rows"},          {"fp8_rows", "other_rows"}, {"f32_rows", "other_rows"},
+        {"new_f32_rows", "other_rows"}};
     if (const auto alias = kAliases.find(name); alias != kAliases.end()) return "call." + alias->second;
-    return (kOfItem.count(name) != 0 ? "item." : "call.") + name;
+    return (kOfItem.count(name) != 0 ? "item." : "call.") + Halide::Internal::replace_all(name, "__", ".");
 }
 
 struct Emitted {
@@ -158,12 +158,18 @@ Emitted emit_selection(const KernelRequest &request, const BuiltPipeline &built)
 
 Emitted emit_rows(const KernelRequest &request, const BuiltPipeline &built) {
     Emitted emitted(request);
-    emitted.add_single_warp(built, request.name + "_program");
-    const bool merges = request.generator == "merge_states";
+    const std::string program = request.name + "_program", codes = request.name + "_codes";
+    emitted.add_single_warp(built, program);
     emitted.headers = {"row_loop.h"};
-    emitted.arguments = merges ? "MergeCall" : "AppendCall";
-    emitted.body = merges ? text("run_merge_states<", request.name, "_program, ", built.context.channels, ">")
-                          : text("run_append<", request.name, "_program>");
+    if (request.generator == "append_any")
+        emitted.add_single_warp(build_pipeline(request.generator, request.with_parameter("codes=1")), codes);
+    const std::map<std::string, std::pair<std::string, std::string>> loops{
+        {"merge_states",
+         {"MergeCall", text("run_merge_states<", program, ", ", built.context.channels, ">")}},
+        {"append_kv", {"AppendCall", text("run_append<", program, ">")}},
+        {"append_any", {"AppendSides", text("run_append_sides<", program, ", ", codes, ">")}},
+        {"convert_rows", {"ConvertCall", text("run_conversion<", program, ">")}}};
+    std::tie(emitted.arguments, emitted.body) = loops.at(request.generator);
     return emitted;
 }
 

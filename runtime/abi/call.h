@@ -3,6 +3,8 @@
 #pragma once
 #include <stdint.h>
 
+#include "runtime/abi/format.h"
+
 #if defined(__CUDACC__) || defined(__HIP__)
 #define HALATION_PORTABLE __attribute__((host, device, always_inline)) inline
 #else
@@ -75,18 +77,24 @@ using PerHead = View<2>;
 struct Cache {
     View<5> k, v;
     View<3> k_scale, v_scale;  // (slot, head, page), broadcast as needed; for MLA both are k_scale
+    View<4> k_block_scale, v_block_scale;  // (block, slot, head, page)
+    Format k_format, v_format;
     Divisor page_size, key_run, value_run;
     int32_t pages;
     int32_t kv_heads;
     // MLA: the latent's width; and the same, or with the rope's added if that is a value too.
     int32_t key_dim, value_dim;
-    int32_t rope_dim;    // MLA: 64; else 0
-    int32_t cache_type;  // a halation_dtype
+    int32_t rope_dim;  // MLA: 64; else 0
     int32_t blocked;
-    // The FP8 format: e4m3fn is (3, 7, 448), e4m3fnuz (3, 8, 240) and e5m2 (2, 15, 57344).
-    int32_t fp8_fraction_bits, fp8_bias;
-    float fp8_largest;
-    int32_t fp8_nan_mask, fp8_nan_code;  // a byte is not finite if its bits under the mask are the code
+
+    bool has_side_of(Storage storage) const {
+        return k_format.storage == storage || v_format.storage == storage;
+    }
+    // True if K and V have one dtype, which says all about them.
+    bool is_uniform() const {
+        return k_format.storage <= Storage::fp8 && k_format.storage == v_format.storage &&
+               k_format.type == v_format.type;
+    }
 };
 
 // Where lengths come from.
@@ -115,11 +123,13 @@ struct Sparsity {
 
 struct AttentionCall : Cache, Sparsity {
     Operation operation;
-    int32_t type, query_type;  // halation_dtypes. They differ for FP8 queries, which are computed in bf16
+    // halation_dtypes. The first is the kernel's, which F32 and FP8 queries may be converted to.
+    int32_t type, query_type, result_type;
     // (d, head, token, request). With q_indptr the request is broadcast and tokens count through the
     // batch; without it every request has max_q_len tokens, which count from 0.
     View<4> q, q_rope, out;
     View<3> lse;         // (head, token, request), likewise
+    View<3> q_scale;     // the same
     View<2> page_table;  // I32 (word, request); a CSR table broadcasts the request
     View<4> mask;        // (key, token of the request, head, request)
     PerHead sinks, alibi_slopes;
@@ -166,6 +176,21 @@ struct AppendCall : Cache {
     int32_t slot_words, tokens;
     int32_t new_v_dim;  // value_dim; for MLA rope_dim, or 0 if nothing goes to v
     int32_t compute_scales;
+    int32_t row_bytes;  // of K, in AppendSides
+};
+
+// For formats that are chosen at run time. Each side is the K of a call of its own, whose cache and block
+// scales are seen as bytes.
+struct AppendSides {
+    AppendCall keys, values;  // without values, the second has a key_dim of 0
+};
+
+// Copies rows between Q's 16-bit type and another. The views are (d, head, token, request).
+struct ConvertCall {
+    int32_t type;
+    View<4> rows, other_rows;
+    int32_t from_type;  // F32 or F8_E4M3FN, to `rows`; or else `type`, from `rows` to F32
+    int32_t channels, heads, request_tokens, tokens;
 };
 
 }  // namespace halation::internal

@@ -4,6 +4,8 @@
 #include <array>
 #include <initializer_list>
 
+#include "runtime/abi/features.h"
+#include "runtime/abi/head_dims.h"
 #include "runtime/abi/sparse_keys.h"
 
 namespace halation::internal {
@@ -18,6 +20,8 @@ constexpr int32_t kMostBlockKeys = 512;
 constexpr int32_t kMostPrefetches = 16;
 // One run of a screen looks at this many groups of keys.
 constexpr int32_t kScreenedGroups = 32;
+// A row of factors has room for the most blocks that a key can have.
+constexpr int32_t kFactorStride = kMaxKeyDim / kLeastBlockChannels;
 // The peak of a state that holds no key.
 constexpr float kEmptyPeak = -3.4028234e38F / 2;
 
@@ -52,18 +56,17 @@ struct AttentionFrame : SelectCall, WorkItem, ListMarks {
     // For pipelines that copy: `from` has `height` rows of `width` elements.
     Memory from, from_rows, from_offsets, to;
     int32_t width, height, channels;
+    // The side that they copy from.
+    Format from_format;
+    View<4> from_block_scale;
+    View<3> from_scale;
+    // (block of channels, key): a block's scale times its side's.
+    Memory key_factors, value_factors, from_factors;
     // For joining the pieces of a split.
     View<3> partial_mix;
     View<2> partial_peak, partial_total;
     int32_t pieces, first_slot, slot_step, state_row, channel_block;
 };
-
-// An FP8 cache may come without scales.
-inline void default_scales(Cache &cache) {
-    static float one = 1;
-    for (View<3> *scales : {&cache.k_scale, &cache.v_scale})
-        if (scales->data == nullptr) *scales = {&one, {}, {1, 1, 1}};
-}
 
 struct MergeFrame : MergeCall {
     int32_t token, head, channel_block, writes_lse;
@@ -75,12 +78,16 @@ struct AppendFrame : AppendCall {
 
 struct CpuAttentionCode {
     using Part = void (*)(const AttentionFrame &);
-    Part locate, locate_listed, gather_keys, gather_values, gather_value_runs, load_queries;
+    using ByType = std::array<Part, kTypeCount>;  // null for the halation_dtypes that it does not take
+    using ByStorage = std::array<Part, kStorages>;
+    Part locate, locate_listed, gather_keys, gather_values, gather_value_runs;
+    ByType load_queries, scale_blocks, finish;
     // Null if `fold` reads the cache where it lies. Else it also has its rows along the vector lanes, so
     // its queries and state go through `transpose`.
-    Part pack_keys, pack_values, transpose;
+    ByStorage pack_keys, pack_values;
+    Part transpose;
     Part fold;  // for selection it adds to the scores, and the parts after it are null
-    Part join, finish, bound_keys;
+    Part join, bound_keys;
     std::array<Part, 4> screen;         // by MaskForm
     int32_t query_bytes, packed_bytes;  // of one staged element
 };
@@ -92,6 +99,8 @@ struct CpuMergeCode {
 
 struct CpuAppendCode {
     void (*append)(const AppendFrame &);
+    // For formats that are chosen at run time, the two run for each side, and this one first.
+    void (*fit_scales)(const AppendFrame &) = nullptr;
 };
 
 }  // namespace halation::internal

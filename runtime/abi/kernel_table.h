@@ -9,7 +9,7 @@
 
 namespace halation::internal {
 
-enum class KernelKind : int32_t { attention, merge_states, append_kv, select_keys };
+enum class KernelKind : int32_t { attention, merge_states, append_kv, select_keys, convert_rows };
 
 struct Kernel {
     const char *name;

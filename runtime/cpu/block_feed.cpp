@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/validation/argument.h"
-
 namespace halation::internal {
 
 BlockFeed::BlockFeed(const AttentionCall &call)
@@ -12,7 +10,9 @@ BlockFeed::BlockFeed(const AttentionCall &call)
       mla_(call.rope_dim > 0),
       key_channels_(key_channels(call)),
       value_channels_(padded_channels(call.value_dim)),
-      cache_bytes_(static_cast<int32_t>(element_bytes(call.cache_type))) {}
+      k_{call.k_format, static_cast<int32_t>(element_bytes(call.k_format.type)), call.key_dim},
+      v_{call.v_format, static_cast<int32_t>(element_bytes(call.v_format.type)),
+         mla_ ? call.rope_dim : call.value_dim} {}
 
 void BlockFeed::lay_out(const Kernel &kernel, Carver &carver) {
     code_ = &code_of(kernel);
@@ -29,15 +29,18 @@ void BlockFeed::lay_out(const Kernel &kernel, Carver &carver) {
         carver.take(block->value_offsets, keys);
         carver.take(block->value_chunk_offsets, keys * value_channels_ / kChannelChunk);
     }
+    const int32_t key_bytes = k_.format.bytes_of(key_channels_),
+                  value_bytes = v_.format.bytes_of(value_channels_);
+    for (Side *side : {&k_, &v_})
+        if (takes_block_scales(side->format.storage)) carver.take(side->factors, keys * kFactorStride);
     if (packs_) {
         carver.take(packed_keys_, keys * key_channels_ * code_->packed_bytes);
         carver.take(packed_values_, keys * value_channels_ * code_->packed_bytes);
-        carver.take(next_lines_, keys * ((key_channels_ + value_channels_) * cache_bytes_ / kLineBytes + 4) +
-                                     kMostPrefetches);
+        carver.take(next_lines_, keys * ((key_bytes + value_bytes) / kLineBytes + 4) + kMostPrefetches);
     }
     if (gathers_) {
-        carver.take(gathered_.keys.first, keys * key_channels_ * cache_bytes_);
-        carver.take(gathered_.values.first, keys * value_channels_ * cache_bytes_);
+        carver.take(gathered_.keys.first, keys * key_bytes);
+        carver.take(gathered_.values.first, keys * value_bytes);
         carver.take(gathered_.keys.offsets, keys);
         carver.take(gathered_.values.offsets, keys);
     }
@@ -49,13 +52,18 @@ void BlockFeed::start(AttentionFrame &frame, BlockRun blocks, int32_t first_head
     first_head_ = first_head;
     heads_ = heads;
     locate(*blocks.starts, next_);
+    frame.key_factors = {k_.factors};
+    frame.value_factors = {v_.factors};
+    for (const Side *side : {&k_, &v_})
+        if (takes_block_scales(side->format.storage) && !side->format.has_block_scales())
+            std::fill_n(side->factors, keys_ * kFactorStride, 1.F);
     if (!gathers_) return;
-    const auto prepare = [&](const Rows &rows, int64_t width, int32_t channels) {
-        for (int32_t key = 0; key < keys_; key++) rows.offsets[key] = key * width;
-        if (channels < width) std::fill_n(rows.first, keys_ * width * cache_bytes_, std::byte{});
+    const auto prepare = [&](const Rows &rows, const Side &side, int32_t width, int32_t channels) {
+        for (int32_t key = 0; key < keys_; key++) rows.offsets[key] = int64_t{key} * side.words(width);
+        if (channels < width) std::fill_n(rows.first, keys_ * side.format.bytes_of(width), std::byte{});
     };
-    prepare(gathered_.keys, key_channels_, call_.key_dim + call_.rope_dim);
-    prepare(gathered_.values, value_channels_, call_.value_dim);
+    prepare(gathered_.keys, k_, key_channels_, call_.key_dim + call_.rope_dim);
+    prepare(gathered_.values, v_, value_channels_, call_.value_dim);
 }
 
 bool BlockFeed::enter_next_block() {
@@ -79,6 +87,8 @@ BlockFeed::Lines BlockFeed::stage(int32_t head) {
     const Block next = in_cache(ahead, last_head ? 0 : head + 1);
     if (call_.blocked != 0) point_at(block, next);
     if (gathers_) block = call_.blocked != 0 ? gather_blocked() : gather_rows(block);
+    if (k_.format.has_block_scales()) scale_blocks(k_, call_.k_block_scale, frame_->k_scale);
+    if (v_.format.has_block_scales()) scale_blocks(v_, call_.v_block_scale, frame_->v_scale);
     if (packs_)
         pack(block);
     else
@@ -100,23 +110,24 @@ void BlockFeed::locate(int32_t first_key, const Located &to) {
         // Listed keys each lie in a page of memory of their own. Touched together, their translations
         // overlap.
         const Block block = in_cache(to, 0);
-        for (const Rows &rows : {block.keys, block.values})
-            for (int32_t key = 0; key < keys_; key++)
-                __builtin_prefetch(rows.first + rows.offsets[key] * cache_bytes_);
+        for (int32_t key = 0; key < keys_; key++) {
+            __builtin_prefetch(block.keys.first + block.keys.offsets[key] * k_.word_bytes);
+            __builtin_prefetch(block.values.first + block.values.offsets[key] * v_.word_bytes);
+        }
     }
     if (packs_) return;
     const int32_t last_chunk = (mla_ ? call_.rope_dim : value_channels_) - kChannelChunk;
     const int32_t chunks = value_channels_ / kChannelChunk;
     for (int32_t chunk = 0; chunk < chunks; chunk++) {
-        const int32_t channel = std::min(chunk * kChannelChunk, last_chunk);
+        const int32_t word = v_.words(std::min(chunk * kChannelChunk, last_chunk));
         for (int32_t key = 0; key < keys_; key++)
-            to.value_chunk_offsets[key * chunks + chunk] = to.value_offsets[key] + channel;
+            to.value_chunk_offsets[key * chunks + chunk] = to.value_offsets[key] + word;
     }
 }
 
 // False at the ends of a request, where keys repeat, and with pages that split a run.
 bool BlockFeed::values_lie_in_runs() const {
-    const int32_t run = kRunBytes / cache_bytes_;
+    const int32_t run = kRunBytes / v_.word_bytes;
     if (call_.value_dim % run != 0 || keys_ % run != 0) return false;
     for (int32_t first = 0; first < keys_; first += run)
         for (int32_t key = 1; key < run; key++)
@@ -125,10 +136,11 @@ bool BlockFeed::values_lie_in_runs() const {
 }
 
 BlockFeed::Block BlockFeed::in_cache(const Located &block, int32_t head) const {
-    const auto first = [&](const View<5> &cache) {
-        return static_cast<std::byte *>(cache.data) + (first_head_ + head) * cache.stride[3] * cache_bytes_;
+    const auto first = [&](const View<5> &cache, const Side &side) {
+        return static_cast<std::byte *>(cache.data) +
+               (first_head_ + head) * cache.stride[3] * side.word_bytes;
     };
-    return {{first(call_.k), block.key_offsets}, {first(call_.v), block.value_offsets}};
+    return {{first(call_.k, k_), block.key_offsets}, {first(call_.v, v_), block.value_offsets}};
 }
 
 void BlockFeed::point_at(const Block &now, const Block &next) {
@@ -157,61 +169,72 @@ BlockFeed::Block BlockFeed::gather_blocked() {
 }
 
 BlockFeed::Block BlockFeed::gather_rows(const Block &cached) const {
-    const auto copy = [&, bytes = int64_t{cache_bytes_}](const Rows &from, int32_t channels, const Rows &to,
-                                                         int32_t at) {
+    const auto copy = [&](const Rows &from, const Side &side, const Rows &to, int32_t at) {
+        const int64_t word = side.word_bytes, bytes = side.format.bytes_of(side.channels);
         for (int32_t key = 0; key < keys_; key++)
-            std::memcpy(to.first + (to.offsets[key] + at) * bytes, from.first + from.offsets[key] * bytes,
-                        channels * bytes);
+            std::memcpy(to.first + (to.offsets[key] + at) * word, from.first + from.offsets[key] * word,
+                        bytes);
         return to;
     };
     if (mla_) {
-        copy(cached.keys, call_.key_dim, gathered_.keys, 0);
-        copy(cached.values, call_.rope_dim, gathered_.keys, call_.key_dim);
+        copy(cached.keys, k_, gathered_.keys, 0);
+        copy(cached.values, v_, gathered_.keys, call_.key_dim);
         return {gathered_.keys, gathered_.keys};
     }
-    const auto padded = [&](const Rows &from, int32_t channels, const Rows &to) {
-        return channels % kChannelChunk == 0 ? from : copy(from, channels, to, 0);
+    const auto padded = [&](const Rows &from, const Side &side, const Rows &to) {
+        return side.channels % kChannelChunk == 0 ? from : copy(from, side, to, 0);
     };
-    return {padded(cached.keys, call_.key_dim, gathered_.keys),
-            padded(cached.values, call_.value_dim, gathered_.values)};
+    return {padded(cached.keys, k_, gathered_.keys), padded(cached.values, v_, gathered_.values)};
+}
+
+void BlockFeed::scale_blocks(const Side &side, const View<4> &block_scale, const View<3> &scale) {
+    frame_->from_format = side.format;
+    frame_->from_block_scale = block_scale;
+    frame_->from_scale = scale;
+    frame_->height = keys_;
+    frame_->to = {side.factors};
+    code_->scale_blocks[side.format.scale_type](*frame_);
 }
 
 void BlockFeed::pack(const Block &block) {
-    const auto copy = [&](CpuAttentionCode::Part part, const Rows &from, int32_t channels, std::byte *to) {
+    const auto copy = [&](const CpuAttentionCode::ByStorage &parts, const Rows &from, const Side &side,
+                          std::byte *to) {
+        frame_->from_format = side.format;
+        frame_->from_factors = {side.factors};
         frame_->from_rows = {from.first};
         frame_->from_offsets = {from.offsets};
-        frame_->width = padded_channels(channels);
+        frame_->width = padded_channels(side.channels);
         frame_->to = {to};
-        part(*frame_);
+        parts[static_cast<size_t>(side.format.storage)](*frame_);
         return to + int64_t{frame_->width} * keys_ * code_->packed_bytes;
     };
     frame_->block_keys = {packed_keys_};
     frame_->block_values = {packed_values_};
-    std::byte *rest = copy(code_->pack_keys, block.keys, call_.key_dim, packed_keys_);
-    if (mla_) copy(code_->pack_keys, block.values, call_.rope_dim, rest);
+    std::byte *rest = copy(code_->pack_keys, block.keys, k_, packed_keys_);
+    if (mla_) copy(code_->pack_keys, block.values, v_, rest);
     if (call_.value_dim == 0) return;
     if (!mla_) {
-        copy(code_->pack_values, block.values, call_.value_dim, packed_values_);
+        copy(code_->pack_values, block.values, v_, packed_values_);
     } else if (code_->pack_values == code_->pack_keys) {
         frame_->block_values = frame_->block_keys;
     } else {
-        rest = copy(code_->pack_values, block.keys, call_.key_dim, packed_values_);
-        if (call_.value_dim > call_.key_dim) copy(code_->pack_values, block.values, call_.rope_dim, rest);
+        rest = copy(code_->pack_values, block.keys, k_, packed_values_);
+        if (call_.value_dim > call_.key_dim) copy(code_->pack_values, block.values, v_, rest);
     }
 }
 
 BlockFeed::Lines BlockFeed::list_lines(const Block &block) const {
     uintptr_t *end = next_lines_;
-    const auto list = [&, bytes = cache_bytes_, count = keys_](const Rows &rows, int32_t channels) {
+    const auto list = [&, count = keys_](const Rows &rows, const Side &side) {
+        const int64_t word = side.word_bytes, bytes = side.format.bytes_of(side.channels);
         for (int32_t key = 0; key < count; key++) {
-            const auto first = reinterpret_cast<uintptr_t>(rows.first + rows.offsets[key] * bytes);
-            const uintptr_t stop = first + int64_t{channels} * bytes;
-            for (uintptr_t line = first / kLineBytes * kLineBytes; line < stop; line += kLineBytes)
+            const auto first = reinterpret_cast<uintptr_t>(rows.first + rows.offsets[key] * word);
+            for (uintptr_t line = first / kLineBytes * kLineBytes; line < first + bytes; line += kLineBytes)
                 *end++ = line;
         }
     };
-    list(block.keys, call_.key_dim);
-    list(block.values, mla_ ? call_.rope_dim : call_.value_dim);
+    list(block.keys, k_);
+    list(block.values, v_);
     std::fill_n(end, kMostPrefetches, end[-1]);
     return {next_lines_, static_cast<int32_t>(end - next_lines_)};
 }

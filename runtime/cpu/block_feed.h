@@ -44,19 +44,31 @@ private:
         Rows keys, values;
     };
 
+    // What K and V do not share.
+    struct Side {
+        const Format &format;
+        int32_t word_bytes;
+        int32_t channels;
+        float *factors = nullptr;  // see AttentionFrame
+
+        int32_t words(int32_t count) const { return format.bytes_of(count) / word_bytes; }
+    };
+
     void locate(int32_t first_key, const Located &to);
     bool values_lie_in_runs() const;
     Block in_cache(const Located &block, int32_t head) const;
     void point_at(const Block &now, const Block &next);
     Block gather_blocked();
     Block gather_rows(const Block &cached) const;
+    void scale_blocks(const Side &side, const View<4> &block_scale, const View<3> &scale);
     void pack(const Block &block);
     Lines list_lines(const Block &block) const;
 
     const AttentionCall &call_;
     // MLA keeps the rest of each key in the cache of values, and its values are the first part, or both.
     bool mla_;
-    int32_t key_channels_, value_channels_, cache_bytes_;
+    int32_t key_channels_, value_channels_;
+    Side k_, v_;
     // Of the kernel in hand:
     const CpuAttentionCode *code_ = nullptr;
     int32_t keys_ = 0;

@@ -6,12 +6,14 @@
 #include <limits>
 #include <new>
 
+#include "runtime/cpu/frame.h"
 #include "runtime/cpu/instruction_sets.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/cpu/processors.h"
 #include "runtime/cpu/scratch.h"
 #include "runtime/cpu/selector.h"
 #include "runtime/error.h"
+#include "runtime/kernel_views.h"
 #include "runtime/validation/argument.h"
 
 #if defined(__x86_64__)
@@ -75,7 +77,7 @@ void on_threads(const halation_context &context, int32_t threads, Work work) {
 }
 
 void clear_spare_rows(const AttentionCall &call) {
-    const int64_t bytes = element_bytes(call.type);
+    const int64_t bytes = element_bytes(call.result_type);
     for (int64_t token = first_spare_token(call.lengths); token < call.lengths.total_tokens; token++)
         for (int64_t head = 0; head < call.out.extent[1]; head++) {
             const int64_t row = head * call.out.stride[1] + token * call.out.stride[2];
@@ -216,11 +218,22 @@ public:
         const auto &code =
             *static_cast<const CpuAppendCode *>(choose_kernel(kernels_, call, context.kernel).code);
         const int64_t elements = int64_t{call.kv_heads} * (call.key_dim + call.new_v_dim);
-        AppendFrame start{call, 0, 0};
-        default_scales(start);
-        for_each_token(context, start, elements, [&](AppendFrame &frame) {
-            for (frame.head = 0; frame.head < call.kv_heads; frame.head++) code.append(frame);
-        });
+        AppendCall scaled = call;
+        default_scales(scaled, unit_scale());
+        const auto write = [&](const AppendCall &side) {
+            const bool fits =
+                code.fit_scales != nullptr && (side.compute_scales != 0 || side.k_format.has_block_scales());
+            for_each_token(context, AppendFrame{side, 0, 0}, elements, [&](AppendFrame &frame) {
+                for (frame.head = 0; frame.head < call.kv_heads; frame.head++) {
+                    if (fits) code.fit_scales(frame);
+                    code.append(frame);
+                }
+            });
+        };
+        if (!needs_any_format(call)) return write(scaled);
+        const AppendSides sides = sides_of(scaled);
+        write(sides.keys);
+        if (sides.values.key_dim > 0) write(sides.values);
     }
 
     void *allocate(size_t bytes) override { return ::operator new(bytes, kAlignment); }

@@ -1,11 +1,18 @@
 #include "runtime/cpu/frame.h"
 
+#include "runtime/kernel_views.h"
+
 namespace halation::internal {
+
+float *unit_scale() {
+    static float one = 1;
+    return &one;
+}
 
 AttentionFrame frame_of(const AttentionCall &call) {
     AttentionFrame frame{};
     static_cast<AttentionCall &>(frame) = call;
-    default_scales(frame);
+    default_scales(frame, unit_scale());
     frame.key_chunks = key_channels(call) / kChannelChunk;
     frame.value_chunks = padded_channels(call.value_dim) / kChannelChunk;
 
@@ -37,7 +44,7 @@ void stage_queries(AttentionFrame &frame, const AttentionCall &call, const Kerne
         frame.key_dim = channels;
         frame.width = padded_channels(channels);
         frame.to = {loaded + first_channel * code.query_bytes};
-        code.load_queries(frame);
+        code.load_queries[call.query_type](frame);
     };
     frame.height = kernel.rows;
     if (call.rope_dim > 0) load(call.q_rope, call.rope_dim, padded_channels(call.key_dim));

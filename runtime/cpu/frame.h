@@ -6,6 +6,9 @@
 
 namespace halation::internal {
 
+// What absent scales point at.
+float *unit_scale();
+
 AttentionFrame frame_of(const AttentionCall &call);
 
 // Puts the queries of the frame's tile at `staged`, as the kernel's fold reads them. If that packs, `spare`

@@ -55,7 +55,7 @@ struct Plan {
 inline const CpuAttentionCode &code_of(const Kernel &kernel) {
     return *static_cast<const CpuAttentionCode *>(kernel.code);
 }
-inline bool reads_in_place(const Kernel &kernel) { return code_of(kernel).pack_keys == nullptr; }
+inline bool reads_in_place(const Kernel &kernel) { return code_of(kernel).transpose == nullptr; }
 // A tile's height does not tell its kind here: prefill's has 8 to 64 rows, by the instruction set.
 constexpr DispatchRules kCpuRules{3, reads_in_place};
 // The rows that choose the kernel for a request of this many tokens.

@@ -216,7 +216,7 @@ void Worker::finish(int32_t head) {
         frame_.state_mix = {states_.mix + at * value_channels_};
         frame_.state_peak = {states_.peak + at};
         frame_.state_total = {states_.total + at};
-        code_->finish(frame_);
+        code_->finish[call_.result_type](frame_);
     }
 }
 

@@ -11,7 +11,9 @@
 #include "runtime/error.h"
 #include "runtime/gpu/kernel_pair.h"
 #include "runtime/gpu/partition.h"
+#include "runtime/gpu/staged_queries.h"
 #include "runtime/gpu/tensor_maps.h"
+#include "runtime/kernel_views.h"
 #include "runtime/validation/argument.h"
 
 namespace halation::internal {
@@ -88,10 +90,13 @@ public:
     }
 
     size_t workspace_bytes(const AttentionCall &call, const halation_context &context) override {
-        return steps_of(call, context).workspace_bytes();
+        if (!stages_queries(call)) return steps_of(call, context).workspace_bytes();
+        const StagedQueries staged(call, unallocated());
+        return staged.workspace_bytes + steps_of(staged.call, context).workspace_bytes();
     }
 
-    Explanation explain(const AttentionCall &call, const halation_context &context) override {
+    Explanation explain(const AttentionCall &given, const halation_context &context) override {
+        const AttentionCall call = stages_queries(given) ? StagedQueries(given, unallocated()).call : given;
         Explanation explanation;
         for (const Step &step : steps_of(call, context)) {
             const bool first = explanation.kernel.empty();
@@ -103,35 +108,21 @@ public:
     }
 
     void run(const AttentionCall &call, const halation_context &context) override {
-        const Steps steps = steps_of(call, context);
-        expect_workspace(context, steps.workspace_bytes(), "halation_attention_workspace");
-        AttentionLaunch launch{};
-        static_cast<AttentionCall &>(launch) = call;
-        default_scales(launch);
-        launch.scramble = scramble_;
-        launch.heads = Divisor::of(call.kv_heads);
-        const int64_t key_bytes = element_bytes(call.cache_type) *
-                                  (call.key_dim + (call.rope_dim > 0 ? call.rope_dim : call.value_dim));
-        launch.section_keys =
-            static_cast<int32_t>(kSectionFraction * static_cast<double>(driver_->properties().l2_bytes) /
-                                 static_cast<double>(key_bytes));
-        // The second step does not wait for the first, so both screens come before that.
-        for (const bool screens : {true, false}) {
-            auto *workspace = static_cast<char *>(context.workspace);
-            for (const Step &step : steps) {
-                char *own = std::exchange(workspace, workspace + step.plan.workspace_bytes);
-                if (screens && step.plan.screen.ctas == 0) continue;
-                launch.fewest_rows = step.fewest_rows;
-                launch.most_rows = step.most_rows;
-                launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
-                launch.costs = gpu_code_of(*step.kernel).costs;
-                lay_out_workspace(launch, step.plan, own);
-                launch.makes_block_lists = static_cast<int32_t>(screens);
-                if (!screens) map_operands(launch, *step.kernel, *driver_);
-                driver_->launch(*step.kernel, *step.loaded, screens ? step.plan.screen.ctas : step.plan.ctas,
-                                &launch, sizeof launch, context.stream, true);
-            }
+        if (!stages_queries(call)) {
+            const Steps steps = steps_of(call, context);
+            expect_workspace(context, steps.workspace_bytes(), "halation_attention_workspace");
+            return launch_steps(call, steps, static_cast<char *>(context.workspace), context.stream);
         }
+        expect_workspace(context, workspace_bytes(call, context), "halation_attention_workspace");
+        const StagedQueries staged(call, context.workspace);
+        const Kernel &converter = choose_kernel(kernels_, staged.before[0]);
+        const auto convert = [&](const ConvertCall &rows) {
+            launch_rows(converter, rows, int64_t{rows.tokens} * rows.heads, context);
+        };
+        for (const ConvertCall &rows : staged.before) convert(rows);
+        launch_steps(staged.call, steps_of(staged.call, context),
+                     static_cast<char *>(context.workspace) + staged.workspace_bytes, context.stream);
+        convert(staged.after);
     }
 
     size_t workspace_bytes(const SelectCall &call, const halation_context &context) override {
@@ -169,7 +160,9 @@ public:
         const Kernel &kernel = choose_kernel(kernels_, call, context.kernel);
         AppendCall scaled = call;
         default_scales(scaled);
-        launch_rows(kernel, scaled, call.pages > 0 ? int64_t{call.tokens} * call.kv_heads : 0, context);
+        const int64_t rows = call.pages > 0 ? int64_t{call.tokens} * call.kv_heads : 0;
+        if (needs_any_format(call)) return launch_rows(kernel, sides_of(scaled), rows, context);
+        launch_rows(kernel, scaled, rows, context);
     }
 
     void *allocate(size_t bytes) override { return driver_->allocate(bytes); }
@@ -226,10 +219,10 @@ private:
         });
     }
 
-    void default_scales(Cache &cache) {
-        if (element_bytes(cache.cache_type) != 1) return;
-        for (View<3> *scale : {&cache.k_scale, &cache.v_scale})
-            if (scale->data == nullptr) *scale = {unit_scale(), {0, 0, 0}, {1, 1, 1}};
+    template <class Call>
+    void default_scales(Call &call) {
+        if (!call.is_uniform() || call.k_format.type != call.type)
+            internal::default_scales(call, unit_scale());
     }
 
     Steps steps_of(const AttentionCall &call, const halation_context &context) {
@@ -249,6 +242,38 @@ private:
         add(first, for_short != nullptr ? kMostNarrowRows : 0, most_rows);
         if (for_short != nullptr) add(for_short, 0, kMostNarrowRows);
         return steps;
+    }
+
+    void launch_steps(const AttentionCall &call, const Steps &steps, char *workspace, void *stream) {
+        AttentionLaunch launch{};
+        static_cast<AttentionCall &>(launch) = call;
+        default_scales(launch);
+        launch.scramble = scramble_;
+        launch.heads = Divisor::of(call.kv_heads);
+        const int32_t key_bytes = call.k_format.bytes_of(call.key_dim) +
+                                  call.v_format.bytes_of(call.rope_dim > 0 ? call.rope_dim : call.value_dim);
+        launch.section_keys = static_cast<int32_t>(
+            kSectionFraction * static_cast<double>(driver_->properties().l2_bytes) / key_bytes);
+        const Cache cache = launch;
+        // The second step does not wait for the first, so both screens come before that.
+        for (const bool screens : {true, false}) {
+            char *next = workspace;
+            for (const Step &step : steps) {
+                char *own = std::exchange(next, next + step.plan.workspace_bytes);
+                if (screens && step.plan.screen.ctas == 0) continue;
+                if (!call.is_uniform()) static_cast<Cache &>(launch) = cache;
+                if ((step.kernel->abilities & kAnyFormat) != 0) view_as_bytes(launch);
+                launch.fewest_rows = step.fewest_rows;
+                launch.most_rows = step.most_rows;
+                launch.overlaps_previous = static_cast<int32_t>(&step != steps.begin());
+                launch.costs = gpu_code_of(*step.kernel).costs;
+                lay_out_workspace(launch, step.plan, own);
+                launch.makes_block_lists = static_cast<int32_t>(screens);
+                if (!screens) map_operands(launch, *step.kernel, *driver_);
+                driver_->launch(*step.kernel, *step.loaded, screens ? step.plan.screen.ctas : step.plan.ctas,
+                                &launch, sizeof launch, stream, true);
+            }
+        }
     }
 
     template <class Call>

@@ -8,7 +8,7 @@
 namespace halation::internal {
 
 // Matrix units are so much faster than memory that a block of keys costs about 96 rows.
-constexpr DispatchRules kGpuRules{96, [](const Kernel &kernel) { return kernel.rows <= kMostNarrowRows; }};
+constexpr DispatchRules kGpuRules{96, [](const Kernel &kernel) { return kernel.rows <= kMostNarrowRows; }, 4};
 
 inline const GpuKernelCode &gpu_code_of(const Kernel &kernel) {
     return *static_cast<const GpuKernelCode *>(kernel.code);

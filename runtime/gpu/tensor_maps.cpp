@@ -38,8 +38,8 @@ void map_cache(AttentionLaunch &launch, const Kernel &kernel, GpuDriver &driver)
     // With such pages few blocks would be boxes, and a kernel that has no maps gathers with more warps.
     if (rows % least != 0 && launch.page_size < 2 * kernel.key_block) return;
     if (rows % least != 0 || rows > launch.k.extent[1]) rows = least;
-    if (!map_tensor(driver, launch.k_map, launch.k, launch.cache_type, rows) ||
-        !map_tensor(driver, launch.v_map, launch.v, launch.cache_type, rows))
+    if (!map_tensor(driver, launch.k_map, launch.k, launch.k_format.type, rows) ||
+        !map_tensor(driver, launch.v_map, launch.v, launch.v_format.type, rows))
         return;
     for (int row = 0; row < kernel.key_block; row += rows) launch.box_starts |= 1U << row / least;
 }
@@ -48,7 +48,7 @@ void map_cache(AttentionLaunch &launch, const Kernel &kernel, GpuDriver &driver)
 void map_queries(AttentionLaunch &launch, const Kernel &kernel, GpuDriver &driver) {
     const int32_t heads = std::min(launch.group.value, kernel.rows), tokens = kernel.rows / heads;
     if (std::max(launch.group.value, kernel.rows) % heads != 0 ||
-        !map_tensor(driver, launch.q_map, launch.q, launch.type, heads, tokens))
+        !map_tensor(driver, launch.q_map, launch.q, launch.query_type, heads, tokens))
         return;
     launch.q_box[0] = heads;
     launch.q_box[1] = tokens;

@@ -7,36 +7,21 @@
 namespace halation::internal {
 namespace {
 
-struct TypeFacts {
-    const char *name;
-    int64_t bytes;
-};
-
 // Indexed by halation_dtype.
-constexpr std::array<TypeFacts, 10> kTypeFacts{{{"none", 0},
-                                                {"bf16", 2},
-                                                {"f16", 2},
-                                                {"f32", 4},
-                                                {"f8_e4m3fn", 1},
-                                                {"f8_e4m3fnuz", 1},
-                                                {"f8_e5m2", 1},
-                                                {"i32", 4},
-                                                {"i64", 8},
-                                                {"bool", 1}}};
-constexpr int32_t kTypeCount = kTypeFacts.size();
+constexpr std::array<const char *, kTypeCount> kTypeNames{"none",      "bf16",        "f16",     "f32",
+                                                          "f8_e4m3fn", "f8_e4m3fnuz", "f8_e5m2", "i32",
+                                                          "i64",       "bool",        "u8",      "f8_e8m0"};
 
 // Far more elements than any address space has, and far from overflowing an offset in bytes.
 constexpr int64_t kMostSpan = int64_t{1} << 56;
 
 }  // namespace
 
-int64_t element_bytes(int32_t type) { return kTypeFacts[type].bytes; }
-
 std::ostream &operator<<(std::ostream &stream, Types types) {
     int left = __builtin_popcount(types.bits);
     for (int32_t type = 0; type < kTypeCount; type++) {
         if (!types.has(type)) continue;
-        stream << kTypeFacts[type].name;
+        stream << kTypeNames[type];
         if (--left > 0) stream << (left > 1 ? ", " : " or ");
     }
     return stream;
@@ -52,6 +37,10 @@ bool Argument::empty() const {
     for (int n = 0; n < rank(); n++)
         if (tensor_.shape[n] == 0) return true;
     return false;
+}
+
+bool Argument::has_one_element() const {
+    return std::all_of(tensor_.shape, tensor_.shape + rank(), [](int64_t extent) { return extent == 1; });
 }
 
 void *unallocated() {

@@ -6,7 +6,7 @@
 #include <ostream>
 
 #include "halation/halation.h"
-#include "runtime/abi/call.h"
+#include "runtime/abi/features.h"
 #include "runtime/error.h"
 
 namespace halation::internal {
@@ -29,8 +29,6 @@ constexpr Types only(int32_t type) { return {1U << type}; }
 constexpr Types kQueryTypes = only(HALATION_BF16) | only(HALATION_F16) | only(HALATION_F32);
 constexpr Types kIndexTypes = only(HALATION_I32) | only(HALATION_I64);
 constexpr Types kFp8Types = only(HALATION_F8_E4M3FN) | only(HALATION_F8_E4M3FNUZ) | only(HALATION_F8_E5M2);
-
-int64_t element_bytes(int32_t type);
 
 // Prints as "[2, 3]".
 struct Shape {
@@ -64,6 +62,7 @@ public:
     int32_t operator[](int axis) const { return static_cast<int32_t>(tensor_.shape[axis]); }
     int64_t stride(int axis) const { return tensor_.strides[axis]; }
     bool empty() const;
+    bool has_one_element() const;
     void *data() const;
 
     // Makes the other methods safe to call. `form` describes the shape, such as "[T, Hq, D]".

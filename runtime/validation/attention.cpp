@@ -13,6 +13,15 @@ constexpr Types kF32Type = only(HALATION_F32);
 // No smaller cap changes a result, and this one has a reciprocal.
 constexpr float kLeastSoftcap = 1e-20F;
 
+// F32 queries take the type of K and V, unless those promise more than 16 bits can give. Nor do 16 bits hold
+// a query times its scale.
+int32_t kernel_type(const AttentionCall &call) {
+    if (call.q_scale.data != nullptr) return HALATION_F32;
+    if (call.result_type != HALATION_F32) return call.result_type;
+    if (call.has_side_of(Storage::f32) || call.has_side_of(Storage::fp8)) return HALATION_F32;
+    return call.has_side_of(Storage::f16) && !call.has_side_of(Storage::bf16) ? HALATION_F16 : HALATION_BF16;
+}
+
 class AttentionReader : RequestReader {
 public:
     AttentionReader(AttentionCall &call, const halation_attention_args &args, Pointers pointers)
@@ -22,11 +31,13 @@ public:
         expect_option("layout", args_.layout, HALATION_BSHD, "HALATION_BHSD or HALATION_BSHD");
         expect_kv_layout(args_.kv_layout);
         refuse_other_operations();
-        queries().expect(kQueryTypes, 3, 4, "[T, Hq, D], or 4-D by layout");
+        queries().expect(kQueryTypes | only(HALATION_F8_E4M3FN), 3, 4, "[T, Hq, D], or 4-D by layout");
         read_queries(queries());
         read_keys();
         match_queries_to_keys();
         read_results();
+        read_query_scale();
+        call_.type = kernel_type(call_);
         read_biases();
         read_options();
         read_visibility();
@@ -78,31 +89,31 @@ private:
         }
     }
 
-    // A tensor with the queries' type and shape, but for its channels.
-    View<4> like_queries(const Argument &tensor, int32_t channels, const char *form) const {
+    // A tensor with the queries' shape, but for its channels.
+    View<4> like_queries(const Argument &tensor, Types types, int32_t channels, const char *form) const {
         const Shape shape = queries().shape();
         std::array<int64_t, 4> extents{};
         for (size_t n = 0; n < shape.rank; n++) extents[n] = n + 1 < shape.rank ? shape.extents[n] : channels;
-        tensor.expect(only(call_.type), Shape{extents.data(), shape.rank}, form);
+        tensor.expect(types, Shape{extents.data(), shape.rank}, form);
         return rows_of(tensor);
     }
 
     void read_keys() {
-        const Argument k_scale = argument("k_scale", args_.k_scale),
-                       v_scale = argument("v_scale", args_.v_scale);
+        const Side k = key_side(keys(), args_, pointers_), v = value_side(values(), args_, pointers_);
         if (is_mla()) {
-            read_latent(call_, keys(), values(), call_.type);
+            read_latent(call_, k, v, call_.query_type);
+            latent_ = call_.value_dim;
             if (args_.rope_is_value != 0) call_.value_dim = call_.key_dim + call_.rope_dim;
             read_pages();
-            return read_latent_scales(call_, k_scale, v_scale);
-        }
-        if (is_flash()) {
-            read_contiguous_keys();
+            read_latent_scales(call_, k, v);
+        } else if (is_flash()) {
+            read_contiguous_keys(k, v);
+            read_scales(call_, k, v, {});
         } else {
-            read_paged(call_, keys(), values(), call_.type, args_.kv_layout);
+            read_paged(call_, k, v, call_.query_type, args_.kv_layout);
             read_pages();
+            read_scales(call_, k, v, args_.kv_layout);
         }
-        read_scales(call_, k_scale, v_scale, args_.kv_layout);
     }
 
     void read_pages() {
@@ -161,13 +172,13 @@ private:
         call_.key_list_lens = lens.indices();
     }
 
-    void read_contiguous_keys() {
-        const Argument k = keys();
+    void read_contiguous_keys(const Side &of_k, const Side &of_v) {
+        const Argument &k = of_k.rows;
         if (argument("kv_indptr", args_.kv_indptr).present()) {
-            read_ragged(call_, k, values(), call_.type);
+            read_ragged(call_, of_k, of_v, call_.query_type);
             read_kv_indptr(k[0]);
         } else {
-            read_dense(call_, k, values(), call_.type, args_.layout);
+            read_dense(call_, of_k, of_v, call_.query_type, args_.layout);
             if (call_.pages != call_.lengths.batch)
                 refuse("k has shape ", k.shape(), ", a batch of ", call_.pages, "; it must be ",
                        call_.lengths.batch, ", the number of requests in q");
@@ -178,7 +189,7 @@ private:
 
     void match_queries_to_keys() {
         const Argument q = queries();
-        const int32_t channels = is_mla() ? keys()[2] : call_.key_dim;
+        const int32_t channels = is_mla() ? latent_ : call_.key_dim;
         if (call_.q.extent[0] != channels)
             refuse(q.name(), " has head dimension ", call_.q.extent[0], "; it must be ", channels,
                    ", that of ", keys().name());
@@ -192,21 +203,24 @@ private:
     void read_query_rope() {
         const Argument q_pe = argument("q_pe", args_.q_pe);
         if (values().present()) {
-            call_.q_rope = like_queries(q_pe, kRopeDim, "q_nope's shape with 64 channels");
+            call_.q_rope =
+                like_queries(q_pe, only(call_.query_type), kRopeDim, "q_nope's shape with 64 channels");
             return;
         }
         q_pe.expect_absent("kpe_cache is not; MLA takes both or neither");
-        if (call_.rope_dim > 0) call_.q_rope = split_off_rope(call_.q, element_bytes(call_.type));
+        if (call_.rope_dim > 0) call_.q_rope = split_off_rope(call_.q, element_bytes(call_.query_type));
     }
 
     void read_results() {
         const Argument q = queries(), k = keys(), v = values();
         const Argument out = argument("out", args_.out), lse = argument("lse", args_.lse);
-        call_.out = like_queries(out, call_.value_dim,
+        const Types types = is_fp8(q.type()) ? only(HALATION_BF16) | only(HALATION_F16) : only(q.type());
+        call_.out = like_queries(out, types, call_.value_dim,
                                  args_.rope_is_value != 0
                                      ? "the queries' shape with the latent's and the rope's channels"
                                      : "the queries' shape with V's head dimension");
         out.expect_writable({&q, &k, &v});
+        call_.result_type = out.type();
         call_.lse_unit = read_lse_base(args_.lse_base);
         if (!lse.present()) return;
         lse.expect(kF32Type, Shape{out.shape().extents, out.shape().rank - 1},
@@ -214,6 +228,26 @@ private:
         lse.expect_writable({&q, &k, &v, &out});
         call_.lse = heads_of(lse);
         call_.has_lse = 1;
+    }
+
+    void read_query_scale() {
+        const Argument scale = argument("q_scale", args_.q_scale);
+        if (!scale.present()) return;
+        if (!is_fp8(call_.query_type))
+            refuse("q_scale is given, but ", queries().name(), " is ", only(call_.query_type),
+                   "; only FP8 queries have scales");
+        constexpr const char *kForm = "one element, [Hq] or [T, Hq]";
+        scale.expect(kF32Type, 0, HALATION_MAX_RANK, kForm, LastStride::any);
+        if (scale.has_one_element()) {
+            call_.q_scale = scale.view<3>({kBroadcast, kBroadcast, kBroadcast});
+        } else if (scale.rank() != 2) {
+            scale.expect_shape({query_heads()}, kForm);
+            call_.q_scale = scale.view<3>({0, kBroadcast, kBroadcast});
+        } else {
+            scale.expect_shape({call_.lengths.total_tokens, query_heads()}, kForm);
+            call_.q_scale = scale.view<3>({1, 0, kBroadcast});
+            call_.q_scale.stride[2] = call_.q_scale.stride[1] * call_.request_tokens;
+        }
     }
 
     int32_t read_per_head(const Argument &tensor, PerHead &view, int32_t &type) const {
@@ -293,6 +327,8 @@ private:
             call_.variant_types[n] = tensor.type();
         }
     }
+
+    int32_t latent_ = 0;  // the channels of ckv_cache
 };
 
 }  // namespace

@@ -185,14 +185,17 @@ void check_slots(const AppendCall &call, HostReader reader) {
 
 // Kernels for a 16-bit cache read no scales, so any that are given must change nothing.
 void check_unused_scales(const Cache &cache, HostReader &reader) {
-    if (kFp8Types.has(cache.cache_type)) return;
-    for (const auto &[name, scales] : {std::pair{"k_scale", &cache.k_scale}, {"v_scale", &cache.v_scale}})
-        for (int32_t head = 0; head < scales->extent[1]; head++)
+    const auto check = [&](const char *name, const View<3> &scales, const Format &format, const char *side) {
+        if (is_quantized(format.storage)) return;
+        for (int32_t head = 0; head < scales.extent[1]; head++)
             if (const float scale =
-                    *reader.read(static_cast<const float *>(scales->data) + head * scales->stride[1], 1);
+                    *reader.read(static_cast<const float *>(scales.data) + head * scales.stride[1], 1);
                 scale != 1)
-                refuse(name, " is ", scale, " for head ", head, ", but the keys are ", only(cache.cache_type),
-                       "; only an FP8 cache has scales other than 1");
+                refuse(name, " is ", scale, " for head ", head, ", but the ", side, " are ",
+                       only(format.type), "; only an 8-bit or 4-bit cache has scales other than 1");
+    };
+    check("k_scale", cache.k_scale, cache.k_format, "keys");
+    if (cache.rope_dim == 0) check("v_scale", cache.v_scale, cache.v_format, "values");
 }
 
 }  // namespace

@@ -30,11 +30,11 @@ protected:
 
     AttentionCall &call_;
     const halation_attention_args &args_;
+    Pointers pointers_;
 
 private:
     void read_entries(const Argument &table, int request_axis);
 
-    Pointers pointers_;
     // The queries' axes. To begin with, those of [T, Hq, D] with one token for each request.
     int head_ = 1, token_ = kBroadcast, request_ = 0;
 };

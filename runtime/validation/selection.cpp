@@ -11,6 +11,7 @@ halation_attention_args requests_of(const halation_select_args &given) {
     halation_attention_args args{};
     args.q_indptr = given.q_indptr;
     args.q_positions = given.q_positions;
+    args.k_scale = given.k_scale;
     args.block_table = given.block_table;
     args.kv_lens = given.kv_lens;
     args.kv_indptr = given.kv_indptr;
@@ -64,17 +65,19 @@ private:
 
     void read_keys(const Argument &q) {
         const Argument k = keys(), scale = argument("k_scale", given_.k_scale);
+        const Side side = key_side(k, args_, pointers_);
+        k.expect(only(q.type()), 3, 5, is_ragged() ? "[Tkv, 1, D]" : "a paged cache, by kv_layout");
         if (is_ragged()) {
             for (const Argument &other :
                  {argument("k_cache", given_.k_cache), argument("block_table", given_.block_table),
                   argument("kv_indices", given_.kv_indices),
                   argument("kv_last_page_len", given_.kv_last_page_len)})
                 other.expect_absent("so is k, whose keys are ragged");
-            read_ragged(call_, k, k, q.type());
+            read_ragged(call_, side, side, q.type());
             read_kv_indptr(k[0]);
             call_.lengths.max_kv_len = k[0];
         } else {
-            read_paged_keys(call_, k, q.type(), given_.kv_layout);
+            read_paged_keys(call_, side, q.type(), given_.kv_layout);
             read_page_table();
         }
         call_.value_dim = 0;
@@ -85,7 +88,7 @@ private:
             scale.expect(only(HALATION_F32), {k[0]}, "one element or [Tkv]", LastStride::any);
             call_.k_scale = scale.view<3>({0, kBroadcast, kBroadcast});
         } else {
-            read_scales(call_, scale, argument("v_scale", args_.v_scale), given_.kv_layout);
+            read_scales(call_, side, value_side(k, args_, pointers_), given_.kv_layout);
         }
     }
 

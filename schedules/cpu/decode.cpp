@@ -21,6 +21,10 @@ void choose(ScheduleContext &context) {
     if (context.parameters.integer("prefetch", 1) != 0) staging.prefetch_next_rows();
 }
 
+void vectorize_decoding(Func channels, const CacheFormat &format, int width) {
+    channels.vectorize(d, format.is_packed() ? std::min(width, kPackedRun) : width).unroll(d);
+}
+
 // Each lane sums its own channels; the lanes of a vector of scores are then added all at once.
 void schedule_scores(AttentionPipeline &p, const ScheduleContext &context, int accumulators) {
     const int lanes = Isa::named(context.target).lanes, pairs = multiplies_pairs(context) ? 2 : 1;
@@ -44,7 +48,8 @@ void schedule_scores(AttentionPipeline &p, const ScheduleContext &context, int a
         .unroll(half)
         .unroll(step);
     if (pairs == 2) products.atomic().vectorize(pair);
-    p.operands.keys.converted.compute_at(partial, step).bound_extent(d, 2 * lanes).vectorize(d).unroll(j);
+    p.operands.keys.converted.compute_at(partial, step).bound_extent(d, 2 * lanes).unroll(j);
+    vectorize_decoding(p.operands.keys.converted, context.spec.k_format, 2 * lanes);
 
     p.score.compute_root().vectorize(j, lanes);
     p.score.update()
@@ -65,11 +70,9 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
 
     schedule_scores(p, context, accumulators);
     logit.compute_root().vectorize(j, lanes);
-    if (p.operands.key_scale.defined()) {
-        for (Func scale : {p.operands.key_scale, p.operands.value_scale})
-            scale.compute_root().vectorize(j, lanes);
-        s.rounded_weight.compute_root().vectorize(j, lanes);
-    }
+    for (Func scale : {p.operands.key_scale, p.operands.value_scale})
+        if (scale.defined()) scale.compute_root().vectorize(j, lanes);
+    if (p.operands.value_scale.defined()) s.rounded_weight.compute_root().vectorize(j, lanes);
     s.weight.compute_root().vectorize(j, lanes).unroll(j);
     for (Func f : {s.block_peak, s.block_sum})
         f.compute_root().vectorize(i).update().reorder(s.rj, i).atomic().vectorize(s.rj).vectorize(i);
@@ -86,7 +89,8 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     s.block_mix.compute_at(mix, d).vectorize(d, lanes).unroll(d).unroll(i);
     s.block_mix.update().split(d, vector, lane, lanes).reorder(lane, i, vector, s.rj);
     s.block_mix.update().vectorize(lane).unroll(i).unroll(vector);
-    p.operands.values.converted.compute_at(s.block_mix, s.rj).vectorize(d);
+    vectorize_decoding(p.operands.values.converted.compute_at(s.block_mix, s.rj), context.spec.v_format,
+                       width);
 }
 
 const Registered<AttentionSchedule> decode("cpu_decode", {choose, apply});

@@ -40,6 +40,16 @@ _halation_cpu_tile(prefill32 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=32 k
 _halation_cpu_tile(prefill16 amx bf16 "512;512+64" cpu_prefill rows=16 operands=amx)
 _halation_cpu_tile(prefill32 amx bf16 "512;512+64" cpu_prefill rows=32 keys=128 operands=amx)
 
+# A prefill kernel for FP8 packs every other format too. Decode reads these where they lie.
+foreach(format q8_0 q4_0 q8_0_q4_0 q8_0_keys nvfp4 mxfp4)
+  foreach(rows 1 4)
+    set(tuned KERNEL decode${rows}_${format} GENERATOR paged_attention DIMS 512 SCHEDULE cpu_decode
+      OPTIONS general ${every} ${sparse} ${format} PARAMETERS rows=${rows})
+    list(APPEND HALATION_KERNEL_LIST ${tuned} TARGETS avx2 avx512 neon TYPES bf16 f16
+      ${tuned} TARGETS avx512_bf16 amx TYPES bf16)
+  endforeach()
+endforeach()
+
 set(any_keys also_contiguous general ranges)
 _halation_select(select x86_64 cpu_select "${any_keys}" rows=8)
 _halation_select(select "avx2;neon" cpu_select "${any_keys}" rows=16)
@@ -51,4 +61,6 @@ list(APPEND HALATION_KERNEL_LIST
   KERNEL merge GENERATOR merge_states TARGETS ${cpu_whole} TYPES ${cpu_types} DIMS 512 SCHEDULE cpu_merge
   KERNEL append GENERATOR append_kv TARGETS ${cpu_whole} TYPES ${cpu_types} DIMS 512 SCHEDULE cpu_append
   KERNEL append_fp8 GENERATOR append_kv TARGETS ${cpu_whole} TYPES ${cpu_types} DIMS 512 SCHEDULE cpu_append
-    OPTIONS fp8)
+    OPTIONS fp8
+  KERNEL append_any GENERATOR append_any TARGETS ${cpu_whole} TYPES ${cpu_types} DIMS 512 SCHEDULE cpu_append
+    OPTIONS unaligned any_format)

@@ -52,6 +52,39 @@ void apply_append(AppendKv &append, ScheduleContext &context) {
     vectorize_where(append.outputs[1], append.outputs[1].output.output_buffer().dim(0).stride() == 1);
 }
 
+void choose_any_append(ScheduleContext &context) {
+    context.spec.key_dim = internal::widest_key_for(context.spec.key_dim);
+    context.channels = 1;
+}
+
+void apply_scales(FitScales &fit, ScheduleContext &context) {
+    const Expr channels = (fit.cache.key_dim.count + kLanes - 1) / kLanes * kLanes;
+    fit.size.compute_root()
+        .bound_storage(d, context.spec.key_dim)
+        .vectorize(d, kLanes, TailStrategy::RoundUp);
+    for (Func f : {fit.reach, fit.block_reach}) {
+        shorten(f, channels);
+        f.update().atomic().vectorize(fit.rd, kLanes);
+    }
+    for (Func f : {fit.reach, fit.scale}) f.compute_root();
+    fit.block_reach.compute_at(fit.block_scales, fit.over.y);
+}
+
+// In a loop over one group's bytes, the compiler finds the group's step only once.
+void apply_codes(WriteCodes &write, ScheduleContext &context) {
+    write.quotient.compute_root()
+        .bound_storage(d, context.spec.key_dim)
+        .vectorize(d, kLanes, TailStrategy::GuardWithIf);
+    const RVar group("r_group"), byte("r_byte");
+    for (int n = 0; n < internal::kStorages; n++)
+        write.codes.update()
+            .specialize(FormatInputs::of_keys().storage == n)
+            .split(write.over.y, group, byte, packing_of(internal::Storage{n}).bytes);
+    write.codes.update().specialize_fail("no such storage");
+}
+
+const Registered<FitScalesSchedule> fit_scales("cpu_append", {choose_any_append, apply_scales});
+const Registered<WriteCodesSchedule> write_codes("cpu_append", {choose_any_append, apply_codes});
 const Registered<MergeStatesSchedule> merge("cpu_merge", {choose_merge, apply_merge});
 const Registered<AppendSchedule> append("cpu_append", {choose_append, apply_append});
 

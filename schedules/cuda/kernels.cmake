@@ -55,15 +55,19 @@ _halation_gpu_tile(general_fp8 "${cuda}" 128 cuda_mma "general;${every_fp8}" key
   hold_queries=1)
 _halation_gpu_tile(general8_fp8 sm_90a 128 cuda_mma "general;${every_fp8}" rows=8 keys=32 stages=3 resident=8
   hold_queries=1)
-_halation_gpu_tile(general_fp8 "${cuda}" "512;576/512" cuda_mma "general;${every_fp8};${sparse}" keys=32 column_warps=2 stages=2
+_halation_gpu_tile(general_fp8 "${cuda}" "512;576/512" cuda_mma "${rare_fp8}" keys=32 column_warps=2 stages=2
   resident=2)
 _halation_gpu_tile(unaligned sm_90a 512+64 cuda_mma "unaligned;${every}" keys=64 column_warps=8 chains=2 stages=1
   resident=2)
 set(general_mla keys=32 column_warps=4 stages=1 resident=2)
 _halation_gpu_tile(general "${cuda}" 512+64 cuda_mma "general;softcap;biases;${sparse}" ${general_mla})
-_halation_gpu_tile(general_fp8 "${cuda}" 512+64 cuda_mma "general;${every_fp8};${sparse}" ${general_mla})
+_halation_gpu_tile(general_fp8 "${cuda}" 512+64 cuda_mma "${rare_fp8}" ${general_mla})
 _halation_gpu_tile(general_whole "${cuda}" 512+64 cuda_mma "general;softcap;biases;rope_is_value;${sparse}" ${general_mla})
-_halation_gpu_tile(general_whole_fp8 "${cuda}" 512+64 cuda_mma "general;${every_fp8};rope_is_value;${sparse}" ${general_mla})
+_halation_gpu_tile(general_whole_fp8 "${cuda}" 512+64 cuda_mma "${rare_fp8};rope_is_value" ${general_mla})
+# These decode whatever format the call has as they load it.
+_halation_gpu_tile(any_format "${cuda}" 128 cuda_mma "${any_format}" rows=32 keys=64 row_warps=2 column_warps=4 stages=1 resident=3)
+_halation_gpu_tile(any_format "${cuda}" 576/512 cuda_mma "${any_format}" keys=32 column_warps=4 stages=1 resident=2)
+_halation_gpu_tile(any_format "${cuda}" 512+64 cuda_mma "${any_format};rope_is_value" ${general_mla})
 
 _halation_gpu_tile(prefill sm_80 "64;128" cuda_mma also_contiguous rows=128 keys=64 row_warps=4 resident=2)
 _halation_gpu_tile(prefill sm_80 "192/128;256" cuda_mma also_contiguous rows=64 keys=32 row_warps=4 resident=2)

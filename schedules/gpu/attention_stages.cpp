@@ -109,6 +109,16 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     // A copy moves whole pieces, and a packed row may end inside one.
     for (Func &copy : copies.cache)
         if (context.spec.k_format.is_packed()) copy.align_extent(d, internal::kRunBytes);
+    // Decoding every format is so much code that it should be there once.
+    for (const Func &copy : copies.cache)
+        if (context.spec.takes_any_format()) context.tiles.keep_rolled(copy);
+    for (Func shared : x.for_decoding) {
+        shared.compute_at(softmax.mix, softmax.rb).store_in(MemoryType::GPUShared);
+        if (shared.dimensions() > 2)
+            context.tiles.keep_rolled(
+                shared.bound(d, 0, context.spec.key_dim / internal::kLeastBlockChannels));
+    }
+    if (x.query_scale.defined()) x.query_scale.compute_root();
     for (const Func &scale : {x.key_scale, x.value_scale})
         if (scale.defined()) copies.cache.push_back(scale);
     for (Func &copy : copies.queries) copy.compute_root().store_in(MemoryType::GPUShared);

@@ -58,5 +58,27 @@ const Registered<AppendSchedule> append(
              if (number.defined()) number.compute_root();
      }});
 
+void choose_row(ScheduleContext &context) {
+    context.spec.key_dim = internal::widest_key_for(context.spec.key_dim);
+    context.channels = warp_size(context);
+}
+
+// The warp holds the row, and reduces it once for each block.
+void apply_scales(FitScales &fit, ScheduleContext &context) {
+    context.tiles.spread(fit.size.compute_root(), d, {warp_size(context)});
+    for (Func number : {fit.reach, fit.scale}) number.compute_root();
+    fit.block_reach.compute_at(fit.block_scales, fit.over.y);
+}
+
+const Registered<FitScalesSchedule> fit_scales("gpu_append", {choose_row, apply_scales});
+// A lane makes one byte in each step, from channels that it loads itself.
+const Registered<WriteCodesSchedule> write_codes("gpu_append",
+                                                 {choose_row, [](WriteCodes &, ScheduleContext &) {}});
+const Registered<ConvertSchedule> convert("gpu_convert",
+                                          {choose_row, [](ConvertRows &rows, ScheduleContext &context) {
+                                               context.tiles.spread(rows.row.compute_root(), d,
+                                                                    {warp_size(context)});
+                                           }});
+
 }  // namespace
 }  // namespace halation::gpu

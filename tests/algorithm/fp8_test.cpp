@@ -18,14 +18,6 @@ struct Format {
 
 class Fp8 : public testing::TestWithParam<Format> {
 protected:
-    Fp8() {
-        kind.fraction_bits.set(GetParam().fraction_bits);
-        kind.bias.set(GetParam().bias);
-        kind.nan_mask.set(GetParam().nan_mask);
-        kind.nan_code.set(GetParam().nan_code);
-        kind.largest.set(static_cast<float>(reference::largest_finite(GetParam().type)));
-    }
-
     static double value_of(int code) {
         const auto byte = static_cast<uint8_t>(code);
         return reference::load(&byte, GetParam().type);
@@ -38,7 +30,9 @@ protected:
         return encoded.realize({input.width()});
     }
 
-    Fp8Kind kind;
+    Fp8Kind kind{GetParam().fraction_bits, GetParam().bias,
+                 static_cast<float>(reference::largest_finite(GetParam().type)), GetParam().nan_mask,
+                 GetParam().nan_code};
     CacheFormat format = fp8_format(kind, false);
 };
 

@@ -14,7 +14,7 @@ void no_part(const AttentionFrame & /*frame*/) {}
 
 CpuAttentionCode code(bool packs) {
     CpuAttentionCode made{};
-    made.pack_keys = packs ? no_part : nullptr;
+    made.transpose = packs ? no_part : nullptr;
     made.query_bytes = made.packed_bytes = 4;
     return made;
 }
@@ -33,7 +33,7 @@ protected:
             q_indptr_.push_back(q_indptr_.back() + sizes.tokens);
             kv_lens_.push_back(sizes.keys);
         }
-        call.type = call.cache_type = HALATION_BF16;
+        call.type = call.k_format.type = call.v_format.type = HALATION_BF16;
         call.kv_heads = 8;
         call.group = Divisor::of(4);
         call.key_dim = call.value_dim = 128;

@@ -7,6 +7,7 @@
 
 #include "runtime/abi/gpu_launch.h"
 #include "runtime/gpu/driver.h"
+#include "runtime/validation/format.h"
 #include "tests/drivers/code_object.h"
 #include "tests/drivers/fake_machine.h"
 #include "tests/simulator/chip.h"
@@ -44,7 +45,10 @@ int32_t type_in(const std::vector<char> &parameter) {
     Call call{};
     EXPECT_EQ(parameter.size(), sizeof call);
     std::memcpy(static_cast<void *>(&call), parameter.data(), std::min(parameter.size(), sizeof call));
-    return call.type;
+    if constexpr (std::is_same_v<Call, AppendSides>)
+        return call.values.type;
+    else
+        return call.type;
 }
 
 class AmdgpuKernel : public testing::TestWithParam<std::string> {
@@ -80,23 +84,34 @@ protected:
         cache.key_dim = kernel.key_dim;
         cache.value_dim = kernel.value_dim;
         cache.rope_dim = kernel.rope_dim;
-        cache.cache_type = (kernel.abilities & kFp8Cache) != 0 ? HALATION_F8_E4M3FN : kernel.type;
+        const bool takes_any = (kernel.abilities & kAnyFormat) != 0;
+        cache.k_format = cache.v_format =
+            format_of((kernel.abilities & kFp8Cache) != 0 ? HALATION_F8_E4M3FN : kernel.type);
+        if (takes_any) cache.k_format = format_of(HALATION_F8_E5M2);
         if (kernel.kind == KernelKind::merge_states) {
             device.run(MergeCall{kernel.type, {}, {}, {}, {}, {}, {}, 2, 2, 3, 4, 128, 0, 0, 1}, context);
         } else if (kernel.kind == KernelKind::append_kv) {
-            device.run(AppendCall{cache, kernel.type, {}, {}, {}, 1, 3, kernel.value_dim, 0}, context);
+            device.run(AppendCall{cache, kernel.type, {}, {}, {}, 1, 3, kernel.value_dim, 0, 0}, context);
         } else {
             AttentionCall attention{};
             static_cast<Cache &>(attention) = cache;
-            attention.type = kernel.type;
+            attention.type = attention.query_type = attention.result_type = kernel.type;
             attention.lengths = {{}, {}, {}, {}, {}, 2, 2, 1, 64, 0};
             attention.group = Divisor::of(4);
             attention.paged = (kernel.abilities & kPagedKeys) != 0 ? 1 : 0;
             attention.window_left = kNoWindow;
             attention.scale = 1;
-            if (kernel.kind == KernelKind::attention) return device.run(attention, context);
+            if (kernel.kind == KernelKind::convert_rows) {
+                // No call can name it. It is the first launch of one with FP8 queries.
+                context.kernel = nullptr;
+                attention.key_dim = attention.value_dim = 128;
+                attention.q = {memory, {1, 128, 0, 512}, {128, 4, 1, 2}};
+                attention.query_type = HALATION_F8_E4M3FN;
+                attention.k_format = attention.v_format = format_of(HALATION_F8_E4M3FN);
+            }
+            if (kernel.kind != KernelKind::select_keys) return device.run(attention, context);
             // With no more keys than are wanted, nothing is scored, so there is one launch.
-            attention.query_type = attention.cache_type;
+            attention.query_type = attention.k_format.type;
             device.run(SelectCall{attention, {}, {}, 64}, context);
         }
     }
@@ -131,6 +146,7 @@ TEST_P(AmdgpuKernel, IsLaunchedAsItsMetadataSays) {
     // HIP copies as many bytes of the parameter as the metadata says, and fills the hidden ones itself.
     std::vector<char> parameter;
     machine.on_launch = [&](const FakeLaunch &launch) {
+        if (!parameter.empty()) return;
         const auto loaded = CodeObject(launch.function->module->image).kernels.at(launch.function->name);
         EXPECT_EQ(launch.function->name, kernel.name);
         EXPECT_EQ(int(launch.threads), loaded.most_threads);
@@ -145,8 +161,12 @@ TEST_P(AmdgpuKernel, IsLaunchedAsItsMetadataSays) {
     call(*open_hip_device(0), memory);
     machine.on_launch = nullptr;
 
-    ASSERT_EQ(machine.launches.size(), 1U);
-    if (kernel.kind == KernelKind::merge_states)
+    ASSERT_EQ(machine.launches.size(), kernel.kind == KernelKind::convert_rows ? 2U : 1U);
+    if (kernel.kind == KernelKind::convert_rows)
+        EXPECT_EQ(type_in<ConvertCall>(parameter), kernel.type);
+    else if (kernel.kind == KernelKind::append_kv && (kernel.abilities & kAnyFormat) != 0)
+        EXPECT_EQ(type_in<AppendSides>(parameter), kernel.type);
+    else if (kernel.kind == KernelKind::merge_states)
         EXPECT_EQ(type_in<MergeCall>(parameter), kernel.type);
     else if (kernel.kind == KernelKind::append_kv)
         EXPECT_EQ(type_in<AppendCall>(parameter), kernel.type);

@@ -170,43 +170,58 @@ Slot Attention::slot_of(int64_t request, int64_t key, int64_t kv_head) const {
     return {page, key % size, kv_head};
 }
 
-void Attention::load_cached(const halation_tensor &cache, Side side, const Slot &slot, int64_t count,
+void Attention::load_stored(const StoredSide &side,
+                            const std::function<unsigned char *(const halation_tensor &)> &find,
                             double *values) const {
-    const int64_t run = args_.kv_layout == HALATION_KV_BLOCKED && !is_mla() ? 1 : count;
-    for (int64_t d = 0; d < count; d += run)
-        load_row(locate_(cache_address(cache, args_.kv_layout, side, slot, d)), cache.dtype, run, values + d);
-    const halation_tensor &scales = side == Side::key || is_mla() ? args_.k_scale : args_.v_scale;
+    const auto on_host = [&](const halation_tensor &tensor) {
+        return static_cast<unsigned char *>(const_cast<void *>(locate_(find(tensor))));  // it is only read
+    };
+    decode(side.row(on_host), side.channels(), values);
+}
+
+void Attention::load_cached(Side side, const Slot &slot, int64_t count, double *values) const {
+    const StoredSide stored = side_of(args_, side);
+    const auto find = [&](const halation_tensor &cache, int64_t d = 0) {
+        return cache_address(cache, args_.kv_layout, side, slot, d);
+    };
+    if (args_.kv_layout != HALATION_KV_BLOCKED || is_mla())
+        load_stored(stored, find, values);
+    else
+        for (int64_t d = 0; d < count; d++)
+            values[d] = load(locate_(find(stored.rows, d)), stored.rows.dtype);
+    const halation_tensor &scales =
+        side == Side::key || (is_mla() && !is_present(args_.k_block_scale)) ? args_.k_scale : args_.v_scale;
     if (!is_present(scales)) return;
     const double scale = load(locate_(scale_address(scales, args_.kv_layout, slot)), scales.dtype);
     for (int64_t d = 0; d < count; d++) values[d] *= scale;
 }
 
+void Attention::load_contiguous(Side side, int64_t request, int64_t key, int64_t kv_head,
+                                std::vector<double> &row) const {
+    const int64_t number = args_.k.rank == 3 ? integer(args_.kv_indptr, {request}) + key : 0;
+    const auto find = [&](const halation_tensor &tensor) {
+        if (tensor.rank == 3) return address(tensor, {number, kv_head});
+        return args_.layout == HALATION_BSHD ? address(tensor, {request, key, kv_head})
+                                             : address(tensor, {request, kv_head, key});
+    };
+    load_stored(side_of(args_, side), find, row.data());
+    const halation_tensor &scales = side == Side::key ? args_.k_scale : args_.v_scale;
+    if (!is_present(scales)) return;
+    // Only selection's ragged keys, of one head, have a scale each.
+    const int64_t index = args_.k.rank == 3 && args_.k.shape[1] == 1 ? number : kv_head;
+    const double scale = load(locate_(scale_address(scales, HALATION_KV_NHD, {0, 0, index})), scales.dtype);
+    for (double &channel : row) channel *= scale;
+}
+
 void Attention::load_token(Side side, int64_t request, int64_t key, int64_t kv_head,
                            std::vector<double> &row) const {
+    if (is_present(args_.k)) return load_contiguous(side, request, key, kv_head, row);
     const auto count = static_cast<int64_t>(row.size());
-    if (is_present(args_.k)) {
-        const halation_tensor &tensor = side == Side::key ? args_.k : args_.v;
-        const unsigned char *start = nullptr;
-        if (tensor.rank == 3)
-            start = address(tensor, {integer(args_.kv_indptr, {request}) + key, kv_head});
-        else if (args_.layout == HALATION_BSHD)
-            start = address(tensor, {request, key, kv_head});
-        else
-            start = address(tensor, {request, kv_head, key});
-        load_row(locate_(start), tensor.dtype, count, row.data());
-        // Only selection's ragged keys have scales.
-        if (tensor.rank == 3 && support::is_fp8(tensor.dtype) && is_present(args_.k_scale))
-            for (double &channel : row)
-                channel *= number(args_.k_scale, {integer(args_.kv_indptr, {request}) + key});
-        return;
-    }
     const Slot slot = slot_of(request, key, kv_head);
-    if (!is_mla())
-        return load_cached(side == Side::key ? args_.k_cache : args_.v_cache, side, slot, count, row.data());
-    const int64_t latent = last_extent(args_.ckv_cache);
-    load_cached(args_.ckv_cache, side, slot, latent, row.data());
-    if (is_present(args_.kpe_cache) && (side == Side::key || args_.rope_is_value != 0))
-        load_cached(args_.kpe_cache, side, slot, count - latent, row.data() + latent);
+    if (!is_mla()) return load_cached(side, slot, count, row.data());
+    const int64_t latent = side_of(args_, Side::key).channels();
+    load_cached(Side::key, slot, latent, row.data());
+    if (count > latent) load_cached(Side::value, slot, count - latent, row.data() + latent);
 }
 
 std::vector<double> Attention::load_query(const RowIndex &index) const {
@@ -216,6 +231,11 @@ std::vector<double> Attention::load_query(const RowIndex &index) const {
     if (is_present(args_.q_pe))
         load_row(locate_(address_in(args_.q_pe, index)), args_.q_pe.dtype, key_dim_ - first_part,
                  query.data() + first_part);
+    const halation_tensor &scales = args_.q_scale;
+    if (!is_present(scales)) return query;
+    const double scale =
+        scales.rank == 2 ? number(scales, {token_number(index), index.head}) : number(scales, {index.head});
+    for (double &channel : query) channel *= scale;
     return query;
 }
 

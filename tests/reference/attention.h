@@ -60,8 +60,12 @@ private:
     double number(const halation_tensor &tensor, std::initializer_list<int64_t> indices) const;
     int64_t integer(const halation_tensor &tensor, std::initializer_list<int64_t> indices) const;
     Slot slot_of(int64_t request, int64_t key, int64_t kv_head) const;
-    void load_cached(const halation_tensor &cache, Side side, const Slot &slot, int64_t count,
+    void load_stored(const StoredSide &side,
+                     const std::function<unsigned char *(const halation_tensor &)> &find,
                      double *values) const;
+    void load_cached(Side side, const Slot &slot, int64_t count, double *values) const;
+    void load_contiguous(Side side, int64_t request, int64_t key, int64_t kv_head,
+                         std::vector<double> &row) const;
     void load_token(Side side, int64_t request, int64_t key, int64_t kv_head, std::vector<double> &row) const;
     std::vector<double> load_query(const RowIndex &index) const;
 

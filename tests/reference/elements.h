@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "bench/support/tensors.h"
+#include "tests/reference/formats.h"
 
 namespace halation::reference {
 
@@ -42,6 +43,36 @@ inline unsigned char *cache_address(const halation_tensor &cache, int32_t layout
 inline int64_t page_size(const halation_tensor &keys, int32_t layout) {
     if (keys.rank == 3 || layout == HALATION_KV_NHD) return keys.shape[1];
     return keys.shape[layout == HALATION_KV_HND ? 2 : 3];
+}
+
+// K or V, with what describes it.
+struct StoredSide {
+    const halation_tensor &rows, &block_scale;
+    int32_t format;
+
+    // `find` gives the address of the row in either tensor.
+    template <class Find>
+    StoredRow row(const Find &find) const {
+        if (!support::is_present(block_scale)) return {find(rows), rows.dtype, format};
+        return {find(rows),        rows.dtype,        format,
+                find(block_scale), block_scale.dtype, block_scale.shape[block_scale.rank - 1]};
+    }
+    int64_t channels() const { return support::row_channels(format, rows.shape[rows.rank - 1]); }
+};
+
+// `Args` is for attention or an append. MLA's latent is described as K is, and its rope as V is.
+template <class Args>
+StoredSide side_of(const Args &args, Side side) {
+    using support::is_present;
+    if (side == Side::key)
+        return {is_present(args.ckv_cache) ? args.ckv_cache
+                : is_present(args.k_cache) ? args.k_cache
+                                           : args.k,
+                args.k_block_scale, args.k_format};
+    return {is_present(args.ckv_cache) ? args.kpe_cache
+            : is_present(args.k_cache) ? args.v_cache
+                                       : args.v,
+            args.v_block_scale, args.v_format};
 }
 
 inline unsigned char *scale_address(const halation_tensor &scales, int32_t layout, const Slot &slot) {

@@ -81,6 +81,9 @@ void load_row(const void *elements, int32_t type, int64_t count, double *values)
     if (type == HALATION_I32) return convert_row<int32_t>(elements, count, values, same);
     if (type == HALATION_I64) return convert_row<int64_t>(elements, count, values, same);
     if (type == HALATION_BOOL) return convert_row<uint8_t>(elements, count, values, same);
+    if (type == HALATION_F8_E8M0)
+        return convert_row<uint8_t>(elements, count, values,
+                                    [](int byte) { return byte == 255 ? NAN : std::ldexp(1.0, byte - 127); });
     const auto look_up = [table = format_of(type).values.data()](uint32_t code) { return table[code]; };
     if (support::is_fp8(type)) return convert_row<uint8_t>(elements, count, values, look_up);
     convert_row<uint16_t>(elements, count, values, look_up);
@@ -97,6 +100,10 @@ void store(void *element, int32_t type, double value) {
     if (type == HALATION_I32) return put(element, static_cast<int32_t>(value));
     if (type == HALATION_I64) return put(element, static_cast<int64_t>(value));
     if (type == HALATION_BOOL) return put(element, static_cast<uint8_t>(value != 0));
+    if (type == HALATION_F8_E8M0)
+        return put(element,
+                   static_cast<uint8_t>(
+                       std::isnan(value) ? 255 : std::clamp(std::ceil(std::log2(value)) + 127, 0.0, 254.0)));
     const uint32_t code = format_of(type).encode(value);
     if (support::is_fp8(type)) return put(element, static_cast<uint8_t>(code));
     put(element, static_cast<uint16_t>(code));

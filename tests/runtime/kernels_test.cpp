@@ -46,18 +46,55 @@ protected:
         recipe = recipe.grouped(3 * kv_heads, kv_heads).queries({tokens, 1}).with(&R::type, kernel->type);
         recipe.mask_per_head = can(kLogitBiases);  // a packed mask is the same for a group's heads
         if (!can(kPagedKeys)) recipe.keys = Keys::ragged;
-        if (!can(kSameTypeCache)) recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::tensor);
-        return recipe;
+        if (can(kFp8Cache)) recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::tensor);
+        if (can(kFp8Queries) && !on_cpu()) recipe.fp8_queries = true;
+        if (can(kFp8Cache) || can(kSameTypeCache)) return recipe;
+        return in_formats(recipe.with(&R::scales, Scales::tensor)).front();
+    }
+
+    // The recipe in each pair of packed or block-scaled formats that the kernel takes.
+    std::vector<Recipe> in_formats(const Recipe &recipe) const {
+        const Stored own{kernel->type};
+        const std::vector<std::tuple<Ability, Stored, Stored>> pairs{
+            {kScaledBy64, kE4m3By64, own},
+            {kScaledBy128, kE4m3By128, own},
+            {kQ8_0Keys, kQ8, own},
+            {kQ8_0, kQ8, kQ8},
+            {kQ4_0, kQ4, kQ4},
+            {kQ8_0OverQ4_0, kQ8, kQ4},
+            {kNvfp4, kNvfp4Rows, kNvfp4Rows},
+            {kMxfp4, kMxfp4Rows, kMxfp4Rows},
+            {kAnyFormat, {HALATION_F8_E5M2}, {HALATION_F8_E4M3FNUZ}},
+            {kAnyFormat, own, kMxfp4Rows}};
+        std::vector<Recipe> recipes;
+        for (const auto &[ability, k, v] : pairs) {
+            const int64_t channels = is_mla() ? recipe.latent() : recipe.key_dim;
+            if (!can(ability) || (k.block > 0 && channels % k.block != 0) ||
+                (is_mla() && ability == kAnyFormat))
+                continue;
+            recipes.push_back(recipe.storing(k, is_mla() ? own : v));
+            // The rows of 7 block scales that engines keep are 8 apart.
+            if (!can(kUnaligned)) recipes.back().spacing = Spacing::padded;
+        }
+        return recipes;
     }
 
     Recipe with_every_ability() const {
         Recipe recipe = plain().window(kernel->key_block + 9).pages_of(5).in_csr().with(&R::sinks, true);
-        if (!is_mla()) recipe = recipe.dims(recipe.key_dim - 16, recipe.value_dim - 32);
+        const bool in_blocks = recipe.k_stored.type != HALATION_DTYPE_NONE;
+        if (!is_mla())
+            recipe = in_blocks ? recipe.dims(recipe.key_dim - 64, recipe.value_dim - 64)
+                               : recipe.dims(recipe.key_dim - 16, recipe.value_dim - 32);
+        if (in_blocks) recipe.scales = Scales::token;
+        if (can(kQueryScale) && can(kFp8Cache) && kernel->type != HALATION_F32)
+            recipe = recipe.with_fp8_queries(Scales::token);
         if (can(kRopeIsValue)) recipe = recipe.rope_as_value();
         if (can(kFp8Cache))
-            recipe =
-                recipe.quantized(can(kOtherFp8) ? HALATION_F8_E4M3FNUZ : HALATION_F8_E4M3FN, Scales::token);
-        if (can(kBlockedLayout) && !is_mla()) recipe = recipe.pages_of(32).laid_out(HALATION_KV_BLOCKED);
+            recipe = recipe.quantized(
+                can(kOtherFp8) && !recipe.fp8_queries ? HALATION_F8_E4M3FNUZ : HALATION_F8_E4M3FN,
+                Scales::token);
+        if (can(kBlockedLayout) && !is_mla() && !in_blocks)
+            recipe = recipe.pages_of(32).laid_out(HALATION_KV_BLOCKED);
         recipe.spacing = can(kUnaligned) ? Spacing::unaligned : Spacing::padded;
         recipe.softcap = can(kSoftcap) ? 3 : 0;
         recipe.alibi = can(kAlibi);
@@ -85,6 +122,10 @@ protected:
             recipes.push_back(is_mla() ? plain().latent_of(192, 0)
                                        : plain().dims(kernel->key_dim, kernel->value_dim));
         if (can(kOtherFp8)) recipes.push_back(plain().quantized(HALATION_F8_E5M2, Scales::head));
+        // A call with F32 queries would have a kernel of 16 bits for most of these.
+        if (can(kAnyFormat) && kernel->type != HALATION_F32)
+            for (const Recipe &recipe : in_formats(plain().with(&R::scales, Scales::token)))
+                recipes.push_back(recipe);
         if (can(kBlockedLayout) && !is_mla() && !on_cpu())
             recipes.push_back(plain().laid_out(HALATION_KV_BLOCKED));
         if (can(kContiguousKeys) && can(kSameTypeCache) && !is_mla()) {
@@ -146,6 +187,16 @@ TEST_P(EveryKernel, AgreesWithTheReference) {
         EXPECT_TRUE(no_fault(SelectCase(recipe, 32).fault(target, kernel->name)));
         EXPECT_TRUE(
             no_fault(SelectCase(recipe.grouped(5, 1).dims(48).pages_of(5), 32).fault(target, kernel->name)));
+    } else if (kernel->kind == KernelKind::convert_rows) {
+        // No call can name it.
+        const Recipe recipe = paged({40, 3}).queries({5, 1}).with(&R::spacing, Spacing::padded);
+        EXPECT_TRUE(computes(recipe.with(&R::type, HALATION_F32).storing({kernel->type})));
+        EXPECT_TRUE(computes(recipe.with(&R::type, kernel->type).with_fp8_queries(Scales::none)));
+    } else if (can(kAnyFormat)) {
+        for (const Recipe &recipe :
+             in_formats(paged({}).dims(512, 96).with(&R::type, kernel->type).with(&R::scales, Scales::token)))
+            EXPECT_TRUE(no_fault(AppendCase(recipe, 3, {40, -1, 7}).fault(target, kernel->name)))
+                << recipe.description();
     } else {
         Recipe recipe = paged({}).dims(kernel->key_dim, kernel->value_dim - 8).with(&R::type, kernel->type);
         if (can(kFp8Cache)) recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::token);

@@ -74,6 +74,36 @@ void draw_cache(Dice &dice, Recipe &r) {
     r.values_in_runs = r.kv_layout == HALATION_KV_BLOCKED && r.page % run == 0 && dice.one_in(2);
 }
 
+void draw_formats(Dice &dice, Recipe &r) {
+    const bool is_mla = r.keys == Keys::mla, is_paged = is_mla || r.keys == Keys::paged;
+    const bool is_plain = r.kv_layout == HALATION_KV_BLOCKED || r.v_in_k;
+    const Scales scales =
+        dice.pick({Scales::none, Scales::tensor, Scales::head, is_paged ? Scales::token : Scales::head});
+    if (r.type != HALATION_F32 && r.fp8 != HALATION_DTYPE_NONE && dice.one_in(4)) {
+        r = r.with_fp8_queries(dice.pick({Scales::none, Scales::tensor, Scales::head, Scales::token}));
+        return;
+    }
+    if (is_plain || !dice.one_in(3)) return;
+    const Stored wide{r.type};
+    const auto draw = [&](int64_t channels) {
+        const Stored format = dice.pick<Stored>({wide,
+                                                 {HALATION_F8_E4M3FN},
+                                                 {HALATION_F8_E5M2},
+                                                 kQ8,
+                                                 kQ4,
+                                                 kNvfp4Rows,
+                                                 kMxfp4Rows,
+                                                 kE4m3By64,
+                                                 kE4m3By128});
+        return channels % std::max<int64_t>(format.block, format.format != HALATION_FORMAT_NONE ? 32 : 1) == 0
+                   ? format
+                   : wide;
+    };
+    const Stored k = draw(r.latent()), v = dice.one_in(2) && r.key_dim == r.value_dim ? k : draw(r.value_dim);
+    r = r.storing(k, !is_mla ? v : k.is_plain() ? k : wide).with(&Recipe::scales, scales);
+    if (dice.one_in(3)) r.type = HALATION_F32;
+}
+
 // `budget` is in multiply-adds. Fewer rows than a tile's cost as much as a tile.
 void draw_lengths(Dice &dice, Recipe &r, int64_t budget) {
     const int64_t batch = dice.pick({1, 1, 2, 3, 5, 9}), most_tokens = dice.pick({1, 1, 4, 20, 300});
@@ -152,6 +182,7 @@ Recipe draw_recipe(Dice &dice, bool on_cpu, int64_t budget) {
     Recipe r = (keys == Keys::mla ? mla({}) : paged({})).with(&Recipe::keys, keys);
     draw_heads(dice, r, on_cpu);
     if (keys == Keys::paged || keys == Keys::mla) draw_cache(dice, r);
+    draw_formats(dice, r);
     draw_lengths(dice, r, budget);
     draw_options(dice, r);
     if (dice.one_in(3))

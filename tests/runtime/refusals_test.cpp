@@ -41,7 +41,7 @@ std::vector<BadArgument> bad_arguments() {
         {"k_cache", small, [](Args &a) { a.kv_layout = HALATION_KV_BLOCKED; }},
         {"k ", small, [](Args &a) { a.k = a.k_cache; }},
         {"k ", dense(2, 4), [](Args &a) { a.k.shape[0] = a.v.shape[0] = 1; }},
-        {"k ", ragged({4}), [](Args &a) { a.k.dtype = a.v.dtype = HALATION_F8_E5M2; }},
+        {"k ", ragged({4}), [](Args &a) { a.k.dtype = a.v.dtype = HALATION_F16; }},
         {"block_table", small, [](Args &a) { a.block_table = {}; }},
         {"block_table", small, [](Args &a) { a.block_table.shape[0] = 1; }},
         {"block_table", small, [](Args &a) { a.block_table.dtype = HALATION_F32; }},

@@ -39,7 +39,18 @@ struct CacheFormat {
     }
 };
 
-// A cache of Q's own type.
+// A cache of 16-bit or 32-bit floats.
 CacheFormat plain_format(Halide::Type type);
+// These are as halation_cache_format describes them.
+CacheFormat e2m1_format();
+CacheFormat q8_0_format();
+CacheFormat q4_0_format();
+// For block scales: powers of two. Encoding rounds up.
+CacheFormat e8m0_format();
+
+// The same numbers, in a row whose words are bytes.
+CacheFormat as_bytes(const CacheFormat &format);
+// Each channel is one of `elements` times scale_of(channel), an f32.
+CacheFormat in_blocks(const CacheFormat &elements, const Row &scale_of);
 
 }  // namespace halation::algorithm

@@ -1,7 +1,5 @@
 #include "generators/algorithm/formats/fp8.h"
 
-#include "generators/registry.h"
-
 namespace halation::algorithm {
 using namespace Halide;
 
@@ -39,7 +37,7 @@ Expr decode(const Expr &byte, const Fp8Kind &kind, Type to) {
 
 Expr encode(const Expr &value, const Fp8Kind &kind) {
     const Expr bits = reinterpret<int>(value);
-    const Expr held = min(magnitude_bits(value), reinterpret<int>(Expr(kind.largest)));
+    const Expr held = min(magnitude_bits(value), reinterpret<int>(kind.largest));
     // Count in the steps of the value's binade; subnormals have the steps of the lowest one.
     const Expr lowest_exponent = 128 - kind.bias, exponent = max(held >> 23, lowest_exponent);
     const Expr per_step = reinterpret<float>((254 + kind.fraction_bits - exponent) << 23);
@@ -50,8 +48,6 @@ Expr encode(const Expr &value, const Fp8Kind &kind) {
     const Expr sign = select(bits < 0 && !(fnuz && code == 0), 0x80, 0);
     return cast<uint8_t>(select(holds_nan(value), select(fnuz, 0x80, 0x7f), code | sign));
 }
-
-const Registered<CacheFormat> any_kind("fp8", fp8_format({}, false)), e4m3fn("e4m3fn", fp8_format({}, true));
 
 }  // namespace
 

@@ -1,15 +1,14 @@
-// FP8: the formats "fp8", whose kind is a run-time value, and "e4m3fn", for that kind alone.
+// FP8, whose kind may be a run-time value.
 #pragma once
 #include "generators/algorithm/spec.h"
 
 namespace halation::algorithm {
 
-// Which kind a cache has. See Cache in runtime/abi/call.h.
+// See Format in runtime/abi/format.h.
 struct Fp8Kind {
-    Param<int> fraction_bits{"fp8_fraction_bits"}, bias{"fp8_bias"};
-    Param<float> largest{"fp8_largest"};
-    // A byte is not finite if its bits under the mask are the code.
-    Param<int> nan_mask{"fp8_nan_mask"}, nan_code{"fp8_nan_code"};
+    Expr fraction_bits, bias, largest, nan_mask, nan_code;
+
+    static Fp8Kind e4m3fn() { return {3, 7, 448.F, 0x7f, 0x7f}; }
 };
 
 // Decoding is exact for every finite code. The others, e5m2's infinities among them, read as NaN.

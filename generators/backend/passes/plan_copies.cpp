@@ -154,6 +154,15 @@ std::string try_copying(const Map &map, const Program &program, Ops &copies) {
     return "";
 }
 
+void expect_rollable(const Map &map, const Program &program) {
+    const Names sources = tiles_in(map.value);
+    if (map.axes.size() != 2 || std::any_of(sources.begin(), sources.end(), [&](const std::string &name) {
+            return !program.tiles.at(name).shared;
+        }))
+        refuse(program.tiles.at(map.tile).func,
+               "keep_rolled needs two dimensions, and no read of a tile in registers");
+}
+
 }  // namespace
 
 void plan_copies(Program &program) {
@@ -169,6 +178,7 @@ void plan_copies(Program &program) {
                 continue;
             }
             const Tile &tile = program.tiles.at(map->tile);
+            if (tile.directives.rolled) expect_rollable(*map, program);
             Ops copies;
             const std::string obstacle = section == &program.after      ? "it comes after the loop"
                                          : writers.count(tile.name) > 1 ? "it has an update"

@@ -116,8 +116,20 @@ void print_matrices(Writer &out, const Scope &scope, const Map &map) {
              ", words);");
 }
 
+void print_rolled(Writer &out, const Scope &scope, const Map &map) {
+    const Program &program = scope.program();
+    out.open("TILE_UNROLL_BY(1) for (uint32_t row = warp; row < ", map.axes[1].extent,
+             "; row += ", program.directives.warps, ")");
+    out.open("TILE_UNROLL_BY(2) for (uint32_t column = lane; column < ", map.axes[0].extent,
+             "; column += ", program.architecture->warp_size, ")");
+    const Scope here = scope.at_coordinate(map.axes[1], "row").at_coordinate(map.axes[0], "column");
+    out.line("store_shared(", here.shared_element(scope.tile(map.tile), map.axes), ", ",
+             here.print(map.value), ");");
+}
+
 void print_shared(Writer &out, const Scope &scope, const Map &map) {
     const Tile &tile = scope.tile(map.tile);
+    if (tile.directives.rolled) return print_rolled(out, scope, map);
     out.open("if (", is_first_holder(scope.program(), map.axes), ")");
     if (tile.inner != 0 || tile.panel_width() == 0 || map.axes[0].layout.run() == 1) {
         const Scope here = each_register(out, scope, map.axes);

@@ -41,4 +41,28 @@ TILE_DEVICE void run_append(const internal::AppendCall &call) {
     for_each_row(call.tokens, call.kv_heads, [&](const RowItem &item) { Program::run(call, item, rings); });
 }
 
+template <class Scales, class Codes>
+TILE_DEVICE void run_append_sides(const internal::AppendSides &sides) {
+    typename Scales::Rings scale_rings{};
+    typename Codes::Rings code_rings{};
+    for_each_row(sides.keys.tokens, sides.keys.kv_heads, [&](const RowItem &item) {
+        const auto write = [&](const internal::AppendCall &side) {
+            if (side.key_dim == 0) return;
+            if (side.compute_scales != 0 || side.k_format.scale_type != 0)
+                Scales::run(side, item, scale_rings);
+            // Each lane then reads what another wrote.
+            sync_warp();
+            Codes::run(side, item, code_rings);
+        };
+        write(sides.keys);
+        write(sides.values);
+    });
+}
+
+template <class Program>
+TILE_DEVICE void run_conversion(const internal::ConvertCall &call) {
+    typename Program::Rings rings{};
+    for_each_row(call.tokens, call.heads, [&](const RowItem &item) { Program::run(call, item, rings); });
+}
+
 }  // namespace halation::tile

@@ -13,7 +13,7 @@
 /* HALATION_DTYPE_NONE if Halation has no such type. */
 static inline halation_dtype halation_dtype_from_dlpack(DLDataType type) {
     /* DLPack's codes by number, since its older headers lack the later names. */
-    const int bool_code = 6, e4m3fn_code = 10, e4m3fnuz_code = 11, e5m2_code = 12;
+    const int bool_code = 6, e4m3fn_code = 10, e4m3fnuz_code = 11, e5m2_code = 12, e8m0_code = 14;
     if (type.lanes != 1) return HALATION_DTYPE_NONE;
     if (type.code == kDLBfloat && type.bits == 16) return HALATION_BF16;
     if (type.code == kDLFloat && type.bits == 16) return HALATION_F16;
@@ -21,6 +21,8 @@ static inline halation_dtype halation_dtype_from_dlpack(DLDataType type) {
     if (type.code == kDLInt && type.bits == 32) return HALATION_I32;
     if (type.code == kDLInt && type.bits == 64) return HALATION_I64;
     if (type.bits != 8) return HALATION_DTYPE_NONE;
+    if (type.code == kDLUInt) return HALATION_U8;
+    if (type.code == e8m0_code) return HALATION_F8_E8M0;
     if (type.code == bool_code) return HALATION_BOOL;
     if (type.code == e4m3fn_code) return HALATION_F8_E4M3FN;
     if (type.code == e4m3fnuz_code) return HALATION_F8_E4M3FNUZ;

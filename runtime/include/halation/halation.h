@@ -48,8 +48,18 @@ typedef enum halation_dtype {
     HALATION_F8_E5M2 = 6,
     HALATION_I32 = 7,
     HALATION_I64 = 8,
-    HALATION_BOOL = 9 /* one byte */
+    HALATION_BOOL = 9,    /* one byte */
+    HALATION_U8 = 10,     /* the bytes of a packed cache */
+    HALATION_F8_E8M0 = 11 /* a block scale of 2^(byte - 127); 255 is NaN */
 } halation_dtype;
+
+/* How a U8 cache packs a row of channels. Its last extent and its strides count bytes. */
+typedef enum halation_cache_format {
+    HALATION_FORMAT_NONE = 0, /* not packed: the dtype says it all */
+    HALATION_FORMAT_E2M1 = 1, /* two 4-bit floats in a byte, the even channel low */
+    HALATION_FORMAT_Q8_0 = 2, /* ggml's: 32 channels in 34 bytes */
+    HALATION_FORMAT_Q4_0 = 3  /* ggml's: 32 channels in 18 bytes */
+} halation_cache_format;
 
 #define HALATION_MAX_RANK 5
 
@@ -143,8 +153,9 @@ typedef struct halation_attention_args {
     halation_tensor k_cache, v_cache; /* paged: by `kv_layout` */
     halation_tensor ckv_cache;        /* MLA: [pages, page, latent], a multiple of 64 up to 512 */
     halation_tensor kpe_cache;        /* MLA: [pages, page, 64], or absent */
-    /* FP8 caches, F32: one element, [Hkv], or [pages, page, Hkv] for NHD and else [pages, Hkv, page].
-     * Or [B, Hkv] with a first stride of 0. Absent means 1. MLA takes k_scale alone, for both caches. */
+    /* For 8-bit and 4-bit K and V, F32: one element, [Hkv], or for a cache [pages, page, Hkv] with NHD and
+     * else [pages, Hkv, page]. Or [B, Hkv] with a first stride of 0. Absent means 1. MLA takes k_scale alone.
+     */
     halation_tensor k_scale, v_scale;
 
     halation_tensor block_table;      /* [B, max_pages], with kv_lens */
@@ -158,7 +169,7 @@ typedef struct halation_attention_args {
     /* BOOL, F32, F16 or BF16, with any strides: [B or 1, Hq or 1, max q_len or 1, max kv_len] */
     halation_tensor mask;
 
-    halation_tensor out; /* written: q's type, and q's shape with V's dimension */
+    halation_tensor out; /* written: q's shape with V's dimension, and q's type; for FP8 BF16 or F16 */
     halation_tensor lse; /* written if present: F32, out's shape without its last dimension */
 
     float scale;             /* needs has_scale */
@@ -187,6 +198,12 @@ typedef struct halation_attention_args {
      * Without a page table, the keys are the cache's slots. */
     halation_tensor key_lists;
     halation_tensor key_list_lens; /* [T], 0 to n: only so many of a list's entries count */
+
+    /* For e4m3fn and e2m1: F32, F8_E4M3FN or F8_E8M0, of the cache's shape but for a last extent that divides
+     * the channels into blocks of 16 or more. MLA takes k_block_scale alone, for ckv_cache alone. */
+    halation_tensor k_block_scale, v_block_scale;
+    halation_tensor q_scale;    /* for FP8 queries, F32: one element, [Hq] or [T, Hq]. Absent means 1 */
+    int32_t k_format, v_format; /* halation_cache_formats; default NONE */
 } halation_attention_args;
 
 HALATION_API halation_status halation_flash_attention(const halation_attention_args *args,
@@ -271,18 +288,22 @@ HALATION_API halation_status halation_merge_states(const halation_merge_args *ar
 
 /* ---- Append KV ---- */
 
-/* Writes new tokens into a cache. FP8 stores value / scale, rounded to nearest and saturated.
- * Needs no workspace. */
+/* Writes new tokens into a cache. An 8-bit or 4-bit one stores value / scale, rounded to nearest and
+ * saturated. Needs no workspace. */
 typedef struct halation_append_args {
     size_t struct_size;
     halation_tensor k, v;                 /* [T or more, Hkv, D] */
-    halation_tensor k_cache, v_cache;     /* written: by `kv_layout` */
+    halation_tensor k_cache, v_cache;     /* written: by `kv_layout`. v and v_cache may both be absent */
     halation_tensor ckv, kpe;             /* MLA: [T or more, latent] and [T or more, 64] */
     halation_tensor ckv_cache, kpe_cache; /* MLA, written. kpe and kpe_cache may both be absent */
     halation_tensor slots;                /* I32 or I64 [T]: page * page_size + offset; -1 skips */
     halation_tensor k_scale, v_scale;     /* as in halation_attention_args */
     int32_t kv_layout;                    /* default NHD */
     int32_t compute_scales; /* default 0. 1: write per-token scales that use the type's whole range */
+
+    /* As in halation_attention_args. Block scales are written. */
+    halation_tensor k_block_scale, v_block_scale;
+    int32_t k_format, v_format;
 } halation_append_args;
 
 HALATION_API halation_status halation_append_kv(const halation_append_args *args,

@@ -106,7 +106,7 @@ std::string Call::fault_in_first(int64_t requests) {
          std::find_if(all.begin(), all.end(), [&](const RowIndex &row) { return row.request >= requests; })},
         recipe);
     const std::vector<Row> expected = rows_in_parallel(attention, judged);
-    reference::Accuracy accuracy(recipe.type, recipe.softcap);
+    reference::Accuracy accuracy(host, target_.device().is_host());
     for (size_t n = 0; n < judged.size(); n++)
         accuracy.add(judged[n], expected[n], out_of(judged[n]), lse_of(judged[n]));
     // Spare tokens count on from the end of the last request.

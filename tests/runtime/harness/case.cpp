@@ -85,6 +85,24 @@ private:
         for (int64_t d = 1; d < count; d++) std::memcpy(static_cast<char *>(row) + d * bytes, row, bytes);
     }
 
+    // `find` gives the row's address in K or V, or in its block scales.
+    template <class Find>
+    void fill_stored(Side side, Stream stream, const Find &find, const reference::RowIndex &index) const {
+        const reference::StoredSide stored = reference::side_of(args_, side);
+        const reference::StoredRow row = stored.row(find);
+        const int64_t count = stored.channels();
+        if (row.format == HALATION_FORMAT_NONE && row.blocks == 0)
+            return fill_row(row.bytes, row.type, count, stream, index);
+        std::vector<float> drawn(count);
+        fill_row(drawn.data(), HALATION_F32, count, stream, index);
+        // Neighbouring blocks differ in size, so that a wrong one's scale shows.
+        std::vector<double> values(count);
+        const bool is_random = !(stream == kValues ? r_.v : r_.k);
+        for (int64_t d = 0; d < count; d++)
+            values[d] = drawn[d] * (is_random ? std::exp2(0.5 - (d / 32 + index.token) % 3) : 1);
+        reference::encode(row, values, 1);
+    }
+
     void set_options() {
         args_.causal = r_.causal ? 1 : 0;
         args_.window_left = r_.window_left;
@@ -106,9 +124,9 @@ private:
                                              : Shape{r_.batch(), heads, length};
     }
 
-    halation_tensor make_rows(Shape shape, int64_t dim) {
+    static Shape rows_of(Shape shape, int64_t dim) {
         shape.push_back(dim);
-        return buffers_.make(r_.type, shape, r_.spacing);
+        return shape;
     }
 
     void add_contiguous_keys() {
@@ -118,8 +136,10 @@ private:
         const Numbers starts = indptr_of(spans);
         const Shape shape = is_dense ? dense_shape(room(), r_.kv_heads)
                                      : Shape{std::max(starts.back(), r_.room * r_.batch()), r_.kv_heads};
-        args_.k = make_rows(shape, r_.key_dim);
-        args_.v = r_.v_in_k ? channels_of(args_.k, 0, r_.value_dim) : make_rows(shape, r_.value_dim);
+        args_.k = make_side(r_, true, rows_of(shape, r_.key_dim), buffers_, args_);
+        args_.v = r_.v_in_k ? channels_of(args_.k, 0, r_.value_dim)
+                            : make_side(r_, false, rows_of(shape, r_.value_dim), buffers_, args_);
+        if (r_.scales != Scales::token) make_scales(r_, {}, buffers_, args_);
         if (!is_dense) args_.kv_indptr = indices(starts);
         if (is_dense ? r_.room > 0 || starts.back() != room() * r_.batch() : r_.lens_by_indptr)
             args_.kv_lens = indices(r_.kv_lens);
@@ -130,8 +150,9 @@ private:
                 return args_.layout == HALATION_BSHD ? address(tensor, {request, key, head})
                                                      : address(tensor, {request, head, key});
             };
-            fill_row(row_in(args_.k), r_.type, r_.key_dim, kKeys, index);
-            if (!r_.v_in_k) fill_row(row_in(args_.v), r_.type, r_.value_dim, kValues, index);
+            fill_stored(Side::key, kKeys, row_in, index);
+            if (!r_.v_in_k) fill_stored(Side::value, kValues, row_in, index);
+            fill_scales({0, 0, index.head}, index);
         });
     }
 
@@ -193,25 +214,31 @@ private:
             args_.kv_last_page_len = indices(last);
     }
 
-    void fill_cached(const halation_tensor &cache, Side side, Stream stream, int64_t count, const Slot &slot,
+    void fill_cached(Side side, Stream stream, int64_t count, const Slot &slot,
                      const reference::RowIndex &index) {
-        const int64_t bytes = element_bytes(cache.dtype),
-                      run = r_.kv_layout == HALATION_KV_BLOCKED ? 1 : count;
+        const auto find = [&](const halation_tensor &cache, int64_t d = 0) {
+            return reference::cache_address(cache, r_.kv_layout, side, slot, d);
+        };
+        if (r_.kv_layout != HALATION_KV_BLOCKED) return fill_stored(side, stream, find, index);
+        const halation_tensor &cache = reference::side_of(args_, side).rows;
+        const int64_t bytes = element_bytes(cache.dtype);
         row_.resize(count * bytes);
         fill_row(row_.data(), cache.dtype, count, stream, index);
-        for (int64_t d = 0; d < count; d += run)
-            std::memcpy(reference::cache_address(cache, r_.kv_layout, side, slot, d), &row_[d * bytes],
-                        run * bytes);
+        for (int64_t d = 0; d < count; d++) std::memcpy(find(cache, d), &row_[d * bytes], bytes);
     }
 
     void fill_slot(const Slot &slot, const reference::RowIndex &index) {
         if (r_.keys == Keys::mla) {
-            fill_cached(args_.ckv_cache, Side::value, kValues, r_.latent(), slot, index);
-            if (r_.rope_dim > 0) fill_cached(args_.kpe_cache, Side::key, kRope, r_.rope_dim, slot, index);
+            fill_cached(Side::key, kValues, r_.latent(), slot, index);
+            if (r_.rope_dim > 0) fill_cached(Side::value, kRope, r_.rope_dim, slot, index);
         } else {
-            fill_cached(args_.k_cache, Side::key, kKeys, r_.key_dim, slot, index);
-            if (!r_.v_in_k) fill_cached(args_.v_cache, Side::value, kValues, r_.value_dim, slot, index);
+            fill_cached(Side::key, kKeys, r_.key_dim, slot, index);
+            if (!r_.v_in_k) fill_cached(Side::value, kValues, r_.value_dim, slot, index);
         }
+        fill_scales(slot, index);
+    }
+
+    void fill_scales(const Slot &slot, const reference::RowIndex &index) {
         const bool each_token = r_.scales == Scales::token;
         for (const halation_tensor *scales : {&args_.k_scale, &args_.v_scale}) {
             if (!is_present(*scales)) continue;
@@ -232,18 +259,31 @@ private:
             (!r_.layout && std::count(r_.q_lens.begin(), r_.q_lens.end(), 1) != r_.batch()))
             args_.q_indptr = indices(starts);
         halation_tensor &q = r_.keys == Keys::mla ? args_.q_nope : args_.q;
-        q = make_rows(shape, r_.latent());
-        if (r_.rope_dim > 0) args_.q_pe = make_rows(shape, r_.rope_dim);
-        args_.out = make_rows(shape, r_.value_dim);
+        q = buffers_.make(r_.query_type(), rows_of(shape, r_.latent()), r_.spacing);
+        if (r_.rope_dim > 0)
+            args_.q_pe = buffers_.make(r_.query_type(), rows_of(shape, r_.rope_dim), r_.spacing);
+        args_.out = buffers_.make(r_.type, rows_of(shape, r_.value_dim), r_.spacing);
         if (r_.has_lse) args_.lse = buffers_.make(HALATION_F32, shape, r_.spacing);
+        if (r_.query_scales != Scales::none)
+            args_.q_scale = buffers_.make(HALATION_F32,
+                                          r_.query_scales == Scales::token
+                                              ? Shape{starts.back() + r_.spare_tokens, r_.heads}
+                                              : Shape{r_.query_scales == Scales::head ? r_.heads : 1},
+                                          r_.spacing);
 
         const reference::Attention attention(args_);
         for (const reference::RowIndex &index : attention.all_rows()) {
             const reference::RowIndex drawn{index.request, r_.token_identity(index.request, index.token),
                                             index.head};
-            fill_row(attention.address_in(q, index), r_.type, r_.latent(), kQueries, drawn);
+            fill_row(attention.address_in(q, index), q.dtype, r_.latent(), kQueries, drawn);
             if (r_.rope_dim > 0)
-                fill_row(attention.address_in(args_.q_pe, index), r_.type, r_.rope_dim, kQueryRope, drawn);
+                fill_row(attention.address_in(args_.q_pe, index), q.dtype, r_.rope_dim, kQueryRope, drawn);
+            if (r_.query_scales == Scales::token)
+                store(address(args_.q_scale, {attention.token_number(index), index.head}), HALATION_F32,
+                      0.5 + uniform(mix({kScales, r_.identity(index.request), drawn.token, index.head})));
+            else if (r_.query_scales != Scales::none)
+                store(address(args_.q_scale, {index.head}), HALATION_F32,
+                      0.5 + uniform(mix({kScales, index.head})));
         }
     }
 
@@ -317,15 +357,20 @@ Case &Case::poison_query(int64_t request, int64_t token, int64_t channel) {
 }
 
 Case &Case::poison(Side side, int64_t request, int64_t key, int64_t channel) {
-    const bool is_mla = recipe.keys == Keys::mla;
-    const halation_tensor &cache = side == Side::key && recipe.rope_dim > 0 ? args.kpe_cache
-                                   : is_mla                                 ? args.ckv_cache
-                                   : side == Side::key                      ? args.k_cache
-                                                                            : args.v_cache;
+    // MLA's rope, which is stored as V is, stands for its keys.
+    if (recipe.keys == Keys::mla) side = side == Side::key && recipe.rope_dim > 0 ? Side::value : Side::key;
     const auto page = static_cast<int64_t>(
         reference::load(address(args.block_table, {request, key / recipe.page}), recipe.index_type));
-    store_nan(reference::cache_address(cache, recipe.kv_layout, side, {page, key % recipe.page, 0}, channel),
-              cache.dtype);
+    const auto in = [&](const halation_tensor &tensor, int64_t index) {
+        return reference::cache_address(tensor, recipe.kv_layout, side, {page, key % recipe.page, 0}, index);
+    };
+    // Of a packed row, only a scale or a step can be NaN.
+    const auto [rows, block_scale, format] = reference::side_of(args, side);
+    if (format == HALATION_FORMAT_E2M1)
+        store_nan(in(block_scale, 0), block_scale.dtype);
+    else
+        store_nan(in(rows, row_extent(format, channel)),
+                  format == HALATION_FORMAT_NONE ? rows.dtype : HALATION_F16);
     holds_nan = true;
     return *this;
 }

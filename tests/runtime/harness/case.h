@@ -25,33 +25,54 @@ struct Case {
 // A view of some of each row's channels.
 halation_tensor channels_of(halation_tensor rows, int64_t first, int64_t count);
 
-// Makes the K and V caches of a recipe, and their scales, all NaN. `Args` is for attention or an append.
+// Makes K or V, with its block scales, all NaN. The shape's last extent counts channels. `Args` is for
+// attention or an append.
+template <class Args>
+halation_tensor make_side(const Recipe &r, bool of_keys, Shape shape, Buffers &buffers, Args &args) {
+    const Stored stored = r.stored(of_keys);
+    const int64_t channels = shape.back();
+    (of_keys ? args.k_format : args.v_format) = stored.format;
+    shape.back() = support::row_extent(stored.format, channels);
+    const halation_tensor rows = buffers.make(stored.type, shape, r.spacing);
+    if (stored.block == 0) return rows;
+    shape.back() = channels / stored.block;
+    (of_keys ? args.k_block_scale : args.v_block_scale) = buffers.make(stored.scale_type, shape, r.spacing);
+    return rows;
+}
+
+template <class Args>
+void make_scales(const Recipe &r, const Shape &of_tokens, Buffers &buffers, Args &args) {
+    if (r.scales == Scales::none) return;
+    const Shape shape = r.scales == Scales::token  ? of_tokens
+                        : r.scales == Scales::head ? Shape{r.kv_heads}
+                                                   : Shape{};
+    if (r.stored(true).is_quantized()) args.k_scale = buffers.make(HALATION_F32, shape, r.spacing);
+    if (r.keys != Keys::mla && r.stored(false).is_quantized())
+        args.v_scale = buffers.make(HALATION_F32, shape, r.spacing);
+}
+
+// Makes the K and V caches of a recipe, and their scales, all NaN.
 template <class Args>
 void make_caches(const Recipe &r, int64_t pages, Buffers &buffers, Args &args) {
-    const int32_t type = r.cache_type();
+    const int32_t type = r.stored(true).type;
     support::CacheShapes shapes =
         support::cache_shapes(r.kv_layout, type, pages, r.page, r.kv_heads, r.key_dim, r.value_dim);
-    if (r.keys == Keys::mla) {
-        const halation_tensor rows =
-            buffers.make(type, {pages, r.page, r.joined ? r.key_dim : r.latent()}, r.spacing);
+    if (r.keys == Keys::mla && r.joined && r.k_stored.type == HALATION_DTYPE_NONE) {
+        const halation_tensor rows = buffers.make(type, {pages, r.page, r.key_dim}, r.spacing);
         args.ckv_cache = channels_of(rows, 0, r.latent());
-        if (r.rope_dim > 0)
-            args.kpe_cache = r.joined ? channels_of(rows, r.latent(), r.rope_dim)
-                                      : buffers.make(type, {pages, r.page, r.rope_dim}, r.spacing);
+        if (r.rope_dim > 0) args.kpe_cache = channels_of(rows, r.latent(), r.rope_dim);
+    } else if (r.keys == Keys::mla) {
+        args.ckv_cache = make_side(r, true, {pages, r.page, r.latent()}, buffers, args);
+        if (r.rope_dim > 0) args.kpe_cache = make_side(r, false, {pages, r.page, r.rope_dim}, buffers, args);
     } else {
         const int64_t run = 16 / support::element_bytes(type);
         if (r.values_in_runs) shapes.v = {pages, r.kv_heads, r.page / run, r.value_dim, run};
-        args.k_cache = buffers.make(type, shapes.k, r.spacing);
-        args.v_cache =
-            r.v_in_k ? channels_of(args.k_cache, 0, r.value_dim) : buffers.make(type, shapes.v, r.spacing);
+        args.k_cache = make_side(r, true, shapes.k, buffers, args);
+        args.v_cache = r.v_in_k ? channels_of(args.k_cache, 0, r.value_dim)
+                                : make_side(r, false, shapes.v, buffers, args);
     }
     args.kv_layout = r.kv_layout;
-    if (r.scales == Scales::none) return;
-    const Shape shape = r.scales == Scales::token  ? shapes.scales
-                        : r.scales == Scales::head ? Shape{r.kv_heads}
-                                                   : Shape{};
-    args.k_scale = buffers.make(HALATION_F32, shape, r.spacing);
-    if (r.keys != Keys::mla) args.v_scale = buffers.make(HALATION_F32, shape, r.spacing);
+    make_scales(r, shapes.scales, buffers, args);
 }
 
 }  // namespace halation::tests

@@ -112,8 +112,9 @@ AppendCase::AppendCase(const Recipe &recipe, int64_t pages, const Numbers &slots
 
 halation_append_args AppendCase::placed(const Mirror &mirror) const {
     halation_append_args a = args;
-    for (halation_tensor *tensor : {&a.k, &a.v, &a.k_cache, &a.v_cache, &a.ckv, &a.kpe, &a.ckv_cache,
-                                    &a.kpe_cache, &a.slots, &a.k_scale, &a.v_scale})
+    for (halation_tensor *tensor :
+         {&a.k, &a.v, &a.k_cache, &a.v_cache, &a.ckv, &a.kpe, &a.ckv_cache, &a.kpe_cache, &a.slots,
+          &a.k_scale, &a.v_scale, &a.k_block_scale, &a.v_block_scale})
         *tensor = mirror.place(*tensor);
     return a;
 }

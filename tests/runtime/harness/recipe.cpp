@@ -56,8 +56,8 @@ Recipe dense(int64_t batch, int64_t length) {
 std::string Recipe::description() const {
     constexpr std::array<const char *, 4> kKeys{"dense", "ragged", "paged", "mla"},
         kScales{"no", "tensor", "head", "token"};
-    constexpr std::array<const char *, 10> kTypes{"",         "bf16", "f16", "f32", "e4m3fn",
-                                                  "e4m3fnuz", "e5m2", "",    "",    "bool"};
+    constexpr std::array<const char *, 12> kTypes{"",     "bf16", "f16", "f32",  "e4m3fn", "e4m3fnuz",
+                                                  "e5m2", "",     "",    "bool", "u8",     "e8m0"};
     constexpr std::array<const char *, 5> kSpacings{"packed", "padded", "transposed", "unaligned",
                                                     "reversed"};
     constexpr std::array<const char *, 3> kLayouts{"nhd", "hnd", "blocked"};
@@ -71,6 +71,13 @@ std::string Recipe::description() const {
                       unless("values_in_runs", values_in_runs, false));
     if (fp8 != HALATION_DTYPE_NONE)
         words += text(" ", kTypes.at(fp8), " with ", kScales.at(static_cast<size_t>(scales)), " scales");
+    for (const Stored &side : {k_stored, v_stored})
+        if (side.type != HALATION_DTYPE_NONE)
+            words += text(
+                " stored as ", kTypes.at(side.type), unless("format", side.format, 0),
+                side.block > 0 ? text(" with ", kTypes.at(side.scale_type), " for each ", side.block) : "");
+    if (fp8_queries)
+        words += text(" FP8 queries with ", kScales.at(static_cast<size_t>(query_scales)), " scales");
     if (mask != HALATION_DTYPE_NONE) words += text(" mask=", kTypes.at(mask), pattern ? " in a pattern" : "");
     if (range) words += " ranges";
     if (list_entries > 0)

@@ -4,9 +4,12 @@
 #include <optional>
 #include <string>
 
+#include "bench/support/stored.h"
 #include "tests/runtime/harness/buffers.h"
 
 namespace halation::tests {
+
+using namespace support::stored;
 
 enum class Keys { dense, ragged, paged, mla };
 enum class Scales { none, tensor, head, token };
@@ -34,7 +37,11 @@ struct Recipe {
     int64_t rope_dim = 0;
     int32_t type = HALATION_BF16, fp8 = HALATION_DTYPE_NONE;
     Scales scales = Scales::none;
-    double value_scale = 1;  // the size of V's scales
+    double value_scale = 1;     // the size of V's scales
+    Stored k_stored, v_stored;  // if they have a type, in place of cache_type()
+    // The queries are e4m3fn, and `type` is the result's. Q's scale for each token is also for each head.
+    bool fp8_queries = false;
+    Scales query_scales = Scales::none;
 
     std::optional<int32_t> layout;  // set if q is 4-D
     int64_t page = 16;
@@ -78,6 +85,11 @@ struct Recipe {
     int64_t latent() const { return key_dim - rope_dim; }
     int64_t batch() const { return static_cast<int64_t>(kv_lens.size()); }
     int32_t cache_type() const { return fp8 != HALATION_DTYPE_NONE ? fp8 : type; }
+    int32_t query_type() const { return fp8_queries ? HALATION_F8_E4M3FN : type; }
+    Stored stored(bool of_keys) const {
+        const Stored &given = of_keys ? k_stored : v_stored;
+        return given.type != HALATION_DTYPE_NONE ? given : Stored{cache_type()};
+    }
     int64_t position(int64_t request, int64_t token) const {
         return token + (positions.empty() ? kv_lens[request] - q_lens[request] : positions[request]);
     }
@@ -116,6 +128,15 @@ struct Recipe {
     Recipe laid_out(int32_t how) const { return with(&Recipe::kv_layout, how); }
     Recipe quantized(int32_t format, Scales how) const {
         return with(&Recipe::fp8, format).with(&Recipe::scales, how);
+    }
+    Recipe storing(const Stored &of_keys, const Stored &of_values) const {
+        return with(&Recipe::k_stored, of_keys).with(&Recipe::v_stored, of_values);
+    }
+    Recipe storing(const Stored &of_both) const { return storing(of_both, of_both); }
+    Recipe with_fp8_queries(Scales how) const {
+        return with(&Recipe::fp8, HALATION_F8_E4M3FN)
+            .with(&Recipe::fp8_queries, true)
+            .with(&Recipe::query_scales, how);
     }
     Recipe non_causal() const { return with(&Recipe::causal, false); }
     Recipe window(int32_t left, int32_t right = -1) const {
