@@ -88,7 +88,7 @@ const char *obstacle(const Kernel &kernel, const Demand &demand) {
         for (const Feature &feature : kFeatures)
             if ((lacking & feature.ability) != 0) return feature.description;
     if (kernel.dim_multiple > 1 &&
-        (demand.key_dim % kernel.dim_multiple != 0 || demand.value_dim % kernel.dim_multiple != 0))
+        (demand.key_dim % kernel.dim_multiple != 0 || (demand.rope_dim == 0 && demand.value_dim % kernel.dim_multiple != 0)))
         return "a head dimension that its format cannot pack";
     if (kernel.variant == nullptr && demand.variant == nullptr) return nullptr;
     if (kernel.variant == nullptr || demand.variant == nullptr ||

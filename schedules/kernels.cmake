@@ -2,14 +2,19 @@
 # cmake/kernels.cmake describes the format.
 set(HALATION_KERNEL_LIST "")
 
-# Adds GPU kernels for both 16-bit types.
-macro(_halation_gpu_tile name targets dims schedule options)
+# Adds GPU attention kernels.
+macro(_halation_typed_tile name targets types dims schedule options)
   set(generator paged_attention)
   if("${dims}" MATCHES "[+]")
     set(generator mla_decode)
   endif()
-  list(APPEND HALATION_KERNEL_LIST KERNEL ${name} GENERATOR ${generator} TARGETS ${targets} TYPES bf16 f16
+  list(APPEND HALATION_KERNEL_LIST KERNEL ${name} GENERATOR ${generator} TARGETS ${targets} TYPES ${types}
     DIMS ${dims} SCHEDULE ${schedule} OPTIONS ${options} PARAMETERS ${ARGN})
+endmacro()
+
+# The same for both 16-bit types.
+macro(_halation_gpu_tile name targets dims schedule options)
+  _halation_typed_tile(${name} "${targets}" "bf16;f16" "${dims}" ${schedule} "${options}" ${ARGN})
 endmacro()
 
 # Adds kernels that score keys for selection. FP8 is computed in bf16, and so is all that CPUs' dot products take.

@@ -37,13 +37,30 @@ Expr PerHead::of(const Expr &head, const Expr &present) const {
                         type);
 }
 
+namespace {
+
+ImageParam rows_in(const CacheFormat &format, const Spec &spec, const std::string &name, int dense) {
+    ImageParam rows = tensor(format.word_type, 5, name, dense, !spec.general);
+    if (!spec.general && spec.tuned_formats != nullptr && format.has_scales()) rows.set_host_alignment(spec.tuned_formats->alignment);
+    return rows;
+}
+
+ImageParam block_scales(const Spec &spec, const std::string &name) {
+    const bool are_floats = spec.has_block_scales() && spec.tuned_formats->scale_type == HALATION_F32;
+    ImageParam scales = tensor(are_floats ? Float(32) : Halide::UInt(8), 4, name, 0);
+    if (spec.has_block_scales() && !spec.general) scales.set_host_alignment(4);
+    return scales;
+}
+
+}  // namespace
+
 CacheInputs::CacheInputs(const Spec &spec)
-    : k(tensor(spec.k_format.word_type, 5, "k", 0, !spec.general)),
-      v(tensor(spec.v_format.word_type, 5, "v", spec.takes_blocked() ? -1 : 0, !spec.general)),
+    : k(rows_in(spec.k_format, spec, "k", 0)),
+      v(rows_in(spec.v_format, spec, "v", spec.takes_blocked() ? -1 : 0)),
       k_scale(tensor(Float(32), 3, "k_scale")),
       v_scale(tensor(Float(32), 3, "v_scale")),
-      k_block_scale(tensor(Halide::UInt(8), 4, "k_block_scale", 0)),
-      v_block_scale(tensor(Halide::UInt(8), 4, "v_block_scale", 0)),
+      k_block_scale(block_scales(spec, "k_block_scale")),
+      v_block_scale(block_scales(spec, "v_block_scale")),
       key_dim("key_dim", spec.k_format.word_type, spec),
       value_dim("value_dim", spec.v_format.word_type, spec) {
     for (Param<int> *divisor : {&page_size, &key_run, &value_run}) divisor->set_min_value(1);

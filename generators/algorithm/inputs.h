@@ -35,7 +35,7 @@ struct PerHead {
 
 struct CacheInputs {
     ImageParam k, v, k_scale, v_scale;
-    ImageParam k_block_scale, v_block_scale;  // as bytes
+    ImageParam k_block_scale, v_block_scale;  // as bytes, unless the kernel is compiled for F32 ones
     Channels key_dim, value_dim;
     Param<int> pages{"pages"}, page_size{"page_size"}, key_run{"key_run"}, value_run{"value_run"};
 

@@ -58,7 +58,7 @@ public:
     OperandReader(const AttentionInputs &in, const Spec &spec, const Tiling &tiling)
         : in_(in),
           spec_(spec),
-          widening_{tiling.operand, false, spec.takes_any_format() ? nullptr : tiling.from_e4m3},
+          widening_{tiling.operand, false, spec.takes_any_format() ? nullptr : tiling.from_e4m3, spec.takes_any_format() ? nullptr : tiling.nibble_of},
           place_(place_of_key(in, spec)),
           k_{spec.k_format,
              FormatInputs::of_keys(),
@@ -138,16 +138,30 @@ private:
     }
 
     // A tile of words, as the cache has them.
-    Operand stored(const std::string &name, const Side &side, const Expr &word,
-                   const Expr &present = {}) const {
+    Operand stored(const std::string &name, const Side &side, const Expr &word, const Expr &present = {}) {
         Operand operand(name);
         operand.stored(d, j, b) = present.defined() ? guarded(present, word) : word;
         const Row words = [&](const Expr &index) { return Expr(operand.stored(index, j, b)); };
-        const Expr channel = side.format.decode(words, d, widening_);
+        const bool in_blocks = spec_.has_block_scales() && side.format.has_scales();
+        const Expr channel = (in_blocks ? with_factors(name, side) : side.format).decode(words, d, widening_);
         // Past the end of a packed row lie words that may hold anything.
-        operand.converted(d, j, b) =
-            side.format.is_packed() && present.defined() ? guarded(present, channel) : channel;
+        operand.converted(d, j, b) = side.format.is_packed() && present.defined() ? guarded(present, channel) : channel;
         return operand;
+    }
+
+    // Block scales become factors of the operands' type. MLA's own scale joins them, since its rope has none.
+    CacheFormat with_factors(const std::string &name, const Side &side) {
+        Func stored = operands_.stored_beside.emplace_back("stored_scales_of_" + name);
+        stored(d, j, b) = side.block_scale(place_.in_block_scales(d));
+        const Row words = [&](const Expr &block) { return Expr(stored(block, j, b)); };
+        const CacheFormat format = scale_format_of(spec_.tuned_formats->scale_type);
+        Expr factor = format.decode(words, d, widening_);
+        if (spec_.rope_dim > 0) {
+            const Expr per_token = side.scale.dim(0).stride() != 0 || side.scale.dim(2).stride() != 0;
+            factor = cast(widening_.to, format.decode(words, d, {Float(32)}) * guarded(per_token, side.scale(place_.in_scales()), side.scale(0, 0, 0)));
+        }
+        const Func factors = for_decoding("factors_of_" + name, {d, j, b}, factor);
+        return in_blocks(side.format, [=](const Expr &channel) { return Expr(factors(channel / spec_.tuned_formats->block_channels, j, b)); });
     }
 
     // A tile of channels, which were decoded as they were loaded.
@@ -182,6 +196,8 @@ private:
     Expr any_rope(const Expr &channel) const { return decode_bytes(any_half_format(v_.given), v_, channel); }
 
     Operand from_cache(const std::string &name, const Side &side) {
+        // Such a kernel takes one head dimension.
+        if (spec_.tuned_formats != nullptr) return stored(name, side, side.words(d));
         const Expr present = side.channels.holds(d);
         return spec_.takes_any_format() ? decoded(name, guarded(present, any_channel(side, d)))
                                         : stored(name, side, side.words(d), present);
@@ -191,6 +207,16 @@ private:
         if (spec_.takes_any_format())
             return decoded("keys", joined([&](const Expr &channel) { return any_channel(k_, channel); },
                                           [&](const Expr &channel) { return any_rope(channel); }));
+        if (spec_.tuned_formats != nullptr) {
+            // The two have unlike words, so they meet only as channels.
+            const Operand latent = stored("latent", k_, k_.words(d)), rope = stored("rope", v_, v_.words(d));
+            operands_.stored_beside.push_back(rope.stored);
+            Operand keys("keys");
+            keys.stored = latent.stored;
+            keys.converted(d, j, b) = guarded(d < spec_.key_dim, latent.converted(unsafe_promise_clamped(d, 0, spec_.key_dim - 1), j, b),
+                        rope.converted(unsafe_promise_clamped(d - spec_.key_dim, 0, spec_.rope_dim - 1), j, b));
+            return keys;
+        }
         if (spec_.k_format.is_packed())
             throw std::invalid_argument("a packed format cannot join its rope to its latent");
         return stored("keys", k_, joined(k_.words, v_.words));
@@ -199,7 +225,7 @@ private:
     // What multiplies a key's score or its weight, if anything does. MLA's values are its keys.
     Expr scale_of(const Side &side) const {
         const Side &stored_as = spec_.rope_dim > 0 ? k_ : side;
-        if (!stored_as.format.has_scales()) return {};
+        if (!stored_as.format.has_scales() || (spec_.rope_dim > 0 && spec_.has_block_scales())) return {};
         const Expr given = side.scale(place_.in_scales());
         return spec_.takes_any_format() ? select(stored_as.given.has_block_scales(), 1.F, given) : given;
     }

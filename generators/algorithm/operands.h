@@ -38,6 +38,7 @@ struct Operands {
     // What decoding reads besides a row's words, for each block of keys: where they lie, and their block
     // scales.
     std::vector<Func> for_decoding{};
+    std::vector<Func> stored_beside{};  // (d, j, b): more words of the cache, such as block scales
 
     // Of (j, i, b).
     Expr scaled(const Expr &score) const {

@@ -19,6 +19,11 @@ Halide::Expr from_e4m3(const Halide::Expr &byte, Halide::Type to) {
     return Call::make(to, "from_e4m3", {byte}, Call::PureExtern);
 }
 
+Halide::Expr nibble_of(const Halide::Expr &byte, const Halide::Expr &which) {
+    using Halide::Internal::Call;
+    return Call::make(Halide::UInt(16), "nibble_of", {byte, which}, Call::PureExtern);
+}
+
 std::string plain_name(const std::string &name) { return name.substr(0, name.find('$')); }
 
 void Directives::spread(const Halide::Func &f, const Halide::Var &dimension, const Spread &how) {

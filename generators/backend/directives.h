@@ -24,6 +24,10 @@ Halide::Expr native_tanh(const Halide::Expr &x);
 // An e4m3fn byte as a 16-bit float, on chips that convert it themselves.
 Halide::Expr from_e4m3(const Halide::Expr &byte, Halide::Type to);
 
+// The low half of a byte, or if `which` is 1 the high half, in 16 bits. A matrix instruction can read
+// nibble_of(tile(k / 2, ..), k % 2) where it lies, two at a time.
+Halide::Expr nibble_of(const Halide::Expr &byte, const Halide::Expr &which);
+
 // A Func's name without the suffix that Halide adds to make it unique.
 std::string plain_name(const std::string &name);
 
@@ -32,7 +36,7 @@ struct Matmul {
     std::string instruction;
     int m_dimension = 1;           // which of the Func's first two dimensions is the instruction's m
     int warps_m = 1, warps_n = 1;  // if the CTA has a multiple of these, the others repeat the work
-    // See Fragment::cover. The contiguous dimension of a tile of bytes needs 2.
+    // See Fragment::cover. The contiguous dimension of a tile of bytes needs 2, and of nibbles 4.
     int interleave_m = 1, interleave_n = 1, interleave_k = 1;
     // Joins this many fragments along k, so that a lane holds that many times the consecutive elements.
     // Any order of k gives the same sum, and this one lets it read both operands in wider pieces.

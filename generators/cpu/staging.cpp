@@ -103,9 +103,9 @@ Expr Staging::in_place(const std::string &side, Type to) const {
     Expr value = from_cache(side, format, to);
     if (!prefetch_) return value;
     // Values are read a chunk of every row at a time, but memory is faster at whole rows.
-    const Expr next = side == "key" ? row_element("next_key", type, format.words_for<Expr>(d), j)
-                                    : row_element("next_value", type, format.words_for<Expr>(d % kChunk),
-                                                  d / kChunk * tiling_.key_block + j);
+    const Expr start = format.is_packed() ? format.words_for<Expr>(d / kChunk * kChunk) : d;
+    const Expr next = side == "key" ? row_element("next_key", type, start, j)
+        : row_element("next_value", type, format.is_packed() ? 0 : d % kChunk, d / kChunk * tiling_.key_block + j);
     return with_prefetch(value, next, d % std::min(kChunk, internal::kLineBytes / type.bytes()) == 0);
 }
 

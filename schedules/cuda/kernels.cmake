@@ -65,7 +65,7 @@ _halation_gpu_tile(general_fp8 "${cuda}" 512+64 cuda_mma "${rare_fp8}" ${general
 _halation_gpu_tile(general_whole "${cuda}" 512+64 cuda_mma "general;softcap;biases;rope_is_value;${sparse}" ${general_mla})
 _halation_gpu_tile(general_whole_fp8 "${cuda}" 512+64 cuda_mma "${rare_fp8};rope_is_value" ${general_mla})
 # These decode whatever format the call has as they load it.
-_halation_gpu_tile(any_format "${cuda}" 128 cuda_mma "${any_format}" rows=32 keys=64 row_warps=2 column_warps=4 stages=1 resident=3)
+_halation_gpu_tile(any_format "${cuda}" 128 cuda_mma "${any_format}" rows=32 keys=64 row_warps=2 column_warps=4 stages=1 resident=2)
 _halation_gpu_tile(any_format "${cuda}" 576/512 cuda_mma "${any_format}" keys=32 column_warps=4 stages=1 resident=2)
 _halation_gpu_tile(any_format "${cuda}" 512+64 cuda_mma "${any_format};rope_is_value" ${general_mla})
 
@@ -131,6 +131,29 @@ list(APPEND HALATION_KERNEL_LIST
     PARAMETERS rows=8 keys=32 chains=1 stages=3 resident=8 hold_queries=1
   KERNEL mla_e4m3 ${usual_mla} softcap biases SCHEDULE cuda_mma PARAMETERS ${mla_fp8}
   KERNEL mla_wide_e4m3 ${usual_mla} SCHEDULE cuda_wgmma PARAMETERS ${mla_wide} box=0 one_scorer=1)
+
+# Packed and block-scaled caches. Each kernel takes one head dimension. Scales of more than 8 bits become
+# factors of Q's type, which only bf16 has the range for.
+macro(_halation_bf16_tile name targets dims schedule options)
+  _halation_typed_tile(${name} "${targets}" bf16 "${dims}" ${schedule} "${options}" ${ARGN})
+endmacro()
+set(one_warp keys=32 stages=3 resident=8 hold_queries=1)
+_halation_gpu_tile(decode8_nvfp4 "${cuda}" 128 cuda_mma "nvfp4;${every}" ${one_warp} rows=8)
+_halation_bf16_tile(decode8_mxfp4 sm_90a 128 cuda_mma "mxfp4;${every}" ${one_warp} rows=8)
+foreach(format q8_0 q4_0 q8_0_q4_0)
+  _halation_bf16_tile(decode8_${format} sm_90a 128 cuda_mma "${format};${every}" ${one_warp} rows=8)
+endforeach()
+_halation_typed_tile(decode8_q8_0_keys sm_90a f16 128 cuda_mma "q8_0_keys;${every}" ${one_warp} rows=8 stages=2)
+_halation_gpu_tile(prefill_nvfp4 sm_90a 128 cuda_wgmma "nvfp4;${every};${skips}" rows=128 keys=64 stages=3 ${in_step})
+_halation_gpu_tile(prefill_any_format sm_90a 128 cuda_wgmma "any_format;unaligned;${every};${skips}" rows=128 keys=64 stages=1 ${in_step})
+set(scaled_656 scaled_by_128 lists ranges)
+set(scaled_584 scaled_by_64 lists ranges rope_is_value)
+_halation_bf16_tile(mla_656 sm_90a 512+64 cuda_mma "${scaled_656}" ${mla_fp8} keys=64 stages=4 hold_queries=1)
+_halation_bf16_tile(mla_584 sm_90a 448+64 cuda_mma "${scaled_584}" ${mla} widen=1 stages=3)
+_halation_bf16_tile(mla_wide_656 sm_90a 512+64 cuda_wgmma "${scaled_656}" ${mla_wide} one_scorer=1)
+_halation_bf16_tile(mla_wide_584 sm_90a 448+64 cuda_wgmma "${scaled_584}" ${mla_wide} one_scorer=1)
+_halation_bf16_tile(mla_656 sm_80 512+64 cuda_mma "${scaled_656}" ${mla_80} stages=3)
+_halation_bf16_tile(mla_584 sm_80 448+64 cuda_mma "${scaled_584}" ${mla_80} widen=1)
 
 _halation_select(select sm_90a gpu_select "also_contiguous;ranges" warps=8 keys=256 stages=3)
 _halation_select(select sm_80 gpu_select "also_contiguous;ranges" warps=8 stages=2)

@@ -41,13 +41,16 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     tile::Matmul scores = {"mma_16x8x16", 1, row_warps, column_warps}, mix = scores;
     scores.chains = given.integer("chains", 1);
 
-    if (context.spec.cache_type().bytes() == 1) {
-        // ldmatrix delivers bytes in pairs along whichever dimension is contiguous.
-        scores.interleave_k = 2;
-        if (context.spec.takes_blocked() && context.spec.rope_dim == 0)
+    const algorithm::Spec &spec = context.spec;
+    if (given.integer("widen", 0) != 0) {
+        gpu::widen_into_shared(p, context);
+    } else if (spec.cache_type().bytes() == 1) {
+        // ldmatrix delivers bytes in pairs along whichever dimension is contiguous, and nibbles in fours.
+        scores.interleave_k = spec.k_format.channels == 2 ? 4 : 2;
+        if (spec.takes_blocked() && spec.rope_dim == 0)
             scores.interleave_n = mix.interleave_k = 2;
-        else
-            mix.interleave_n = 2;
+        else if (spec.rope_dim > 0 || spec.v_format.has_scales())
+            mix.interleave_n = scores.interleave_k;
     }
     context.tiles.tile_matmul(p.score, transposed ? transpose(scores) : scores);
     context.tiles.tile_matmul(p.softmax.block_mix, transposed ? transpose(mix) : mix);

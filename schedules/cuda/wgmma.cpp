@@ -1,7 +1,5 @@
 // Attention on Hopper's wgmma, warp-specialized. A producer warpgroup fills rings of keys and values by TMA,
 // and runs on into the next work item. Each computing warpgroup owns 64 rows.
-#include <numeric>
-
 #include "schedules/gpu/attention_stages.h"
 
 namespace halation {
@@ -29,21 +27,6 @@ void score_on_first_warps(AttentionPipeline &p, tile::Directives &tiles, int war
         for_all.store_in(Halide::MemoryType::GPUShared);
 }
 
-// wgmma cannot convert what it reads, so the warps first widen a quantized block together.
-void widen_into_shared(AttentionPipeline &p, ScheduleContext &context) {
-    const auto widen = [&](Halide::Func converted, int channels) {
-        constexpr int kPiece = 8, kWarp = 32;
-        const int lanes = std::gcd(channels / kPiece, 16);
-        converted.compute_at(p.softmax.mix, p.softmax.rb).store_in(Halide::MemoryType::GPUShared);
-        context.tiles.spread(converted, algorithm::d, {lanes, kPiece});
-        context.tiles.spread(converted, algorithm::j, {kWarp / lanes, 1, lanes, context.tiles.warps});
-    };
-    const algorithm::Spec &spec = context.spec;
-    widen(p.operands.keys.converted, spec.joins_rope() ? spec.value_dim : spec.key_dim);
-    if (p.operands.rope_keys.converted.defined()) widen(p.operands.rope_keys.converted, spec.rope_dim);
-    if (spec.rope_dim == 0) widen(p.operands.values.converted, spec.value_dim);
-}
-
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     tile::Directives &tiles = context.tiles;
@@ -62,7 +45,8 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         if (given.integer("query_box", 1) != 0 && !context.spec.joins_rope() && context.tiling.rows <= 256)
             tiles.copy_with(p.operands.queries.stored, tile::CopyEngine::one_box);
     }
-    if (context.spec.cache_type() != context.tiling.operand) widen_into_shared(p, context);
+    // wgmma cannot convert what it reads.
+    if (context.spec.cache_type() != context.tiling.operand) gpu::widen_into_shared(p, context);
     for (Halide::Func copy : copies.cache) {
         copy.ring_buffer(given.integer("stages", 2));
         if (!has_producer) continue;
@@ -71,10 +55,13 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         tiles.stream_if(copy, p.request_rows <= given.integer("stream_rows", 256));
         // A box is whole rows of consecutive keys.
         const bool has_boxes =
-            copy.dimensions() > 2 && p.keys.consecutive && !context.spec.k_format.is_packed();
+            copy.dimensions() > 2 && p.keys.consecutive && !context.spec.k_format.is_packed() && !context.spec.has_block_scales();
         if (const int box = given.integer("box", 16); box > 0 && has_boxes)
             tiles.copy_with(copy, tile::CopyEngine::bulk, box);
     }
+    // Scales are used up before the block's codes are, so their next copy starts early enough without a ring.
+    for (Halide::Func scales : p.operands.stored_beside)
+        if (scales.type() != context.tiling.operand) scales.ring_buffer(1);
     tiles.producer_registers = given.integer("producer_registers", 56);
     tiles.divides_gathers = given.integer("divide_gathers", 1) != 0;
     if (given.integer("hold_queries", 0) != 0) gpu::hold_queries(p);

@@ -19,6 +19,7 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
                       static_cast<float>(parameters.integer("slack", 8))};
     context.tiling.largest_short_cap = 128;  // then a logit is off by less than 1e-4
     const tile::Architecture &chip = tile::Architecture::named(context.target);
+    context.tiling.nibble_of = tile::nibble_of;
     if (chip.has(tile::kE4m3Conversion)) context.tiling.from_e4m3 = tile::from_e4m3;
     // Its error, times a large logit, would show beside the rounding of f16 weights.
     if (chip.has(tile::kPreciseTanh) && context.spec.type.is_bfloat())
@@ -82,6 +83,24 @@ void place_keys(AttentionPipeline &p, ScheduleContext &context) {
     }
 }
 
+void place_decoding(AttentionPipeline &p, const Copies &copies, ScheduleContext &context) {
+    const bool is_any = context.spec.takes_any_format();
+    for (Func shared : p.operands.for_decoding) {
+        shared.compute_at(p.softmax.mix, p.softmax.rb).store_in(MemoryType::GPUShared);
+        if (shared.dimensions() < 3) continue;
+        if (is_any) {
+            context.tiles.keep_rolled(shared.bound(d, 0, context.spec.key_dim / internal::kLeastBlockChannels));
+            continue;
+        }
+        // A lane has a key, whose scales it loads by the word. The second product wants two keys' in one.
+        const int keys = context.tiling.key_block, lanes = std::gcd(keys, tile::Architecture::named(context.target).warp_size);
+        context.tiles.spread(shared.reorder_storage(j, d, b), j, {lanes, 1, 1, std::gcd(keys / lanes, context.tiles.warps)});
+    }
+    // Decoding every format is so much code that it should be there once.
+    for (const Func &copy : copies.cache)
+        if (is_any) context.tiles.keep_rolled(copy);
+}
+
 }  // namespace
 
 Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
@@ -106,18 +125,12 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
         copies.cache.push_back(x.rope_keys.stored);
     }
     if (context.spec.rope_dim == 0) copies.cache.push_back(x.values.stored);
-    // A copy moves whole pieces, and a packed row may end inside one.
+    copies.cache.insert(copies.cache.end(), x.stored_beside.begin(), x.stored_beside.end());
+    // A copy moves whole pieces, and a packed row or a row of scales may end inside one.
     for (Func &copy : copies.cache)
-        if (context.spec.k_format.is_packed()) copy.align_extent(d, internal::kRunBytes);
-    // Decoding every format is so much code that it should be there once.
-    for (const Func &copy : copies.cache)
-        if (context.spec.takes_any_format()) context.tiles.keep_rolled(copy);
-    for (Func shared : x.for_decoding) {
-        shared.compute_at(softmax.mix, softmax.rb).store_in(MemoryType::GPUShared);
-        if (shared.dimensions() > 2)
-            context.tiles.keep_rolled(
-                shared.bound(d, 0, context.spec.key_dim / internal::kLeastBlockChannels));
-    }
+        if (copy.type().bytes() == 1 && (context.spec.has_own_format || context.spec.tuned_formats != nullptr))
+            copy.align_extent(d, context.spec.has_own_format ? internal::kRunBytes : 4);
+    place_decoding(p, copies, context);
     if (x.query_scale.defined()) x.query_scale.compute_root();
     for (const Func &scale : {x.key_scale, x.value_scale})
         if (scale.defined()) copies.cache.push_back(scale);
@@ -144,6 +157,22 @@ void speculate_on_peak(AttentionPipeline &p, ScheduleContext &context) {
         how.seeds_in_full = true;
     }
     context.tiles.speculate(p.softmax.peak, how);
+}
+
+void widen_into_shared(AttentionPipeline &p, ScheduleContext &context) {
+    // The lanes of a row span a part of `channels`.
+    const auto widen = [&](Func converted, int channels) {
+        constexpr int kPiece = 8, kWarp = 32;
+        const int lanes = std::gcd(channels / kPiece, 16);
+        converted.compute_at(p.softmax.mix, p.softmax.rb).store_in(MemoryType::GPUShared);
+        context.tiles.spread(converted, d, {lanes, kPiece});
+        context.tiles.spread(converted, j, {kWarp / lanes, 1, lanes, context.tiles.warps});
+    };
+    const Spec &spec = context.spec;
+    widen(p.operands.keys.converted, spec.joins_rope() ? std::gcd(spec.key_dim, spec.value_dim) : spec.key_dim);
+    if (!spec.v_format.has_scales()) return;
+    if (p.operands.rope_keys.converted.defined()) widen(p.operands.rope_keys.converted, spec.rope_dim);
+    if (spec.rope_dim == 0) widen(p.operands.values.converted, spec.value_dim);
 }
 
 void hold_queries(AttentionPipeline &p) {

@@ -25,6 +25,9 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context);
 // Keeps the queries in registers for the whole loop, rather than reading them again for each block.
 void hold_queries(AttentionPipeline &p);
 
+// Has all the warps first widen each quantized block into shared memory, where both products read it.
+void widen_into_shared(AttentionPipeline &p, ScheduleContext &context);
+
 // Puts the softmax's folds into one loop over the blocks, with its other stages inside.
 void place_softmax(algorithm::OnlineSoftmax &softmax, algorithm::Normalized &normalized,
                    ScheduleContext &context);

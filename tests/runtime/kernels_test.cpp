@@ -73,8 +73,6 @@ protected:
                 (is_mla() && ability == kAnyFormat))
                 continue;
             recipes.push_back(recipe.storing(k, is_mla() ? own : v));
-            // The rows of 7 block scales that engines keep are 8 apart.
-            if (!can(kUnaligned)) recipes.back().spacing = Spacing::padded;
         }
         return recipes;
     }
@@ -82,7 +80,7 @@ protected:
     Recipe with_every_ability() const {
         Recipe recipe = plain().window(kernel->key_block + 9).pages_of(5).in_csr().with(&R::sinks, true);
         const bool in_blocks = recipe.k_stored.type != HALATION_DTYPE_NONE;
-        if (!is_mla())
+        if (!is_mla() && kernel->dim_multiple == 1)
             recipe = in_blocks ? recipe.dims(recipe.key_dim - 64, recipe.value_dim - 64)
                                : recipe.dims(recipe.key_dim - 16, recipe.value_dim - 32);
         if (in_blocks) recipe.scales = Scales::token;

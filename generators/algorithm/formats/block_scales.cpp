@@ -28,10 +28,8 @@ CacheFormat in_blocks(const CacheFormat &elements, const Row &scale_of) {
     CacheFormat format = elements;
     format.shortfall = 1.F;
     format.decode = [=](const Row &words, const Expr &channel, const Widening &how) {
-        const Expr element = how.from_e4m3
-                                 ? elements.decode(words, channel, {Float(16), false, how.from_e4m3})
-                                 : elements.decode(words, channel, {Float(32)});
-        return cast(how.to, f32(element) * scale_of(channel));
+        const Expr scale = scale_of(channel);
+        return cast(how.to, elements.decode(words, channel, scale.type() == how.to && how.to.bits() == 16 ? how : Widening{Float(32)}) * scale);
     };
     format.encode = [=](const Row &channels, const Expr &word) {
         const Row quotients = [&](const Expr &channel) {

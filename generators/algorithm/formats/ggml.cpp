@@ -64,7 +64,9 @@ Expr encode_q8(const Row &channels, const Expr &byte) {
 Expr decode_q4(const Row &bytes, const Expr &channel, const Widening &how) {
     const Expr start = channel / kGroup * kQ4Bytes, byte = bytes(start + kStepBytes + channel % 16);
     const Expr code = cast<uint32_t>(byte) >> cast<uint32_t>(channel % kGroup / 16 * 4) & 15;
-    return cast(how.to, step_at(bytes, start) * f32(cast<int>(code) - 8));
+    // Both products are exact. Strictness keeps the second apart, so that a group makes it once.
+    const Expr step = step_at(bytes, start);
+    return cast(how.to, step * f32(cast<int>(code)) + strict_float(step * -8));
 }
 
 Expr encode_q4(const Row &channels, const Expr &byte) {

@@ -2,7 +2,7 @@
 //
 // An address must be the sum of a part that depends on one axis, the line, and a part that depends on the
 // other. Each lane works out one line's address and the lanes then trade these, so that a costly address (a
-// table look-up, a division) is computed once. The bytes move in pieces of 16.
+// table look-up, a division) is computed once. The bytes move in pieces of 16, or of 4.
 #pragma once
 #include "generators/backend/ir/tile.h"
 

@@ -191,9 +191,9 @@ bool is_dense(const Halide::Parameter &buffer, size_t dimension) {
 }
 
 bool moves_in_pieces(const Halide::Parameter &buffer, const std::vector<Expr> &at, const Expr &where,
-                     const Axis &axis) {
-    const int piece = 16 / buffer.type().bytes();
-    if (at.empty() || buffer.host_alignment() < 16 || !is_dense(buffer, 0)) return false;
+                     const Axis &axis, int bytes) {
+    const int piece = bytes / buffer.type().bytes();
+    if (at.empty() || buffer.host_alignment() < bytes || !is_dense(buffer, 0)) return false;
     const Expr start = simplified(at[0] - variable(axis.name));
     if (uses(start, axis) || !is_const_zero(simplified(start % piece))) return false;
     if (std::any_of(at.begin() + 1, at.end(), [&](const Expr &index) { return uses(index, axis); }))

@@ -86,9 +86,9 @@ struct GuardedLoad {
 std::optional<GuardedLoad> as_guarded_load(const Expr &e);
 // True if the buffer's stride along the dimension is known to be 1.
 bool is_dense(const Halide::Parameter &buffer, size_t dimension);
-// True if the buffer's elements at `at` lie in aligned pieces of 16 bytes along the axis, and `where` is
+// True if the buffer's elements at `at` lie in aligned pieces of so many bytes along the axis, and `where` is
 // the same throughout each piece.
 bool moves_in_pieces(const Halide::Parameter &buffer, const std::vector<Expr> &at, const Expr &where,
-                     const Axis &axis);
+                     const Axis &axis, int bytes = 16);
 
 }  // namespace halation::tile

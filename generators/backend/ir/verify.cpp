@@ -130,7 +130,7 @@ private:
         if (!reached(Stage::operands_staged)) return;
         for (const Operand *operand : {&contract.a, &contract.b})
             require(tile_named(operand->tile).extents.size() == 2 &&
-                        tiles_in(operand->value) == Names{operand->tile},
+                        tiles_in(operand->value).count(operand->tile) != 0,
                     "an operand of ", contract.tile, " is not one tile's element");
     }
 

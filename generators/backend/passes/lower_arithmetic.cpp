@@ -80,7 +80,7 @@ private:
 
     // Halide names its own functions like "tanh_f32".
     static Expr lower_function(const Call *call) {
-        static const Names kOurs{"fast_exp2", "fast_tanh", "from_e4m3", "multiply_add"};
+        static const Names kOurs{"fast_exp2", "fast_tanh", "from_e4m3", "nibble_of", "multiply_add"};
         static const Names kElementary{"exp",  "log",   "pow",  "sin",  "cos",  "tan",   "asin",  "acos",
                                        "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"};
         static const std::map<std::string, std::string> kRenamed{{"sqrt", "square_root"},

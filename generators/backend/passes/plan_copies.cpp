@@ -11,6 +11,8 @@ using namespace Halide::Internal;
 
 namespace {
 
+constexpr int kWordBytes = 4;
+
 class Planner {
 public:
     Planner(const Map &map, const Program &program)
@@ -74,6 +76,7 @@ private:
                             " and ", loads(index) ? "a load" : line_axis().label);
         hoist_index_loads(
             conjuncts(plan.where, [&](const Expr &condition) { return !uses(condition, across); }));
+        if (goes_in_words(inner)) return "";
         if (tile_.panel_width() == 0 || row_bytes() % 16 != 0)
             return text("its rows of ", row_bytes(), " bytes are not a multiple of 16");
         if (!plan.lines_are_rows && row_bytes() != tile_.row_bytes())
@@ -86,6 +89,19 @@ private:
         if (program_.architecture->has(kCachePolicies)) plan.streamed = tile_.directives.streamed;
         plan.checked = !moves_in_pieces(plan.buffer, indices_, plan.where, inner);
         return plan.checked ? obstacle_to_checking(across) : "";
+    }
+
+    // Plans pieces of 4 bytes, for an input that is declared to be aligned only so far. Elements of that size always are,
+    // so long rows of them are better checked as they run.
+    bool goes_in_words(const Axis &inner) {
+        const int size = tile_.type.bytes();
+        if (plan.buffer.host_alignment() != kWordBytes || (size == kWordBytes && row_bytes() > 16) || is_bulk(engine_) ||
+            row_bytes() % kWordBytes != 0 || !plan.lines_are_rows || !moves_in_pieces(plan.buffer, indices_, plan.where, inner, kWordBytes))
+            return false;
+        plan.piece = kWordBytes / size;
+        // 8 lanes read one sector of the cache.
+        while (plan.lanes_in_row < std::min(8, row_bytes() / kWordBytes)) plan.lanes_in_row *= 2;
+        return true;
     }
 
     // The check across the lines is made once, before the loop.

@@ -1,6 +1,7 @@
-// A matrix instruction reads an operand straight from a tile if the factor is that tile's own element, at
-// most converted. Any other factor, such as a nibble times a block's scale, is first computed into a tile of
+// A matrix instruction reads an operand straight from a tile if the factor is a conversion of that tile's own
+// element. Any other factor, such as one whose codes lie between their scales, is first computed into a tile of
 // its own: in registers, or in shared memory for an instruction that takes it only from there.
+#include "generators/backend/ir/conversion.h"
 #include "generators/backend/passes/passes.h"
 #include "generators/backend/passes/read_stage.h"
 
@@ -20,18 +21,16 @@ public:
 
     // Fills in the operand if it can be read where it lies.
     bool read_in_place() {
-        const std::vector<const Call *> reads = tile_reads(operand_.value);
-        if (reads.empty() || reads[0]->args.size() != 2) return false;
-        const Expr element = reads[0];
-        const Tile &tile = program_.tiles.at(tile_name(reads[0]));
-        const int k_dimension = as_axis(reads[0]->args[0], {k_}) != nullptr ? 0 : 1;
+        const std::optional<Conversion> conversion = as_conversion(operand_.value, contract_.axes, program_);
+        if (!conversion) return false;
+        const Tile &tile = conversion->tile(program_);
+        const int k_dimension = as_axis(conversion->at[0], {k_}) != nullptr ? 0 : 1;
         for (const auto &[dimension, axis] : {std::pair{k_dimension, &k_}, {1 - k_dimension, &outer_}})
-            if (as_axis(reads[0]->args[dimension], {*axis}) == nullptr ||
-                (tile.extents[dimension] != axis->extent && !may_pad(tile, dimension)))
+            if (as_axis(conversion->at[dimension], {*axis}) == nullptr ||
+                (conversion->extent(program_, dimension) != axis->extent && !may_pad(tile, dimension)))
                 return false;
-        const bool converts = as_tile_read(operand_.value) == nullptr;
-        if (!is_conversion_of(operand_.value, element, contract_.axes) ||
-            !can_read(tile, k_dimension, converts))
+        if (!can_read(tile, k_dimension, as_tile_read(operand_.value) == nullptr) ||
+            (conversion->bits == 4 && !loads_nibbles(k_dimension)))
             return false;
         operand_.tile = tile.name;
         operand_.k_dimension = k_dimension;
@@ -65,6 +64,13 @@ private:
     // A descriptor can leave the end of each row out.
     bool may_pad(const Tile &tile, int dimension) const {
         return contract_.instruction->asynchronous && tile.shared && dimension == tile.inner;
+    }
+
+    // Only ldmatrix does, in fours.
+    bool loads_nibbles(int k_dimension) const {
+        const Matmul &how = contract_.how;
+        const int interleave = k_dimension == 0 ? how.interleave_k : operand_.is_b ? how.interleave_n : how.interleave_m;
+        return program_.architecture->has(kMatrixLoads) && interleave == 4 && how.widen_k == 1;
     }
 
     bool can_read(const Tile &tile, int k_dimension, bool converts) const {

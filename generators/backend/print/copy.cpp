@@ -106,7 +106,7 @@ void CopyPrinter::print_pieces(bool from_lines, const Move &move) {
     const std::string to =
         text(scope_.shared_address(tile_, in_tile(text(first_row, " % 8 + lane / ", lanes_in_row)),
                                    column_in_tile()),
-             " + ", first_row, " / 8 * ", 8 * tile_.panel_width());
+             " + ", first_row, " / 8 * ", 8 * (tile_.panel_width() > 0 ? tile_.panel_width() : tile_.row_bytes()));
     const std::string pitch = text(" * int64_t(", name_, "pitch)"),
                       of_lane = plan_.lines_are_rows ? text("lane % ", lanes_in_row)
                                                      : in_tile(text("lane / ", lanes_in_row));
@@ -116,7 +116,8 @@ void CopyPrinter::print_pieces(bool from_lines, const Move &move) {
                                  : text("line + ", offset_across(text(of_lane, " * ", plan_.piece)),
                                         " + c * ", lanes_in_row * plan_.piece);
     const int rows_of_last = tile_.rows() - (plan_.warps - 1) * plan_.rows;
-    out_.line(overshoots() ? text("if (", first_row, " + ", rows_at_once(), " <= ", rows_of_last, " || ",
+    const bool is_ragged = columns() * lanes_in_row * piece_bytes() > row_bytes();
+    out_.line(is_ragged ? text("if (column < ", axes_[tile_.inner].extent, ") ") : "", overshoots() ? text("if (", first_row, " + ", rows_at_once(), " <= ", rows_of_last, " || ",
                                   in_tile("row"), " < ", tile_.rows(), ") ")
               : plan_.rows % rows_at_once() == 0 ? ""
                                                  : text("if (row < ", plan_.rows, ") "),

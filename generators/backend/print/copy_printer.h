@@ -69,7 +69,7 @@ private:
     int rows_at_once() const { return lanes_ / plan_.lanes_in_row; }
     int passes() const { return (plan_.rows + rows_at_once() - 1) / rows_at_once(); }
     int row_bytes() const { return axes_[tile_.inner].extent * tile_.type.bytes(); }
-    int columns() const { return row_bytes() / piece_bytes() / plan_.lanes_in_row; }
+    int columns() const { return (row_bytes() / piece_bytes() + plan_.lanes_in_row - 1) / plan_.lanes_in_row; }
     std::string column_in_tile() const {
         return plan_.first_column > 0 ? text(plan_.first_column, " + column") : "column";
     }

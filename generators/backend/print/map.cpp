@@ -29,7 +29,7 @@ void print_packed(Writer &out, const Scope &scope, const Map &map) {
     if (const std::optional<Operand> operand = as_shared_operand(scope, map)) {
         const int outer = operand->outer.registers(), words = operand->k.registers() / 2;
         out.open();
-        OperandReader(out, scope, *operand).read("whole", outer, words, "0", "0");
+        OperandReader(out, scope, *operand, map.axes).read("whole", outer, words, "0", "0");
         out.unrolled("o", outer);
         out.unrolled("w", words);
         return out.line(array, "[o][w] = whole[o][w];");
@@ -74,29 +74,6 @@ void print_vector_load(Writer &out, const Scope &scope, const Map &map, const Gu
                      loaded(reg), ";");
 }
 
-// The shared tile of bytes, if the map only widens each of its elements to 16 bits where it stands.
-const Tile *widened_source(const Scope &scope, const Map &map) {
-    const Names sources = tiles_in(map.value);
-    if (sources.size() != 1 || map.axes.size() != 2 || map.value.type().bits() != 16) return nullptr;
-    const Tile &source = scope.tile(*sources.begin());
-    const AxisLayout &along_row = map.axes[0].layout;
-    return source.shared && source.type.bits() == 8 && source.extents.size() == 2 && source.inner == 0 &&
-                   source.panel_width() > 0 && along_row.run() == 8 && along_row.offset(1) == 1 &&
-                   is_conversion_of(map.value, own_element(source, map.axes), map.axes)
-               ? &source
-               : nullptr;
-}
-
-void print_widening(Writer &out, const Scope &scope, const Map &map, const Tile &source) {
-    const Scope here = each_run(out, scope, map, 8).at_register(map.axes[0], "start");
-    out.line("const auto bytes = load_shared<Vector<uint32_t, 2>>(", here.shared_element(source, map.axes),
-             ");");
-    out.line("Vector<uint32_t, 4> words;");
-    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ",
-             print_converted(scope, map.value, "bytes.at[w / 2]", "w % 2 * 2", "w % 2 * 2 + 1"), ";");
-    out.line("store_shared(", here.shared_element(scope.tile(map.tile), map.axes), ", words);");
-}
-
 // True if each warp holds whole 8 x 8 matrices.
 bool goes_by_matrices(const Scope &scope, const Map &map) {
     return scope.program().architecture->has(kMatrixStores) && map.value.type().bits() == 16 &&
@@ -136,7 +113,7 @@ void print_shared(Writer &out, const Scope &scope, const Map &map) {
         return out.line("store_shared(", here.shared_element(tile, map.axes), ", ", here.print(map.value),
                         ");");
     }
-    if (const Tile *source = widened_source(scope, map)) return print_widening(out, scope, map, *source);
+    if (print_widening(out, scope, map)) return;
     if (goes_by_matrices(scope, map)) return print_matrices(out, scope, map);
     const Axis &axis = map.axes[0];
     const int run = axis.layout.run(), width = std::min(run, 16 / tile.type.bytes());

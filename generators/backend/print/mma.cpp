@@ -27,7 +27,7 @@ void print_products(Writer &out, const Scope &scope, const Contract &op, int cha
     const int c_m = registers_in(instruction.result_m, instruction.m),
               c_n = registers_in(instruction.result_n, instruction.n);
     const int step_words = registers_in(instruction.operand_k, instruction.k) / 2;
-    OperandReader a(out, scope, op.a), b(out, scope, op.b);
+    OperandReader a(out, scope, op.a, op.axes), b(out, scope, op.b, op.axes);
     const int words = std::lcm(step_words, std::lcm(a.least_words(), b.least_words()));
     const bool streams_a = op.a.outer.registers() > op.b.outer.registers();
     const int a_piece = streams_a ? std::lcm(a_outer, a.least_outer()) : op.a.outer.registers();

@@ -1,15 +1,22 @@
 #include "generators/backend/print/operand_reader.h"
 
+#include "generators/backend/ir/conversion.h"
+
 namespace halation::tile {
 
-OperandReader::OperandReader(Writer &out, const Scope &scope, const Operand &operand)
+OperandReader::OperandReader(Writer &out, const Scope &scope, const Operand &operand, const Axes &axes)
     : out_(out),
       scope_(scope),
       operand_(operand),
       tile_(scope.tile(operand.tile)),
       k_is_inner_(operand.k_dimension == tile_.inner) {
     if (!tile_.shared) return;
+    const Conversion conversion = as_conversion(operand.value, axes, scope.program()).value();
+    bits_ = conversion.bits;
+    k_ = *as_axis(conversion.at[operand.k_dimension], axes);
+    outer_ = *as_axis(conversion.at[1 - operand.k_dimension], axes);
     plan_matrices();
+    if (bits_ == 4 && matrices_outer_ == 0) throw ScheduleError(text("cannot schedule Func '", tile_.func, "': a warp's part of its nibbles is less than one ldmatrix loads"));
     if (matrices_outer_ > 0) {
         least_outer_ = matrix_outer_ * matrices_outer_;
         least_words_ = matrix_words_ * matrices_words_;
@@ -21,10 +28,10 @@ OperandReader::OperandReader(Writer &out, const Scope &scope, const Operand &ope
 }
 
 // ldmatrix moves 16-bit elements. It serves bytes too if they are interleaved in twos: a word's even
-// bytes then belong to one fragment and its odd bytes to the next.
+// bytes then belong to one fragment and its odd bytes to the next. Nibbles go in fours.
 void OperandReader::plan_matrices() {
     const AxisLayout &outer = operand_.outer, &k = operand_.k;
-    const int per_half = 2 / tile_.type.bytes();
+    const int per_half = 16 / bits_;
     const bool has_fragments =
         outer.lane.divisor == 4 && outer.lane.count == 8 && k.lane.divisor == 1 && k.lane.count == 4;
     const int interleave = k_is_inner_ ? k.offset(1) : outer.lane.stride;
@@ -40,6 +47,16 @@ void OperandReader::plan_matrices() {
             matrices_words_ = 4 / along_outer;
             return;
         }
+}
+
+std::string OperandReader::converted(const std::string &word, const std::string &low, const std::string &high,
+                                     const std::string &o, const std::string &w) const {
+    Axis k = k_, outer = outer_;
+    k.layout = operand_.k;
+    outer.layout = operand_.outer;
+    const Scope row = scope_.at_register(outer, "first_outer + " + o);
+    const std::string first = text("2 * (first_word + ", w, ")");
+    return print_converted({tile_.name, word, low, high, row.at_register(k, first), row.at_register(k, first + " + 1"), k.layout.offset(1) == 1 ? k.name : ""}, operand_.value);
 }
 
 void OperandReader::read(const std::string &name, int outer, int words, const std::string &first_outer,
@@ -84,15 +101,14 @@ void OperandReader::read_matrices(const std::string &name, int outer, int words)
     const std::string at_outer = "lane_outer + " + along_outer.offset("(first_outer + o)");
     const std::string at_k = "lane_k + " + k.offset("(2 * (first_word + w))");
     out_.line("uint32_t matrices[4];");
+    const std::string column = text(bits_ == 4 ? "(" : "", k_is_inner_ ? at_k : at_outer, bits_ == 4 ? ") / 2" : "");
     out_.line("load_matrices<", k_is_inner_ ? "false" : "true", ">(matrices, ",
-              k_is_inner_ ? scope_.shared_address(tile_, at_outer, at_k)
-                          : scope_.shared_address(tile_, at_k, at_outer),
-              ");");
+              scope_.shared_address(tile_, k_is_inner_ ? at_outer : at_k, column), ");");
     out_.unrolled("m", 4);
     out_.unrolled("part", matrix_outer_ * matrix_words_);
-    out_.line(name, "[o + ", outer_of("m"), " * ", matrix_outer_, k_is_inner_ ? "" : " + part", "][w + ",
-              word_of("m"), " * ", matrix_words_, k_is_inner_ ? " + part" : "",
-              "] = ", print_converted(scope_, operand_.value, "matrices[m]", "part", "part + 2"), ";");
+    const std::string o = text("o + ", outer_of("m"), " * ", matrix_outer_, k_is_inner_ ? "" : " + part"),
+                      w = text("w + ", word_of("m"), " * ", matrix_words_, k_is_inner_ ? " + part" : "");
+    out_.line(name, "[", o, "][", w, "] = ", converted("matrices[m]", "part", bits_ == 4 ? "part + 4" : "part + 2", o, w), ";");
 }
 
 void OperandReader::read_vectors(const std::string &name, int outer, int words) {
@@ -129,7 +145,7 @@ void OperandReader::read_vectors(const std::string &name, int outer, int words) 
     out_.unrolled("o", outer);
     out_.unrolled("w", words);
     out_.line("const uint32_t pair = elements[o][2 * w] | elements[o][2 * w + 1] << 16;");
-    out_.line(name, "[o][w] = ", print_converted(scope_, operand_.value, "pair", "0", "2"), ";");
+    out_.line(name, "[o][w] = ", converted("pair", "0", "2", "o", "w"), ";");
 }
 
 }  // namespace halation::tile

@@ -7,7 +7,7 @@ namespace halation::tile {
 // A piece is `outer` registers along m or n, by `words` pairs along k.
 class OperandReader {
 public:
-    OperandReader(Writer &out, const Scope &scope, const Operand &operand);
+    OperandReader(Writer &out, const Scope &scope, const Operand &operand, const Axes &axes);
 
     // The smallest piece that it can read. Any multiple that divides the tile will do.
     int least_outer() const { return least_outer_; }
@@ -17,6 +17,9 @@ public:
               const std::string &first_word);
 
 private:
+    // Of a shared tile: the axes, and the size of what is converted.
+    Axis k_, outer_;
+    int bits_ = 16;
     Writer &out_;
     const Scope &scope_;
     const Operand &operand_;
@@ -26,6 +29,8 @@ private:
     int matrix_outer_ = 1, matrix_words_ = 1, matrices_outer_ = 0, matrices_words_ = 0;
     int least_outer_ = 1, least_words_ = 1;
 
+    // Word `w` of outer register `o` of the part that is being read, from the parts `low` and `high` of `word`.
+    std::string converted(const std::string &word, const std::string &low, const std::string &high, const std::string &o, const std::string &w) const;
     void plan_matrices();
     void read_matrices(const std::string &name, int outer, int words);
     void read_vectors(const std::string &name, int outer, int words);

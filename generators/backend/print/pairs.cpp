@@ -1,4 +1,5 @@
 // 16-bit values, two at a time.
+#include "generators/backend/ir/conversion.h"
 #include "generators/backend/ir/registers.h"
 #include "generators/backend/print/printer.h"
 
@@ -17,6 +18,27 @@ bool is_byte(const Expr &e) {
 }
 
 bool is_read_of_byte(const Expr &e) { return as_tile_read(e) != nullptr && e.type().bits() == 8; }
+
+// The most that a 16-bit integer can be.
+uint64_t bound_of(const Expr &e) {
+    constexpr uint64_t kMost = 0xFFFF;
+    if (const std::optional<uint64_t> constant = ir::as_const_uint(e)) return *constant;
+    if (const Call *mask = Call::as_intrinsic(e, {Call::bitwise_and})) return std::min(bound_of(mask->args[0]), bound_of(mask->args[1]));
+    if (const auto *rest = e.as<ir::Mod>()) return bound_of(rest->b) - 1;
+    return as_nibble(e) != nullptr ? 15 : kMost;
+}
+
+// Of what does not read the pair's tile. Neighbours in a tile of 16 bits come in one load.
+std::string print_beside(const Pair &pair, const Expr &e) {
+    const Call *read = as_tile_read(e);
+    if (read != nullptr && !pair.along.empty() && e.type().bits() == 16)
+        if (const Tile &tile = pair.at_low.tile(tile_name(read)); tile.extents[tile.inner] % 2 == 0 && as_axis(read->args[tile.inner], {{pair.along}}) != nullptr) {
+            std::vector<std::string> place;
+            for (const Expr &index : read->args) place.push_back(pair.at_low.print(index));
+            return text("load_shared<uint32_t>(", pair.at_low.shared_element(tile, place), ")");
+        }
+    return text("join(", pair.at_low.print(e), ", ", pair.at_high.print(e), ")");
+}
 
 }  // namespace
 
@@ -46,18 +68,27 @@ void declare_words(Writer &out, const Scope &scope, const Expr &e, const Axis &a
              print_pair(scope, e, axis, "start + 2 * w", "start + 2 * w + 1"), ";");
 }
 
-std::string print_converted(const Scope &scope, const Expr &e, const std::string &word,
-                            const std::string &low, const std::string &high) {
-    const std::vector<const Call *> reads = tile_reads(e);
-    if (reads.empty()) return text("join(", scope.print(e), ", ", scope.print(e), ")");
-    const auto both = [&](const Expr &part) { return print_converted(scope, part, word, low, high); };
+std::string print_converted(const Pair &pair, const Expr &e) {
+    const Scope &scope = pair.at_low;
+    const std::string &word = pair.word, &low = pair.low, &high = pair.high;
+    if (tiles_in(e).count(pair.tile) == 0) return print_beside(pair, e);
+    const auto both = [&](const Expr &part) { return print_converted(pair, part); };
     if (as_tile_read(e) != nullptr) return word;
+    if (as_nibble(e) != nullptr) return text("nibbles_times(", word, ", ", low, ", ", high, ", 1)");
     if (const auto *same_bits = e.as<ir::Reinterpret>()) return both(same_bits->value);
     if (const auto *product = e.as<ir::Mul>(); product != nullptr && e.type().is_float())
         return text("multiply_pairs(", type_name(e.type()), "{}, ", both(product->a), ", ", both(product->b),
                     ")");
     if (const Call *mask = Call::as_intrinsic(e, {Call::bitwise_and}))
         return text("(", both(mask->args[0]), " & ", both(mask->args[1]), ")");
+    if (const Call *joined = Call::as_intrinsic(e, {Call::bitwise_or}))
+        return text("(", both(joined->args[0]), " | ", both(joined->args[1]), ")");
+    // Halide makes these two of masks and of shifts.
+    if (const auto *rest = e.as<ir::Mod>(); rest != nullptr && e.type() == Halide::UInt(16) && ir::is_const_power_of_two_integer(rest->b))
+        return text("(", both(rest->a), " & ", bound_of(e) * 0x10001, "U)");
+    if (const auto *product = e.as<ir::Mul>(); product != nullptr && e.type() == Halide::UInt(16) && ir::is_const(product->b) && bound_of(product->a) * bound_of(product->b) <= 0xFFFF)
+        return as_nibble(product->a) != nullptr ? text("nibbles_times(", word, ", ", low, ", ", high, ", ", bound_of(product->b), ")")
+        : text("(", both(product->a), " * ", bound_of(product->b), "U)");
     if (const auto *call = e.as<Call>();
         call != nullptr && call->name == "from_e4m3" && is_read_of_byte(call->args[0]))
         return text("from_e4m3(", type_name(e.type()), "{}, ", word, ", ", low, ", ", high, ")");
@@ -79,17 +110,20 @@ std::string print_converted(const Scope &scope, const Expr &e, const std::string
     }
 
     // No instruction does this to a pair, so do it to each element.
-    const Type stored = reads[0]->type;
+    const Type stored = scope.tile(pair.tile).type;
+    bool in_nibbles = false;
     const Expr of_element = rewritten(e, [&](const Expr &node) {
-        return as_tile_read(node) != nullptr ? ir::Variable::make(stored, "element") : node;
+        if (const Call *nibble = as_nibble(node)) return in_nibbles = true, ir::Cast::make(node.type(), nibble->args[0]);
+        const Call *read = as_tile_read(node);
+        return read != nullptr && tile_name(read) == pair.tile ? ir::Variable::make(stored, "element") : node;
     });
-    const auto converted = [&](int half, const std::string &byte) {
+    const auto converted = [&](const Scope &here, int half, const std::string &part) {
         const std::string element = stored.bits() == 16
                                         ? text("half_of<", type_name(stored), ">(", word, ", ", half, ")")
-                                        : text(type_name(stored), "(", word, " >> 8 * (", byte, "))");
-        return scope.with("element", element).print(of_element);
+                                        : text(type_name(stored), "(", word, in_nibbles ? " >> 4 * (" : " >> 8 * (", part, in_nibbles ? ") & 15)" : "))");
+        return here.with("element", element).print(of_element);
     };
-    return text("join(", converted(0, low), ", ", converted(1, high), ")");
+    return text("join(", converted(pair.at_low, 0, low), ", ", converted(pair.at_high, 1, high), ")");
 }
 
 }  // namespace halation::tile

@@ -32,10 +32,19 @@ std::string print_pair(const Scope &scope, const Expr &e, const Axis &axis, cons
                        const std::string &high);
 // Declares `words`: four such pairs, of the eight registers from `start` on.
 void declare_words(Writer &out, const Scope &scope, const Expr &e, const Axis &axis);
-// As print_pair, for a conversion of one tile's elements, which `word` holds: as its two halves, or if they
-// are bytes, as its bytes `low` and `high`.
-std::string print_converted(const Scope &scope, const Expr &e, const std::string &word,
-                            const std::string &low, const std::string &high);
+
+// Two parts of a tile, which lie in one word. 16-bit elements are its halves, and bytes its bytes `low` and
+// `high`. Nibbles are counted in the same way.
+struct Pair {
+    std::string tile, word, low, high;
+    Scope at_low, at_high;
+    std::string along{};  // optional: the axis along which the second follows the first, which is even
+};
+// A conversion of both, as the two halves of a word. See ir/conversion.h.
+std::string print_converted(const Pair &pair, const Expr &e);
+
+// Prints a map to a shared tile of 16 bits, if it only converts runs of another's elements where they stand.
+bool print_widening(Writer &out, const Scope &scope, const Map &map);
 
 // ---- One operation each ----
 
