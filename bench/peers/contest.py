@@ -21,6 +21,7 @@ from workloads import Workload
 
 # Halation's promise, in relative L2. A peer is timed if it computes the same thing at all.
 ERROR_BOUNDS = {torch.bfloat16: 5e-3, torch.float16: 7e-4, torch.float32: 1e-5}
+ROUNDED_ERROR_BOUND, FP8_ERROR_BOUND = 1e-2, 4e-2
 PEER_ERROR_BOUND = 0.1
 # Peers that keep the queries' precision have about Halation's error, and FP8 products some 15 times it.
 MOST_ERROR_OVER_OURS = 8
@@ -62,8 +63,8 @@ def blank_outcome(w: Workload) -> Outcome:
 
 def output_for(problem: Problem) -> torch.Tensor:
     """One serves all copies, which is what PyTorch's allocator gives the peers."""
-    q = problem.copies[0].q
-    return q.new_full((*q.shape[:2], problem.workload.value_dim), torch.nan)
+    w, q = problem.workload, problem.copies[0].q
+    return q.new_full((*q.shape[:2], w.value_dim), torch.nan, dtype=w.result_dtype)
 
 
 def halation_contender(library: Halation, problem: Problem, kernel: str | None = None) -> Contender:
@@ -123,16 +124,25 @@ def contender_in_parts(library: Halation, problem: Problem) -> Contender | None:
     return Contender(IN_PARTS, run, "+".join(call.kernel() for call in calls[0]))
 
 
-def checked_error(contender: Contender, sample: Sample | SelectionSample, dtype: torch.dtype) -> float:
+def error_bound(w: Workload) -> float:
+    if w.fp8_queries:
+        return FP8_ERROR_BOUND
+    is_rounded = w.cache_format or (w.dtype == torch.float32 and w.cache_dtype.itemsize == 2)
+    return ROUNDED_ERROR_BOUND if is_rounded else ERROR_BOUNDS[w.dtype]
+
+
+def checked_error(contender: Contender, sample: Sample | SelectionSample, w: Workload) -> float:
     """Runs it once. Raises a ValueError if the result is wrong."""
     error = sample.error(contender.run(0))
-    if not error <= (ERROR_BOUNDS[dtype] if contender.kernel else PEER_ERROR_BOUND):
+    if not error <= (error_bound(w) if contender.kernel else PEER_ERROR_BOUND):
         raise ValueError(f"wrong result: the relative L2 error is {error:.1e}")
     return error
 
 
-def _set_coarse_peers_apart(outcome: Outcome, dtype: torch.dtype) -> None:
-    ours = next((t.error for t in outcome.timings if t.name == HALATION), None) or ERROR_BOUNDS[dtype] / 2
+def _set_coarse_peers_apart(outcome: Outcome, w: Workload) -> None:
+    if w.fp8_queries or w.cache_format:  # the caller has accepted what rounding the peers do
+        return
+    ours = next((t.error for t in outcome.timings if t.name == HALATION), None) or error_bound(w) / 2
     for peer in outcome.peers():
         if peer.error and peer.error > MOST_ERROR_OVER_OURS * ours:
             peer.apart = f"{peer.error / ours:.0f} times the error"
@@ -157,7 +167,7 @@ class Field:
         if (contender := entrant(problem)) is None:
             return
         contender.run(0)  # some peers plan in their first call, and only later ones use the plan
-        error = checked_error(contender, sample, problem.workload.dtype)
+        error = checked_error(contender, sample, problem.workload)
         self._loops.append(self._stopwatch.loop(contender.run, len(problem.copies)))
         self._timings.append(Timing(contender.name, contender.kernel, error=error, apart=contender.apart))
         self._outcome.timings.append(self._timings[-1])
@@ -215,9 +225,12 @@ class Contest:
         if workload.top_k:
             field.enter(problem, {HALATION: partial(selection_contender, self.library)})
         else:
-            field.enter(problem, ours | (self._sparse_peers if workload.sparse else self.peers))
+            # Only these two peers read a packed or block-scaled cache.
+            peers = self._sparse_peers if workload.sparse else self.peers
+            takers = {name: peer for name, peer in peers.items() if name in ("ggml-f16", "flashmla")}
+            field.enter(problem, ours | (takers if workload.cache_format else peers))
         read = PureRead(self.library, problem) if reading_may_bind(workload) else None
         field.race(read.gpu_loops() if read and self.device.type != "cpu" else [])
         if read and self.device.type == "cpu":
             outcome.timings.append(Timing(PURE_READ, seconds=read.cpu_seconds()))
-        _set_coarse_peers_apart(outcome, workload.dtype)
+        _set_coarse_peers_apart(outcome, workload)

@@ -44,6 +44,12 @@ def _pytorch(dtype: torch.dtype, problem: Problem) -> Contender | None:
     return Contender(f"PyTorch {TYPE_NAMES[dtype]}", run)
 
 
+def _unpaged(problem: Problem, cache: object) -> torch.Tensor:
+    """[B, H, S, bytes]"""
+    assert isinstance(cache, torch.Tensor)
+    return cache[problem.block_table.long()].flatten(1, 2)[:, : problem.workload.kv_lens[0]].transpose(1, 2)
+
+
 def _ggml(dtype: torch.dtype, problem: Problem) -> Contender | None:
     w, library = problem.workload, ggml.find_library()
     if library is None or (tensors := _dense(problem, dtype)) is None:
@@ -52,8 +58,17 @@ def _ggml(dtype: torch.dtype, problem: Problem) -> Contender | None:
     mask = None
     if w.causal and w.q_lens[0] > 1:
         mask = torch.full((1, 1, q.shape[2], k.shape[2]), -math.inf, dtype=torch.float16).triu(1)
-    run = ggml.FlashAttention(library, [q.float(), k, v, mask], w.scale)
-    return Contender(f"ggml {TYPE_NAMES[dtype]}", run)
+    if w.cache_format:
+        if (
+            w.cache_format not in ggml.QUANTIZED_TYPES
+            or w.mla
+            or w.kv_layout != "nhd"
+            or w.key_dim != w.value_dim
+        ):
+            return None
+        k, v = (_unpaged(problem, problem.copies[0].stored[name]) for name in ("k_cache", "v_cache"))
+    run = ggml.FlashAttention(library, [q.float(), k, v, mask], w.scale, w.cache_format)
+    return Contender(f"ggml {w.cache_format or TYPE_NAMES[dtype]}", run)
 
 
 PEERS: dict[str, Peer] = {

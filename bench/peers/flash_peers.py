@@ -22,14 +22,14 @@ def _queries(problem: Problem, inputs: Inputs) -> torch.Tensor:
 
 
 def _has_plain_scales(w: Workload) -> bool:
-    return not w.fp8 or (w.cache_dtype == FP8 and w.scales == "tensor" and w.page > 0)
+    return not w.fp8 or (w.cache_dtype == FP8 and w.scales == "tensor" and (w.page > 0 or w.fp8_queries))
 
 
 def _fa3_takes(w: Workload) -> bool:
     if w.kv_layout != "nhd" or not _has_plain_scales(w):
         return False
     if not w.like_mla or w.key_dim <= WIDEST_HEAD:
-        return not w.mla and w.key_dim <= (128 if w.fp8 else WIDEST_HEAD)
+        return not w.mla and w.key_dim <= (128 if w.fp8 and not w.fp8_queries else WIDEST_HEAD)
     # More rows than a tile's, from large pages, are FlashMLA's ground.
     large = w.page >= FLASH_MLA_PAGE and max(w.q_lens) * w.heads > FA3_MLA_TILE_ROWS
     return w.value_dim in (256, 512) and w.key_dim - w.value_dim in (0, MLA_ROPE) and not (w.fp8 or large)
@@ -160,7 +160,14 @@ def flash_mla(problem: Problem) -> Contender | None:
         FLASH_MLA_PAGE,
     ):
         return None
-    if len(set(w.q_lens)) > 1 or w.window >= 0 or w.softcap or w.sinks or not _has_plain_scales(w):
+    if (
+        w.cache_format
+        or len(set(w.q_lens)) > 1
+        or w.window >= 0
+        or w.softcap
+        or w.sinks
+        or not _has_plain_scales(w)
+    ):
         return None
     if not (module := installed("sgl_kernel.flash_mla")):
         return None

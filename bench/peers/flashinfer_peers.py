@@ -23,7 +23,7 @@ def _scales(problem: Problem) -> dict[str, float]:
 
 
 def flashinfer_takes(w: Workload) -> bool:
-    if w.sinks or w.kv_layout == "blocked" or (w.fp8 and w.scales != "tensor"):
+    if w.fp8_queries or w.sinks or w.kv_layout == "blocked" or (w.fp8 and w.scales != "tensor"):
         return False
     if w.like_mla:
         return w.key_dim - w.value_dim in (0, MLA_ROPE) and not (w.fp8 or w.softcap or w.window >= 0)
@@ -40,7 +40,13 @@ def flashinfer_is_strong(w: Workload) -> bool:
 
 
 def xqa_takes(w: Workload) -> bool:
-    if w.values_lie_in_keys or w.softcap or w.window >= 0 or (w.fp8 and w.scales != "tensor"):
+    if (
+        w.fp8_queries
+        or w.values_lie_in_keys
+        or w.softcap
+        or w.window >= 0
+        or (w.fp8 and w.scales != "tensor")
+    ):
         return False
     heads_fit = w.key_dim == w.value_dim and w.key_dim in HEAD_DIMS
     return heads_fit and set(w.q_lens) == {1} and w.page in (16, 32, 64, 128) and w.kv_layout == "nhd"

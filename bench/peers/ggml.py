@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 TYPES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 30}
+QUANTIZED_TYPES = {"q4_0": 2, "q8_0": 8}
 GRAPH_BYTES = 1 << 20
 SIGNATURES: dict[str, list[Any]] = {
     "ggml_free": [None, c_void_p],
@@ -48,12 +49,18 @@ def find_library() -> ctypes.CDLL | None:
 
 
 class FlashAttention:
-    """One graph over copies of q (f32), k and v, which are [B, H, S, D], and of an f16 mask."""
+    """One graph over copies of q (f32), k and v, which are [B, H, S, D], and of an f16 mask.
 
-    def __init__(self, library: ctypes.CDLL, tensors: list[torch.Tensor | None], scale: float) -> None:
+    With a `cache_format`, k and v are its bytes, and have q's head dimension.
+    """
+
+    def __init__(
+        self, library: ctypes.CDLL, tensors: list[torch.Tensor | None], scale: float, cache_format: str = ""
+    ) -> None:
         q, _, v, _ = tensors
         assert q is not None and v is not None
-        shape = (q.shape[0], q.shape[2], q.shape[1], v.shape[3])
+        shape = (q.shape[0], q.shape[2], q.shape[1], (q if cache_format else v).shape[3])
+        self._cache_format, self._channels = cache_format, q.shape[3]
         size = sum(x.nbytes for x in tensors if x is not None) + 4 * torch.Size(shape).numel()
         self._library = library
         self._backend = library.ggml_backend_cpu_init()
@@ -67,7 +74,12 @@ class FlashAttention:
         self._out = torch.frombuffer(floats, dtype=torch.float32).view(shape)
 
     def _copy_in(self, x: torch.Tensor) -> int:
-        tensor: int = self._library.ggml_new_tensor_4d(self._context, TYPES[x.dtype], *reversed(x.shape))
+        kind, channels = (
+            (QUANTIZED_TYPES[self._cache_format], self._channels)
+            if x.dtype == torch.uint8
+            else (TYPES[x.dtype], x.shape[3])
+        )
+        tensor: int = self._library.ggml_new_tensor_4d(self._context, kind, channels, *reversed(x.shape[:3]))
         ctypes.memmove(self._library.ggml_get_data(tensor), x.data_ptr(), x.nbytes)
         return tensor
 

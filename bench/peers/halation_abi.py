@@ -19,6 +19,8 @@ DTYPES = {
     torch.int32: 7,
     torch.int64: 8,
     torch.bool: 9,
+    torch.uint8: 10,
+    torch.float8_e8m0fnu: 11,
 }
 LAYOUTS = {"bhsd": 0, "bshd": 1}
 KV_LAYOUTS = {"nhd": 0, "hnd": 1, "blocked": 2}
@@ -68,7 +70,8 @@ class AttentionArgs(ctypes.Structure):
         ("variant_tensors", c_void_p),
         ("variant_tensor_count", c_size_t),
         *_fields(c_int32, "rope_is_value chunk_invariant max_q_len key_run"),
-        *_fields(Tensor, "key_ranges key_lists key_list_lens"),
+        *_fields(Tensor, "key_ranges key_lists key_list_lens k_block_scale v_block_scale q_scale"),
+        *_fields(c_int32, "k_format v_format"),
     )
 
 
@@ -95,6 +98,8 @@ class AppendArgs(ctypes.Structure):
         ("struct_size", c_size_t),
         *_fields(Tensor, "k v k_cache v_cache ckv kpe ckv_cache kpe_cache slots k_scale v_scale"),
         *_fields(c_int32, "kv_layout compute_scales"),
+        *_fields(Tensor, "k_block_scale v_block_scale"),
+        *_fields(c_int32, "k_format v_format"),
     )
 
 

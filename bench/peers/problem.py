@@ -3,10 +3,11 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
+from formats import FORMATS, Format
 from halation_abi import KV_LAYOUTS, LAYOUTS
 from workloads import Workload
 
@@ -29,6 +30,9 @@ class Inputs:
     q: torch.Tensor  # [T, Hq, D]
     k: torch.Tensor  # [Tkv, Hkv, D], or a cache by kv_layout; MLA: [pages, page, D]
     v: torch.Tensor  # MLA and v_in_k: a view of k's first channels
+    # For a packed or block-scaled cache, Halation's arguments. k and v then hold its numbers, for the checks.
+    stored: dict[str, object] = field(default_factory=dict)
+    rows: torch.Tensor | None = None  # MLA: the bytes that those are views of
 
 
 class Problem:
@@ -63,7 +67,7 @@ class Problem:
         return torch.as_tensor(values, dtype=torch.int32).to(self.device)
 
     def _random(self, dtype: torch.dtype, *shape: int) -> torch.Tensor:
-        return torch.randn(shape, dtype=self.workload.dtype, device=self.device).to(dtype)
+        return torch.randn(shape, dtype=self.workload.result_dtype, device=self.device).to(dtype)
 
     def _make_tables(self, shared_pages: int) -> None:
         """Pages are shuffled. Those before a window have been given back, so their entries are stale."""
@@ -121,6 +125,8 @@ class Problem:
     def _make_inputs(self) -> Inputs:
         w = self.workload
         q = self._random(w.dtype, sum(w.q_lens), w.heads, w.key_dim)
+        if w.cache_format:
+            return (self._make_latents if w.mla else self._make_blocks)(q, FORMATS[w.cache_format])
         if w.mla:
             cache = self._random(w.cache_dtype, self.pages, w.page, w.key_dim)
             return Inputs(q, cache, cache[..., : w.value_dim])
@@ -138,6 +144,39 @@ class Problem:
             shapes = [(self.pages, *in_page, dim) for dim in (w.key_dim, w.value_dim)]
         k = self._random(w.cache_dtype, *shapes[0])
         return Inputs(q, k, k[..., : w.value_dim] if w.v_in_k else self._random(w.cache_dtype, *shapes[1]))
+
+    def _make_blocks(self, q: torch.Tensor, stored: Format) -> Inputs:
+        w, numbers = self.workload, []
+        in_page = (w.page, w.kv_heads) if w.kv_layout == "nhd" else (w.kv_heads, w.page)
+        arguments: dict[str, object] = {}
+        for side, dim in (("k", w.key_dim), ("v", w.value_dim)):
+            codes, scales = stored.random(self.pages, *in_page, dim, device=self.device)
+            arguments |= {
+                f"{side}_cache": codes,
+                f"{side}_block_scale": scales,
+                f"{side}_format": stored.packing,
+            }
+            numbers.append(stored.decode(codes, scales).to(w.cache_dtype))
+        return Inputs(q, numbers[0], numbers[1], arguments)
+
+    def _make_latents(self, q: torch.Tensor, stored: Format) -> Inputs:
+        """A token's latent and rope are one row, as engines keep them. F32 block scales lie between the two."""
+        w = self.workload
+        codes, scales = stored.random(self.pages, w.page, w.latent_dim, device=self.device)
+        rope = self._random(torch.bfloat16, self.pages, w.page, w.rope_dim)
+        numbers = torch.cat([stored.decode(codes, scales).to(w.cache_dtype), rope], -1)
+        between = [scales] if scales is not None and scales.dtype == torch.float32 else []
+        rows = torch.cat([x.view(torch.uint8) for x in (codes, *between, rope)], -1)
+        rope_start = rows.shape[-1] - 2 * w.rope_dim
+        arguments: dict[str, object] = {
+            "ckv_cache": rows[..., : codes.shape[-1]].view(codes.dtype),
+            "kpe_cache": rows[..., rope_start:].view(torch.bfloat16) if w.rope_dim else None,
+            "k_block_scale": rows[..., codes.shape[-1] : rope_start].view(torch.float32)
+            if between
+            else scales,
+            "k_format": stored.packing,
+        }
+        return Inputs(q, numbers, numbers[..., : w.value_dim], arguments, rows)
 
     def latent_rows(self, inputs: Inputs) -> torch.Tensor:
         """The cache of a workload that is like MLA, as [pages, page, D]."""
@@ -191,7 +230,11 @@ class Problem:
             )
         elif w.page and not w.by_slot:
             arguments.update(block_table=self.block_table, kv_lens=self.kv_lens)
-        return {name: value for name, value in {**arguments, **tokens}.items() if value is not None}
+        return {
+            name: value
+            for name, value in {**arguments, **tokens, **inputs.stored}.items()
+            if value is not None
+        }
 
     def _gather(self, cache: torch.Tensor, scales: torch.Tensor | None, pages: torch.Tensor) -> torch.Tensor:
         w = self.workload

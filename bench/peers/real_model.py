@@ -4,6 +4,8 @@ those of the model's own attention.
 
 The loop is an engine's: a paged cache, and one append and one attention call for each layer and step.
 Requests arrive one after another, so a step mixes chunks of prompts with the decodes of other requests.
+
+With --formats it reports instead how far each cache format moves the model's predictions over a long text.
 """
 
 import argparse
@@ -12,11 +14,13 @@ import random
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 import torch
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
 
+import divergence
 from halation_abi import DEFAULT_LIBRARY, Attention, Halation
 from workloads import TYPES
 
@@ -148,13 +152,27 @@ def main() -> int:
     )
     parser.add_argument("--device", default="cpu", help="cpu, or cuda with a 16-bit type")
     parser.add_argument("--library", type=Path, default=DEFAULT_LIBRARY)
+    parser.add_argument(
+        "--formats", action="store_true", help="compare cache formats over --length tokens of --text"
+    )
+    parser.add_argument("--text", type=Path, help="a UTF-8 file; by default, Python's own reference manual")
+    parser.add_argument("--length", type=int, default=4096)
     flags = parser.parse_args()
-    if flags.tokens < 1:
-        parser.error("--tokens must be 1 or more")
+    if flags.tokens < 1 or flags.length < 1:
+        parser.error("--tokens and --length must be 1 or more")
+    try:
+        text = flags.text.read_text("utf-8-sig") if flags.text else "\n".join(topics.values())
+    except (OSError, UnicodeError) as error:
+        parser.error(f"cannot read {flags.text} as UTF-8 text: {error}")
+    if not text.strip():
+        parser.error(f"{flags.text} has no text")
 
     library = Halation(torch.device(flags.device), flags.library)
     tokenizer = AutoTokenizer.from_pretrained(flags.model)
     model = AutoModelForCausalLM.from_pretrained(flags.model, dtype=TYPES[flags.type]).to(flags.device)
+    if flags.formats:
+        divergence.report(library, model, tokenizer(text, truncation=True, max_length=flags.length).input_ids)
+        return 0
     prompts = [encode(tokenizer, prompt) for prompt in flags.prompts]
     expected = [own_answer(model, prompt, flags.tokens, tokenizer.eos_token_id) for prompt in prompts]
 

@@ -26,7 +26,7 @@ def measure(workload: workloads.Workload, libraries: list[Halation], rounds: int
     sample = Sample(problem)
     contenders = [halation_contender(library, problem) for library in libraries]
     for contender in contenders:
-        checked_error(contender, sample, workload.dtype)
+        checked_error(contender, sample, workload)
     times = median_seconds([Loop(each.run, len(problem.copies), CPU) for each in contenders], CPU, rounds)
     # Threads that share a core, a power limit or a host keep less of even a loop in registers.
     peaks = [cpu_peak_flops(library) for library in libraries]

@@ -1,4 +1,6 @@
-"""The peers for lists, ranges and masks: FlashMLA's sparse prefill, and PyTorch's FlexAttention."""
+"""The peers for lists, ranges and masks: FlashMLA's sparse calls, and PyTorch's FlexAttention."""
+
+from typing import Any
 
 import torch
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
@@ -10,6 +12,18 @@ from workloads import MLA_LATENT, MLA_ROPE
 FLASH_MLA_HEADS = 64  # it takes a multiple of this
 
 
+def _flash_mla_656(module: Any, problem: Problem, slots: torch.Tensor) -> Contender:
+    w, plan = problem.workload, module.get_mla_metadata()  # which the first call fills
+    tensors = [(problem.by_request(x.q), x.rows.unsqueeze(2)) for x in problem.copies if x.rows is not None]
+    options = {"softmax_scale": w.scale, "is_fp8_kvcache": True, "indices": problem.by_request(slots)}
+    return Contender(
+        "FlashMLA",
+        lambda copy: module.flash_mla_with_kvcache(*tensors[copy], None, None, w.value_dim, *plan, **options)[
+            0
+        ],
+    )
+
+
 def flash_mla_sparse(problem: Problem) -> Contender | None:
     w, slots = problem.workload, problem.slot_lists
     if slots is None or not w.mla or (w.key_dim, w.value_dim) != (MLA_LATENT + MLA_ROPE, MLA_LATENT):
@@ -18,6 +32,8 @@ def flash_mla_sparse(problem: Problem) -> Contender | None:
         return None
     if not (module := installed("sgl_kernel.flash_mla")):
         return None
+    if w.cache_format:
+        return _flash_mla_656(module, problem, slots) if w.cache_format == "e4m3x128" and w.uniform else None
     tensors = [(x.q, x.k.view(-1, 1, w.key_dim), slots[:, None]) for x in problem.copies]
     return Contender("FlashMLA", lambda copy: module.flash_mla_sparse_fwd(*tensors[copy], w.scale)[0])
 

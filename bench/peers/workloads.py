@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import torch
 
+from formats import FORMATS
+
 LIST = Path(__file__).parents[1] / "workloads.txt"
 MLA_LATENT, MLA_ROPE = 512, 64
 TYPES = {
@@ -38,6 +40,9 @@ class Workload:
     csr: bool
     dtype: torch.dtype
     cache_dtype: torch.dtype
+    cache_format: (
+        str  # a key of FORMATS, if it is packed or has block scales; cache_dtype is then for its numbers
+    )
     scales: str
     kv_layout: str
     causal: bool
@@ -65,6 +70,14 @@ class Workload:
     @property
     def fp8(self) -> bool:
         return self.cache_dtype.itemsize == 1
+
+    @property
+    def fp8_queries(self) -> bool:
+        return self.dtype.itemsize == 1
+
+    @property
+    def result_dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.fp8_queries else self.dtype
 
     @property
     def latent_dim(self) -> int:
@@ -115,6 +128,10 @@ class Workload:
         """Of the visible keys and values, and their scales, read once."""
         keys = sum(map(self._visible_keys, self.q_lens, self.kv_lens))
         row = (self.key_dim + (0 if self.values_lie_in_keys else self.value_dim)) * self.cache_dtype.itemsize
+        if stored := FORMATS.get(self.cache_format):
+            row = stored.row_bytes(self.latent_dim) + (
+                2 * self.rope_dim if self.mla else stored.row_bytes(self.value_dim)
+            )
         scales = (4 if self.values_lie_in_keys else 8) if self.fp8 and self.scales == "token" else 0
         return keys * self.kv_heads * (row + scales)
 
@@ -177,7 +194,7 @@ def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
     key_dim, value_dim, rope_dim = _widths(fields)
     mla = rope_dim is not None
     page, dtype = int(fields.pop("page", int(mla))), _choice(fields, "type", *TYPES)
-    top_k = int(fields.pop("top_k", 0))
+    top_k, cache = int(fields.pop("top_k", 0)), _choice(fields, "cache", dtype, *TYPES, *FORMATS)
     workload = Workload(
         name=name,
         title=title,
@@ -194,7 +211,8 @@ def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
         page=page,
         csr=_choice(fields, "table", "csr" if page == 1 else "block", "block", "csr") == "csr",
         dtype=TYPES[dtype],
-        cache_dtype=TYPES[_choice(fields, "cache", dtype, *TYPES)],
+        cache_dtype=TYPES.get(cache, torch.bfloat16),
+        cache_format=cache if cache in FORMATS else "",
         scales=_choice(fields, "scales", "tensor", "head", "token"),
         kv_layout=_choice(fields, "kv_layout", "nhd", "hnd", "blocked"),
         causal=_switch(fields, "causal", "1"),
@@ -214,6 +232,8 @@ def _interpret(name: str, title: str, fields: dict[str, str]) -> Workload:
         raise ValueError(f"a workload has no field {next(iter(fields))!r}")
     if workload.v_in_k and (mla or value_dim > key_dim or workload.kv_layout == "blocked"):
         raise ValueError("v_in_k needs a K at least as wide as V, such as dim=576/512, in nhd or hnd")
+    if workload.cache_format and (not page or workload.v_in_k or workload.kv_layout == "blocked"):
+        raise ValueError(f"cache={cache} needs page, in nhd or hnd, and no v_in_k")
     if workload.first_keys and (not workload.mask or workload.chunk):
         raise ValueError("first needs a mask, and no chunk")
     if workload.mask and not workload.uniform:
