@@ -22,7 +22,7 @@ function(_halation_compile_gpu sources generator folder suffix compile general_f
     set(general "")
     foreach(kernel IN LISTS batch)
       get_property(arguments GLOBAL PROPERTY halation_arguments_${kernel})
-      if(general_flags AND arguments MATCHES "options=[^;]*general")
+      if(general_flags AND arguments MATCHES "options=[^;]*(general|any_format)")
         list(APPEND general ${kernel})
       endif()
     endforeach()

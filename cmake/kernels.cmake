@@ -88,7 +88,7 @@ function(_halation_expand_like groups originals name)
       continue()
     endif()
     # Nor can it take the place of a kernel's other formats, or have another schedule decode them all.
-    if(options MATCHES "any_format|q[48]_0|fp4|scaled_by" AND (given_FORMAT OR (given_SCHEDULE AND NOT given_SCHEDULE STREQUAL schedule)))
+    if(options MATCHES "any_format|head_scales|q[48]_0|fp4" AND (given_FORMAT OR (given_SCHEDULE AND NOT given_SCHEDULE STREQUAL schedule)))
       continue()
     endif()
     if(given_FORMAT)

@@ -32,7 +32,9 @@ uint32_t abilities(const algorithm::Spec &spec) {
 int dim_multiple(const ScheduleContext &context) {
     const algorithm::Spec &spec = context.spec;
     if (spec.tuned_formats != nullptr && !context.stepwise) return spec.key_dim;
-    return spec.has_own_format && spec.k_format.is_packed() ? std::lcm(spec.k_format.channels, internal::kChannelChunk) : 1;
+    return spec.has_own_format && spec.k_format.is_packed()
+               ? std::lcm(spec.k_format.channels, internal::kChannelChunk)
+               : 1;
 }
 
 std::string quoted_setting(const KernelRequest &request, const std::string &key) {
@@ -112,9 +114,9 @@ std::string table_entry(const KernelRequest &request, const ScheduleContext &con
           << ", " << spec.value_dim << ", " << spec.rope_dim << ", " << context.tiling.rows << ", "
           << context.tiling.key_block << ", " << abilities(spec) << ", " << code << ", "
           << context.dealing.suited_keys << ", " << quoted_setting(request, "format") << ", "
-          << dim_multiple(context)
-          << ", " << context.dealing.least_keys << ", " << context.dealing.mixed_heads << ", {"
-          << std::boolalpha << hiding.has_gaps << ", " << hiding.by_head << "}};\n";
+          << dim_multiple(context) << ", " << context.dealing.least_keys << ", "
+          << context.dealing.mixed_heads << ", {" << std::boolalpha << hiding.has_gaps << ", "
+          << hiding.by_head << "}};\n";
     return entry.str();
 }
 

@@ -49,9 +49,9 @@ int64_t keys_if_large(const AttentionCall &call) {
     return std::min(mean_visible_keys(call), tokens / call.lengths.batch / (call.window_right == 0 ? 2 : 1));
 }
 
-Demand demand_of(const AttentionCall &call, int64_t rows) {
+Demand demand_of(const KernelSet &set, const AttentionCall &call, int64_t rows) {
     return {KernelKind::attention,
-            call.type,
+            set.rules.scales_queries_in_f32 && call.q_scale.data != nullptr ? HALATION_F32 : call.type,
             call.key_dim,
             call.value_dim,
             call.rope_dim,
@@ -87,8 +87,8 @@ const char *obstacle(const Kernel &kernel, const Demand &demand) {
     if (const uint32_t lacking = demand.abilities & ~kernel.abilities; lacking != 0)
         for (const Feature &feature : kFeatures)
             if ((lacking & feature.ability) != 0) return feature.description;
-    if (kernel.dim_multiple > 1 &&
-        (demand.key_dim % kernel.dim_multiple != 0 || (demand.rope_dim == 0 && demand.value_dim % kernel.dim_multiple != 0)))
+    if (kernel.dim_multiple > 1 && (demand.key_dim % kernel.dim_multiple != 0 ||
+                                    (demand.rope_dim == 0 && demand.value_dim % kernel.dim_multiple != 0)))
         return "a head dimension that its format cannot pack";
     if (kernel.variant == nullptr && demand.variant == nullptr) return nullptr;
     if (kernel.variant == nullptr || demand.variant == nullptr ||
@@ -267,7 +267,7 @@ std::vector<const Kernel *> KernelSet::choosable() const {
 
 const Kernel &choose_kernel(const KernelSet &set, const AttentionCall &call, int64_t rows,
                             const char *forced) {
-    return choose(set, demand_of(call, rows), forced);
+    return choose(set, demand_of(set, call, rows), forced);
 }
 
 const Kernel &choose_kernel(const KernelSet &set, const SelectCall &call, const char *forced) {
@@ -292,7 +292,7 @@ const Kernel &choose_kernel(const KernelSet &set, const ConvertCall &call) {
 }
 
 const Kernel *any_kernel_for(const KernelSet &set, const AttentionCall &call, const char *forced) {
-    const Demand demand = demand_of(call, 1);
+    const Demand demand = demand_of(set, call, 1);
     const auto first_in = [&](const std::vector<const Kernel *> &kernels) -> const Kernel * {
         for (const Kernel *kernel : kernels)
             if ((forced != nullptr ? std::strcmp(kernel->name, forced) == 0 : kernel->format == nullptr) &&
@@ -314,7 +314,7 @@ std::string reason_for(const KernelSet &set, const Kernel &kernel, const Attenti
                 : usual ? "the least work"
                         : "the tuning profile's choice",
                 " for ", rows, " query rows on each KV head (tiles of ", kernel.rows, " rows by ",
-                kernel.key_block, " keys) with ", describe(demand_of(call, rows)));
+                kernel.key_block, " keys) with ", describe(demand_of(set, call, rows)));
 }
 
 }  // namespace halation::internal

@@ -15,6 +15,9 @@ struct DispatchRules {
     bool (*is_for_decode)(const Kernel &);
     // How many times as long a kernel takes if it learns its formats as it runs.
     int32_t any_format_cost = 1;
+    // Queries are multiplied by q_scale as they are loaded, which takes a kernel whose operands hold the
+    // product.
+    bool scales_queries_in_f32 = false;
 };
 
 // The kernels that one device can run.

@@ -30,12 +30,12 @@ endmacro()
 
 # Decode waits on memory, so its kernels carry every option behind a branch.
 set(every also_contiguous softcap biases)
-set(every_fp8 fp8 ${every})
+set(every_fp8 fp8 ${every} query_scale)
 # These cost a tile's start some time, so the kernels that dense calls depend on leave them out.
 set(skips ranges skipping)
 set(sparse ${skips} lists)
 # For what is too rare for a kernel of its own.
-set(rare_fp8 general ${every_fp8} ${sparse} query_scale)
+set(rare_fp8 general ${every_fp8} ${sparse})
 set(any_format any_format unaligned ${every} ${sparse})
 
 foreach(part cpu cuda amdgpu)

@@ -32,6 +32,7 @@ Attention::Attention(const AttentionInputs &in, const Operands &operands, const 
       score(dot_products(operands, rd, rope_rd)),
       logits(operands.scaled(score(j, i, b)), in, spec, tiling),
       softmax(terms_of(logits, operands, in, spec), start, tiling) {
+    if (operands.result_scale.defined()) softmax.end.mix *= operands.result_scale();
     Expr &peak = softmax.end.peak;
     if (logits.unit.defined()) peak = select(peak <= kLowestPeak, peak, peak * logits.unit);
 }

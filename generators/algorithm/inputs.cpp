@@ -41,7 +41,8 @@ namespace {
 
 ImageParam rows_in(const CacheFormat &format, const Spec &spec, const std::string &name, int dense) {
     ImageParam rows = tensor(format.word_type, 5, name, dense, !spec.general);
-    if (!spec.general && spec.tuned_formats != nullptr && format.has_scales()) rows.set_host_alignment(spec.tuned_formats->alignment);
+    if (!spec.general && spec.tuned_formats != nullptr && format.has_scales())
+        rows.set_host_alignment(spec.tuned_formats->alignment);
     return rows;
 }
 

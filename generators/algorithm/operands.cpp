@@ -58,7 +58,8 @@ public:
     OperandReader(const AttentionInputs &in, const Spec &spec, const Tiling &tiling)
         : in_(in),
           spec_(spec),
-          widening_{tiling.operand, false, spec.takes_any_format() ? nullptr : tiling.from_e4m3, spec.takes_any_format() ? nullptr : tiling.nibble_of},
+          widening_{tiling.operand, false, spec.takes_any_format() ? nullptr : tiling.from_e4m3,
+                    spec.takes_any_format() ? nullptr : tiling.nibble_of},
           place_(place_of_key(in, spec)),
           k_{spec.k_format,
              FormatInputs::of_keys(),
@@ -96,10 +97,7 @@ public:
             }
             x.values = spec_.rope_dim > 0 ? x.keys : from_cache("values", v_);
         }
-        if (const Expr scale = scale_of(k_); scale.defined()) x.key_scale(j, b) = scale;
-        if (const Expr scale = scale_of(v_); scale.defined()) x.value_scale(j, b) = scale;
-        if (spec_.has(internal::kQueryScale))
-            x.query_scale(i) = in_.q_scale(in_.head(i), in_.first_token + in_.token(i), in_.request);
+        read_scales();
         return x;
     }
 
@@ -145,7 +143,8 @@ private:
         const bool in_blocks = spec_.has_block_scales() && side.format.has_scales();
         const Expr channel = (in_blocks ? with_factors(name, side) : side.format).decode(words, d, widening_);
         // Past the end of a packed row lie words that may hold anything.
-        operand.converted(d, j, b) = side.format.is_packed() && present.defined() ? guarded(present, channel) : channel;
+        operand.converted(d, j, b) =
+            side.format.is_packed() && present.defined() ? guarded(present, channel) : channel;
         return operand;
     }
 
@@ -156,12 +155,12 @@ private:
         const Row words = [&](const Expr &block) { return Expr(stored(block, j, b)); };
         const CacheFormat format = scale_format_of(spec_.tuned_formats->scale_type);
         Expr factor = format.decode(words, d, widening_);
-        if (spec_.rope_dim > 0) {
-            const Expr per_token = side.scale.dim(0).stride() != 0 || side.scale.dim(2).stride() != 0;
-            factor = cast(widening_.to, format.decode(words, d, {Float(32)}) * guarded(per_token, side.scale(place_.in_scales()), side.scale(0, 0, 0)));
-        }
+        if (spec_.rope_dim > 0)
+            factor = cast(widening_.to, format.decode(words, d, {Float(32)}) * scale_given(side));
         const Func factors = for_decoding("factors_of_" + name, {d, j, b}, factor);
-        return in_blocks(side.format, [=](const Expr &channel) { return Expr(factors(channel / spec_.tuned_formats->block_channels, j, b)); });
+        return in_blocks(side.format, [=](const Expr &channel) {
+            return Expr(factors(channel / spec_.tuned_formats->block_channels, j, b));
+        });
     }
 
     // A tile of channels, which were decoded as they were loaded.
@@ -213,8 +212,9 @@ private:
             operands_.stored_beside.push_back(rope.stored);
             Operand keys("keys");
             keys.stored = latent.stored;
-            keys.converted(d, j, b) = guarded(d < spec_.key_dim, latent.converted(unsafe_promise_clamped(d, 0, spec_.key_dim - 1), j, b),
-                        rope.converted(unsafe_promise_clamped(d - spec_.key_dim, 0, spec_.rope_dim - 1), j, b));
+            keys.converted(d, j, b) = guarded(
+                d < spec_.key_dim, latent.converted(unsafe_promise_clamped(d, 0, spec_.key_dim - 1), j, b),
+                rope.converted(unsafe_promise_clamped(d - spec_.key_dim, 0, spec_.rope_dim - 1), j, b));
             return keys;
         }
         if (spec_.k_format.is_packed())
@@ -222,11 +222,35 @@ private:
         return stored("keys", k_, joined(k_.words, v_.words));
     }
 
+    Expr scale_given(const Side &side) const {
+        return spec_.has(internal::kTokenScales) ? side.scale(place_.in_scales())
+                                                 : side.scale(0, in_.kv_head, 0);
+    }
+
+    // Scales that all keys share are applied once for each row, or once to the result.
+    void read_scales() {
+        Operands &x = operands_;
+        const Expr of_keys = scale_of(k_), of_values = scale_of(v_);
+        Expr of_row;
+        if (spec_.has(internal::kTokenScales)) {
+            if (of_keys.defined()) x.key_scale(j, b) = of_keys;
+            if (of_values.defined()) x.value_scale(j, b) = of_values;
+        } else {
+            of_row = of_keys;
+            if (of_values.defined()) x.result_scale() = of_values;
+        }
+        if (spec_.has(internal::kQueryScale)) {
+            const Expr own = in_.q_scale(in_.head(i), in_.first_token + in_.token(i), in_.request);
+            of_row = of_row.defined() ? of_row * own : own;
+        }
+        if (of_row.defined()) x.query_scale(i) = of_row;
+    }
+
     // What multiplies a key's score or its weight, if anything does. MLA's values are its keys.
     Expr scale_of(const Side &side) const {
         const Side &stored_as = spec_.rope_dim > 0 ? k_ : side;
         if (!stored_as.format.has_scales() || (spec_.rope_dim > 0 && spec_.has_block_scales())) return {};
-        const Expr given = side.scale(place_.in_scales());
+        const Expr given = scale_given(side);
         return spec_.takes_any_format() ? select(stored_as.given.has_block_scales(), 1.F, given) : given;
     }
 };

@@ -34,7 +34,8 @@ struct Operands {
     Operand queries, rope_queries;                            // (d, i)
     Operand keys, rope_keys, values;                          // (d, j, b); for MLA the values are the keys
     Func key_scale{"key_scale"}, value_scale{"value_scale"};  // (j, b); defined for a format that has scales
-    Func query_scale{"query_scale"};                          // (i); defined for a kernel that takes q_scale
+    // (i) and (), defined for a kernel that takes q_scale, or only scales that a head's keys share.
+    Func query_scale{"query_scale"}, result_scale{"result_scale"};
     // What decoding reads besides a row's words, for each block of keys: where they lie, and their block
     // scales.
     std::vector<Func> for_decoding{};

@@ -7,10 +7,10 @@ IndexScores::IndexScores(const AttentionInputs &in, Operands operands, const Spe
     const Operands &x = this->operands;
     const ImageParam weights = tensor(Halide::Float(32), 2, "index_weights");
     head_weight(i) = select(in.is_row(i), weights(in.head(i), in.token_number(in.token(i))), 0.F);
-    product(j, i, b) = 0.F;
-    product(j, i, b) += f32(x.queries.converted(rd, i)) * f32(x.keys.converted(rd, j, b));
+    product(i, j, b) = 0.F;
+    product(i, j, b) += f32(x.queries.converted(rd, i)) * f32(x.keys.converted(rd, j, b));
     score(j, b) = 0.F;
-    score(j, b) += head_weight(ri) * max(x.scaled(product(j, ri, b)), 0.F);
+    score(j, b) += head_weight(ri) * max(x.scaled(product(ri, j, b)), 0.F);
 }
 
 }  // namespace halation::algorithm

@@ -8,7 +8,7 @@ struct IndexScores {
     KeySource keys;
     Operands operands;
     RDom rd, ri;
-    Func product{"product"};          // (j, i, b)
+    Func product{"product"};          // (i, j, b)
     Func head_weight{"head_weight"};  // (i)
     Func score{"index_score"};        // (j, b), over the tile's heads
 

@@ -83,7 +83,7 @@ struct Tiling {
     bool expects_options = false;
     // Optional: the target's own tanh, good to 2^-16 of its result. It is then the short form.
     std::function<Expr(Expr)> tanh = nullptr;
-    std::function<Expr(Expr, Expr)> nibble_of = nullptr;  // see Widening
+    std::function<Expr(const Row &, const Expr &)> nibble_of = nullptr;  // see Widening
 };
 
 constexpr float kLog2E = 1.44269504F;

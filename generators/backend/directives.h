@@ -31,7 +31,7 @@ Halide::Expr nibble_of(const Halide::Expr &byte, const Halide::Expr &which);
 // A Func's name without the suffix that Halide adds to make it unique.
 std::string plain_name(const std::string &name);
 
-// How a sum of products of two 16-bit tiles runs on matrix instructions.
+// How a sum of products of two tiles runs on matrix instructions.
 struct Matmul {
     std::string instruction;
     int m_dimension = 1;           // which of the Func's first two dimensions is the instruction's m
@@ -74,7 +74,9 @@ struct Speculation {
 
 enum class CopyEngine {
     asynchronous,  // cp.async; a plain load and store on chips that lack it
-    registers,     // loaded during the iteration before, and stored when its turn comes
+    // Loaded during the iteration before, and stored when its turn comes. With async, the producer loads
+    // bytes or nibbles, and stores the 16-bit elements that the Func makes of them.
+    registers,
     bulk,  // boxes of rows by the bulk copy engine (TMA); rows that do not form boxes go asynchronously
     // The same for a tile that is a single box, whose rows may run over several dimensions of the input.
     one_box,

@@ -25,6 +25,17 @@ Row words_of(const std::string &name, Type type, const Expr &row) {
     };
 }
 
+// The lanes of a vector share two words, and each shifts its own nibble out of one.
+Expr nibble_of_run(const Row &bytes, const Expr &n) {
+    const auto word = [&](int offset) {
+        const Row of_run = [&](const Expr &byte) {
+            return bytes(n / kPackedRun * (kPackedRun / 2) + offset + byte);
+        };
+        return reinterpret<uint32_t>(as_bytes(plain_format(Float(32))).decode(of_run, 0, {Float(32)}));
+    };
+    return cast<uint16_t>(select(n % kPackedRun < 8, word(0), word(4)) >> cast<uint32_t>(n % 8 * 4) & 15);
+}
+
 }  // namespace
 
 ImageParam scratch(Type type, const std::string &name, const std::vector<int> &inner_extents) {
@@ -43,7 +54,7 @@ Expr row_element(const std::string &name, Type type, const Expr &channel, const 
 }
 
 Expr from_cache(const std::string &name, const CacheFormat &format, Type to) {
-    return format.decode(words_of(name, format.word_type, j), d, {to, true});
+    return format.decode(words_of(name, format.word_type, j), d, {to, true, nullptr, nibble_of_run});
 }
 
 Row factors_of(const std::string &name) {
@@ -73,8 +84,8 @@ Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int 
             "in place, and is not for MLA, may be compiled for a certain pair");
     // The launcher copies whatever a pipeline cannot read where it lies.
     context.spec.general = true;
-    context.spec.abilities |=
-        internal::kBlockedLayout | internal::kKeyRanges | internal::kKeyLists | internal::kSkipping;
+    context.spec.abilities |= internal::kBlockedLayout | internal::kKeyRanges | internal::kKeyLists |
+                              internal::kSkipping | internal::kTokenScales;
     // The parts that all kernels share take ALiBi and masks to be one option.
     context.spec.biases = context.spec.has_alibi() || context.spec.has_masks();
     context.stepwise = std::make_shared<Staging>(layout, context.spec, context.tiling);
@@ -105,7 +116,8 @@ Expr Staging::in_place(const std::string &side, Type to) const {
     // Values are read a chunk of every row at a time, but memory is faster at whole rows.
     const Expr start = format.is_packed() ? format.words_for<Expr>(d / kChunk * kChunk) : d;
     const Expr next = side == "key" ? row_element("next_key", type, start, j)
-        : row_element("next_value", type, format.is_packed() ? 0 : d % kChunk, d / kChunk * tiling_.key_block + j);
+                                    : row_element("next_value", type, format.is_packed() ? 0 : d % kChunk,
+                                                  d / kChunk * tiling_.key_block + j);
     return with_prefetch(value, next, d % std::min(kChunk, internal::kLineBytes / type.bytes()) == 0);
 }
 

@@ -41,6 +41,7 @@ enum Ability : uint32_t {
     kScaledBy128 = 1U << 23,
     kScaledBy64 = 1U << 24,
     kAnyFormat = 1U << 25,
+    kTokenScales = 1U << 26,
 };
 
 // A scale outside these cannot wait in the softmax's gain: hidden keys would regain their weight.
@@ -199,6 +200,11 @@ inline constexpr std::array kFeatures{
             [](const AttentionCall & /*call*/) { return false; }},
     Feature{kFp8Queries, "fp8_queries", "", "FP8 queries",
             [](const AttentionCall &call) { return is_fp8(call.query_type); }},
+    Feature{kTokenScales, "", "head_scales", "a scale for each token",
+            [](const AttentionCall &call) {
+                return (call.k_scale.stride[0] | call.k_scale.stride[2] | call.v_scale.stride[0] |
+                        call.v_scale.stride[2]) != 0;
+            }},
     Feature{kQueryScale, "query_scale", "", "q_scale",
             [](const AttentionCall &call) { return call.q_scale.data != nullptr; }},
 };

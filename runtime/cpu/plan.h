@@ -57,7 +57,7 @@ inline const CpuAttentionCode &code_of(const Kernel &kernel) {
 }
 inline bool reads_in_place(const Kernel &kernel) { return code_of(kernel).transpose == nullptr; }
 // A tile's height does not tell its kind here: prefill's has 8 to 64 rows, by the instruction set.
-constexpr DispatchRules kCpuRules{3, reads_in_place};
+constexpr DispatchRules kCpuRules{3, reads_in_place, 1, true};
 // The rows that choose the kernel for a request of this many tokens.
 int64_t rows_to_choose_by(const KernelSet &kernels, const AttentionCall &call, int64_t tokens,
                           const char *forced);

@@ -90,13 +90,14 @@ public:
     }
 
     size_t workspace_bytes(const AttentionCall &call, const halation_context &context) override {
-        if (!stages_queries(call)) return steps_of(call, context).workspace_bytes();
+        if (!stages_queries(call, context)) return steps_of(call, context).workspace_bytes();
         const StagedQueries staged(call, unallocated());
         return staged.workspace_bytes + steps_of(staged.call, context).workspace_bytes();
     }
 
     Explanation explain(const AttentionCall &given, const halation_context &context) override {
-        const AttentionCall call = stages_queries(given) ? StagedQueries(given, unallocated()).call : given;
+        const AttentionCall call =
+            stages_queries(given, context) ? StagedQueries(given, unallocated()).call : given;
         Explanation explanation;
         for (const Step &step : steps_of(call, context)) {
             const bool first = explanation.kernel.empty();
@@ -108,7 +109,7 @@ public:
     }
 
     void run(const AttentionCall &call, const halation_context &context) override {
-        if (!stages_queries(call)) {
+        if (!stages_queries(call, context)) {
             const Steps steps = steps_of(call, context);
             expect_workspace(context, steps.workspace_bytes(), "halation_attention_workspace");
             return launch_steps(call, steps, static_cast<char *>(context.workspace), context.stream);
@@ -223,6 +224,11 @@ private:
     void default_scales(Call &call) {
         if (!call.is_uniform() || call.k_format.type != call.type)
             internal::default_scales(call, unit_scale());
+    }
+
+    bool stages_queries(const AttentionCall &call, const halation_context &context) const {
+        if (!may_stage_queries(call)) return false;
+        return !is_fp8(call.query_type) || any_kernel_for(kernels_, call, context.kernel) == nullptr;
     }
 
     Steps steps_of(const AttentionCall &call, const halation_context &context) {

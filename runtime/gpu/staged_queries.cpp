@@ -4,15 +4,12 @@
 
 namespace halation::internal {
 
-bool stages_queries(const AttentionCall &call) {
+bool may_stage_queries(const AttentionCall &call) {
     return element_bytes(call.query_type) != 2 && !call.has_side_of(Storage::f32);
 }
 
 StagedQueries::StagedQueries(const AttentionCall &given, void *workspace) : call(given), before{}, after{} {
-    if (call.result_type != HALATION_F32)
-        call.type = call.result_type;
-    else if (call.type == HALATION_F32)
-        call.type = call.has_side_of(Storage::f16) ? HALATION_F16 : HALATION_BF16;
+    if (call.type == HALATION_F32) call.type = call.has_side_of(Storage::f16) ? HALATION_F16 : HALATION_BF16;
     call.query_type = call.result_type = call.type;
     // Points a view at rows of its shape in the workspace.
     const auto stage = [&](View<4> &view, int32_t from_type) {

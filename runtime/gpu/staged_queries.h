@@ -1,5 +1,5 @@
-// Attention kernels on a GPU take 16-bit queries, and write results of the same type. So that F32 and FP8
-// queries can use every one of them, a small launch first converts those into the workspace, and for F32
+// Most attention kernels on a GPU take 16-bit queries, and write results of the same type. So that F32 and
+// FP8 queries can use every one of them, a small launch first converts those into the workspace, and for F32
 // another widens the result.
 #pragma once
 #include "runtime/abi/features.h"
@@ -7,7 +7,7 @@
 namespace halation::internal {
 
 // False for 16-bit queries, and for F32 keys or values, which no kernel takes.
-bool stages_queries(const AttentionCall &call);
+bool may_stage_queries(const AttentionCall &call);
 
 struct StagedQueries {
     AttentionCall call;  // for the attention kernels

@@ -13,10 +13,8 @@ constexpr Types kF32Type = only(HALATION_F32);
 // No smaller cap changes a result, and this one has a reciprocal.
 constexpr float kLeastSoftcap = 1e-20F;
 
-// F32 queries take the type of K and V, unless those promise more than 16 bits can give. Nor do 16 bits hold
-// a query times its scale.
+// F32 queries take the type of K and V, unless those promise more than 16 bits can give.
 int32_t kernel_type(const AttentionCall &call) {
-    if (call.q_scale.data != nullptr) return HALATION_F32;
     if (call.result_type != HALATION_F32) return call.result_type;
     if (call.has_side_of(Storage::f32) || call.has_side_of(Storage::fp8)) return HALATION_F32;
     return call.has_side_of(Storage::f16) && !call.has_side_of(Storage::bf16) ? HALATION_F16 : HALATION_BF16;

@@ -66,8 +66,10 @@ _halation_mfma(general_whole_fp8 512+64 "${rare_fp8};rope_is_value" keys=16 colu
 _halation_wmma(general_whole 512+64 "${whole}" keys=16 column_warps=4 key_warps=1)
 _halation_wmma(general_whole_fp8 512+64 "${rare_fp8};rope_is_value" keys=16 column_warps=4 key_warps=1)
 # These decode whatever format the call has as they load it.
-_halation_gpu_tile(any_format "${amdgpus}" 576/512 amdgpu_matrix_cores "${any_format}" keys=16 column_warps=4 key_warps=1)
-_halation_gpu_tile(any_format "${amdgpus}" 512+64 amdgpu_matrix_cores "${any_format};rope_is_value" keys=16 column_warps=4
-  key_warps=1)
+_halation_gpu_tile(any_format "${amdgpus}" 128 amdgpu_matrix_cores "${any_format}" keys=64 column_warps=4)
+_halation_mfma(any_format 576/512 "${any_format}" keys=16 column_warps=4 key_warps=1)
+_halation_mfma(any_format 512+64 "${any_format};rope_is_value" keys=16 column_warps=4 key_warps=1)
+_halation_wmma(any_format 576/512 "${any_format}" keys=16 column_warps=8 key_warps=1)
+_halation_wmma(any_format 512+64 "${any_format};rope_is_value" keys=16 column_warps=4 key_warps=1)
 
 _halation_select(select "${amdgpus}" gpu_select "also_contiguous;ranges;general" warps=4 resident=2 hold_queries=0)

@@ -123,38 +123,56 @@ set(mla_wide_fp8 KERNEL mla_wide_fp8 GENERATOR mla_decode TARGETS sm_90a DIMS 51
 list(APPEND HALATION_KERNEL_LIST
   ${mla_wide_fp8} TYPES bf16 PARAMETERS ${mla_wide} box=0 one_scorer=1
   ${mla_wide_fp8} TYPES f16 PARAMETERS ${mla_wide} box=0)
-# Where widening binds, a branch on the format costs 4 to 8%. So the usual format has kernels of its own.
-set(usual_fp8 TARGETS sm_90a TYPES bf16 OPTIONS fp8 only_e4m3)
-set(usual_mla GENERATOR mla_decode DIMS 512+64 ${usual_fp8})
-list(APPEND HALATION_KERNEL_LIST
-  KERNEL decode8_e4m3 GENERATOR paged_attention DIMS 128 ${usual_fp8} softcap biases SCHEDULE cuda_mma
-    PARAMETERS rows=8 keys=32 chains=1 stages=3 resident=8 hold_queries=1
-  KERNEL mla_e4m3 ${usual_mla} softcap biases SCHEDULE cuda_mma PARAMETERS ${mla_fp8}
-  KERNEL mla_wide_e4m3 ${usual_mla} SCHEDULE cuda_wgmma PARAMETERS ${mla_wide} box=0 one_scorer=1)
 
-# Packed and block-scaled caches. Each kernel takes one head dimension. Scales of more than 8 bits become
-# factors of Q's type, which only bf16 has the range for.
+# The rest are for the caches that engines keep, which have no scale for each token. Most are for bf16 alone:
+# block scales become factors of Q's type, and only bf16 has the range for all of them.
 macro(_halation_bf16_tile name targets dims schedule options)
-  _halation_typed_tile(${name} "${targets}" bf16 "${dims}" ${schedule} "${options}" ${ARGN})
+  _halation_typed_tile(${name} "${targets}" bf16 "${dims}" ${schedule} "head_scales;${options}" ${ARGN})
 endmacro()
-set(one_warp keys=32 stages=3 resident=8 hold_queries=1)
-_halation_gpu_tile(decode8_nvfp4 "${cuda}" 128 cuda_mma "nvfp4;${every}" ${one_warp} rows=8)
-_halation_bf16_tile(decode8_mxfp4 sm_90a 128 cuda_mma "mxfp4;${every}" ${one_warp} rows=8)
-foreach(format q8_0 q4_0 q8_0_q4_0)
-  _halation_bf16_tile(decode8_${format} sm_90a 128 cuda_mma "${format};${every}" ${one_warp} rows=8)
-endforeach()
-_halation_typed_tile(decode8_q8_0_keys sm_90a f16 128 cuda_mma "q8_0_keys;${every}" ${one_warp} rows=8 stages=2)
-_halation_gpu_tile(prefill_nvfp4 sm_90a 128 cuda_wgmma "nvfp4;${every};${skips}" rows=128 keys=64 stages=3 ${in_step})
-_halation_gpu_tile(prefill_any_format sm_90a 128 cuda_wgmma "any_format;unaligned;${every};${skips}" rows=128 keys=64 stages=1 ${in_step})
-set(scaled_656 scaled_by_128 lists ranges)
-set(scaled_584 scaled_by_64 lists ranges rope_is_value)
-_halation_bf16_tile(mla_656 sm_90a 512+64 cuda_mma "${scaled_656}" ${mla_fp8} keys=64 stages=4 hold_queries=1)
-_halation_bf16_tile(mla_584 sm_90a 448+64 cuda_mma "${scaled_584}" ${mla} widen=1 stages=3)
-_halation_bf16_tile(mla_wide_656 sm_90a 512+64 cuda_wgmma "${scaled_656}" ${mla_wide} one_scorer=1)
-_halation_bf16_tile(mla_wide_584 sm_90a 448+64 cuda_wgmma "${scaled_584}" ${mla_wide} one_scorer=1)
-_halation_bf16_tile(mla_656 sm_80 512+64 cuda_mma "${scaled_656}" ${mla_80} stages=3)
-_halation_bf16_tile(mla_584 sm_80 448+64 cuda_mma "${scaled_584}" ${mla_80} widen=1)
+set(one_warp rows=8 keys=32 stages=3 resident=8 hold_queries=1)
+# The producer widens what it copies, so the computing warps run as they do for 16 bits.
+set(widening widen_in_producer=1 producer_registers=72)
+set(widening_mla ${mla_wide} one_scorer=1 ${widening} producer_registers=88)
 
-_halation_select(select sm_90a gpu_select "also_contiguous;ranges" warps=8 keys=256 stages=3)
+# Where widening binds, a branch on the kind of FP8 costs 4 to 8%.
+set(e4m3 fp8 only_e4m3 also_contiguous)
+_halation_bf16_tile(decode8_e4m3 sm_90a 128 cuda_mma "${e4m3};softcap;biases" ${one_warp})
+_halation_bf16_tile(prefill_e4m3 sm_90a 128 cuda_wgmma "${e4m3}" rows=128 keys=128 ${widening})
+_halation_bf16_tile(mla_e4m3 sm_90a 512+64 cuda_mma "${e4m3};softcap;biases;query_scale" ${mla_fp8})
+_halation_bf16_tile(mla_wide_e4m3 sm_90a 512+64 cuda_wgmma "${e4m3};query_scale" ${widening_mla})
+
+# A call that one of these takes must find both kinds of tile among them.
+set(fp8_queries ${e4m3} fp8_queries query_scale)
+_halation_bf16_tile(decode8_fp8q sm_90a 128 cuda_mma "${fp8_queries}" ${one_warp})
+_halation_bf16_tile(decode_fp8q sm_90a "128;256" cuda_mma "${fp8_queries}" keys=16 stages=3 resident=8 hold_queries=1)
+_halation_bf16_tile(prefill_fp8q sm_90a 128 cuda_wgmma "${fp8_queries}" rows=128 keys=128 stages=3 producer_registers=72)
+_halation_bf16_tile(prefill_fp8q sm_90a 256 cuda_wgmma "${fp8_queries}" rows=128 keys=64 stages=3 query_stages=1
+  producer_registers=56)
+
+# A kernel for a packed or block-scaled cache takes one head dimension.
+_halation_gpu_tile(decode8_nvfp4 "${cuda}" 128 cuda_mma "nvfp4;head_scales;${every}" ${one_warp})
+foreach(format mxfp4 q8_0 q4_0 q8_0_q4_0)
+  _halation_bf16_tile(decode8_${format} sm_90a 128 cuda_mma "${format};${every}" ${one_warp})
+endforeach()
+_halation_typed_tile(decode8_q8_0_keys sm_90a f16 128 cuda_mma "q8_0_keys;head_scales;${every}" ${one_warp} stages=2)
+foreach(format nvfp4 mxfp4)
+  _halation_bf16_tile(prefill_${format} sm_90a 128 cuda_wgmma "${format};also_contiguous" rows=128 keys=128 ${widening})
+endforeach()
+set(rows_656 scaled_by_128 lists)
+set(rows_584 scaled_by_64 lists rope_is_value)
+_halation_bf16_tile(mla_656 sm_90a 512+64 cuda_mma "${rows_656};ranges" ${mla} stages=4 item_cost=96)
+_halation_bf16_tile(mla_584 sm_90a 448+64 cuda_mma "${rows_584};ranges" ${mla} stages=3 widen=1)
+_halation_bf16_tile(mla_wide_656 sm_90a 512+64 cuda_wgmma "${rows_656}" ${widening_mla})
+_halation_bf16_tile(mla_wide_584 sm_90a 448+64 cuda_wgmma "${rows_584}" ${widening_mla})
+_halation_bf16_tile(mla_656 sm_80 512+64 cuda_mma "${rows_656};ranges" ${mla_80} stages=3)
+_halation_bf16_tile(mla_584 sm_80 448+64 cuda_mma "${rows_584};ranges" ${mla_80} widen=1)
+_halation_gpu_tile(prefill_any_format sm_90a 128 cuda_wgmma "any_format;unaligned;${every};${skips}" rows=128 keys=64 stages=1
+  ${in_step})
+
+set(select GENERATOR select_keys TARGETS sm_90a DIMS 128 SCHEDULE gpu_select OPTIONS also_contiguous ranges)
+list(APPEND HALATION_KERNEL_LIST
+  KERNEL select TYPES bf16 f16 ${select} PARAMETERS warps=8 keys=256 stages=3
+  # Two CTAs on a processor hide each other's sums over the heads.
+  KERNEL select_fp8 TYPES bf16 ${select} fp8 fp8_queries only_e4m3 PARAMETERS warps=8 stages=4 resident=2 wgmma=1 hold_queries=0)
 _halation_select(select sm_80 gpu_select "also_contiguous;ranges" warps=8 stages=2)
 _halation_select(select_general "${cuda}" gpu_select "also_contiguous;ranges;general" warps=4 stages=1 resident=2 hold_queries=0)

@@ -11,7 +11,8 @@ void choose(ScheduleContext &context) {
     gpu::choose_tiling(context, rows, given.integer("keys", 128),
                        rows / 16 * given.integer("column_groups", 1), 1);
     // A speculated step that fails must move the peak, or the steps after it would fail too.
-    if (context.spec.cache_type() == Halide::Float(16))
+    if (context.spec.type == Halide::Float(16) &&
+        (context.spec.cache_type() == context.spec.type || !context.spec.has(internal::kTokenScales)))
         context.tiling.peak_slack = std::min(context.tiling.peak_slack, 1.F);
 }
 
@@ -30,7 +31,8 @@ void score_on_first_warps(AttentionPipeline &p, tile::Directives &tiles, int war
 void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     tile::Directives &tiles = context.tiles;
-    const gpu::Copies copies = gpu::place_stages(p, context);
+    gpu::Copies copies = gpu::place_stages(p, context);
+    const bool scores_in_fp8 = context.spec.has(internal::kFp8Queries);
     // wgmma reads rows of whole panels, but can stop short of their end.
     if (context.spec.key_dim % 64 != 0)
         for (algorithm::Operand operand : {p.operands.queries, p.operands.keys, p.operands.values})
@@ -45,8 +47,11 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         if (given.integer("query_box", 1) != 0 && !context.spec.joins_rope() && context.tiling.rows <= 256)
             tiles.copy_with(p.operands.queries.stored, tile::CopyEngine::one_box);
     }
-    // wgmma cannot convert what it reads.
-    if (context.spec.cache_type() != context.tiling.operand) gpu::widen_into_shared(p, context);
+    // wgmma cannot convert what it reads. In FP8 it cannot transpose either, so values are always widened.
+    if (scores_in_fp8 || given.integer("widen_in_producer", 0) != 0)
+        gpu::widen_in_producer(p, copies, context, !scores_in_fp8);
+    else if (context.spec.cache_type() != context.tiling.operand)
+        gpu::widen_into_shared(p, context);
     for (Halide::Func copy : copies.cache) {
         copy.ring_buffer(given.integer("stages", 2));
         if (!has_producer) continue;
@@ -55,13 +60,12 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         tiles.stream_if(copy, p.request_rows <= given.integer("stream_rows", 256));
         // A box is whole rows of consecutive keys.
         const bool has_boxes =
-            copy.dimensions() > 2 && p.keys.consecutive && !context.spec.k_format.is_packed() && !context.spec.has_block_scales();
+            copy.dimensions() > 2 && p.keys.consecutive && !context.spec.k_format.is_packed() &&
+            !context.spec.has_block_scales() &&
+            tiles.find(tile::plain_name(copy.name())).engine != tile::CopyEngine::registers;
         if (const int box = given.integer("box", 16); box > 0 && has_boxes)
             tiles.copy_with(copy, tile::CopyEngine::bulk, box);
     }
-    // Scales are used up before the block's codes are, so their next copy starts early enough without a ring.
-    for (Halide::Func scales : p.operands.stored_beside)
-        if (scales.type() != context.tiling.operand) scales.ring_buffer(1);
     tiles.producer_registers = given.integer("producer_registers", 56);
     tiles.divides_gathers = given.integer("divide_gathers", 1) != 0;
     if (given.integer("hold_queries", 0) != 0) gpu::hold_queries(p);
@@ -71,7 +75,8 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     const bool one_scorer = column_groups > 1 && given.integer("one_scorer", 0) != 0;
     if (column_groups > 1) p.softmax.rounded_weight.store_in(Halide::MemoryType::GPUShared);
     if (one_scorer) score_on_first_warps(p, tiles, row_warps);
-    tiles.tile_matmul(p.score, {"wgmma", 1, row_warps, one_scorer ? 1 : column_groups});
+    tiles.tile_matmul(p.score,
+                      {scores_in_fp8 ? "wgmma_e4m3" : "wgmma", 1, row_warps, one_scorer ? 1 : column_groups});
     tiles.tile_matmul(p.softmax.block_mix, {"wgmma", 1, row_warps, column_groups});
 
     // One block's softmax runs while the block before it is mixed in, and by ping-pong while the other group

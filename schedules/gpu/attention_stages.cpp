@@ -19,7 +19,9 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
                       static_cast<float>(parameters.integer("slack", 8))};
     context.tiling.largest_short_cap = 128;  // then a logit is off by less than 1e-4
     const tile::Architecture &chip = tile::Architecture::named(context.target);
-    context.tiling.nibble_of = tile::nibble_of;
+    context.tiling.nibble_of = [](const Row &bytes, const Expr &n) {
+        return tile::nibble_of(bytes(n / 2), n % 2);
+    };
     if (chip.has(tile::kE4m3Conversion)) context.tiling.from_e4m3 = tile::from_e4m3;
     // Its error, times a large logit, would show beside the rounding of f16 weights.
     if (chip.has(tile::kPreciseTanh) && context.spec.type.is_bfloat())
@@ -89,12 +91,15 @@ void place_decoding(AttentionPipeline &p, const Copies &copies, ScheduleContext 
         shared.compute_at(p.softmax.mix, p.softmax.rb).store_in(MemoryType::GPUShared);
         if (shared.dimensions() < 3) continue;
         if (is_any) {
-            context.tiles.keep_rolled(shared.bound(d, 0, context.spec.key_dim / internal::kLeastBlockChannels));
+            context.tiles.keep_rolled(
+                shared.bound(d, 0, context.spec.key_dim / internal::kLeastBlockChannels));
             continue;
         }
         // A lane has a key, whose scales it loads by the word. The second product wants two keys' in one.
-        const int keys = context.tiling.key_block, lanes = std::gcd(keys, tile::Architecture::named(context.target).warp_size);
-        context.tiles.spread(shared.reorder_storage(j, d, b), j, {lanes, 1, 1, std::gcd(keys / lanes, context.tiles.warps)});
+        const int keys = context.tiling.key_block,
+                  lanes = std::gcd(keys, tile::Architecture::named(context.target).warp_size);
+        context.tiles.spread(shared.reorder_storage(j, d, b), j,
+                             {lanes, 1, 1, std::gcd(keys / lanes, context.tiles.warps)});
     }
     // Decoding every format is so much code that it should be there once.
     for (const Func &copy : copies.cache)
@@ -128,10 +133,12 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
     copies.cache.insert(copies.cache.end(), x.stored_beside.begin(), x.stored_beside.end());
     // A copy moves whole pieces, and a packed row or a row of scales may end inside one.
     for (Func &copy : copies.cache)
-        if (copy.type().bytes() == 1 && (context.spec.has_own_format || context.spec.tuned_formats != nullptr))
+        if (copy.type().bytes() == 1 &&
+            (context.spec.has_own_format || context.spec.tuned_formats != nullptr))
             copy.align_extent(d, context.spec.has_own_format ? internal::kRunBytes : 4);
     place_decoding(p, copies, context);
-    if (x.query_scale.defined()) x.query_scale.compute_root();
+    for (Func scale : {x.query_scale, x.result_scale})
+        if (scale.defined()) scale.compute_root();
     for (const Func &scale : {x.key_scale, x.value_scale})
         if (scale.defined()) copies.cache.push_back(scale);
     for (Func &copy : copies.queries) copy.compute_root().store_in(MemoryType::GPUShared);
@@ -169,10 +176,37 @@ void widen_into_shared(AttentionPipeline &p, ScheduleContext &context) {
         context.tiles.spread(converted, j, {kWarp / lanes, 1, lanes, context.tiles.warps});
     };
     const Spec &spec = context.spec;
-    widen(p.operands.keys.converted, spec.joins_rope() ? std::gcd(spec.key_dim, spec.value_dim) : spec.key_dim);
+    widen(p.operands.keys.converted,
+          spec.joins_rope() ? std::gcd(spec.key_dim, spec.value_dim) : spec.key_dim);
     if (!spec.v_format.has_scales()) return;
     if (p.operands.rope_keys.converted.defined()) widen(p.operands.rope_keys.converted, spec.rope_dim);
     if (spec.rope_dim == 0) widen(p.operands.values.converted, spec.value_dim);
+}
+
+void widen_in_producer(AttentionPipeline &p, Copies &copies, ScheduleContext &context, bool keys_too) {
+    Operands &x = p.operands;
+    const auto undo = [](Func f) {
+        f.compute_inline().store_in(MemoryType::Auto).function().schedule().bounds().clear();
+    };
+    const auto drop = [&](const Func &copy) {
+        const auto is_it = [&](const Func &other) { return other.name() == copy.name(); };
+        copies.cache.erase(std::remove_if(copies.cache.begin(), copies.cache.end(), is_it),
+                           copies.cache.end());
+        undo(copy);
+    };
+    std::vector<Operand> widened;
+    if (keys_too) widened.push_back(x.keys);
+    if (x.rope_keys.stored.defined()) widened.push_back(x.rope_keys);
+    if (context.spec.rope_dim == 0) widened.push_back(x.values);
+    for (Operand &operand : widened) {
+        if (operand.stored.type() == context.tiling.operand) continue;
+        drop(operand.stored);
+        copies.cache.push_back(
+            operand.converted.compute_at(p.softmax.mix, p.softmax.rb).store_in(MemoryType::GPUShared));
+        context.tiles.copy_with(operand.converted, tile::CopyEngine::registers);
+    }
+    for (const Func &copy : x.stored_beside) drop(copy);
+    for (const Func &factors : x.for_decoding) undo(factors);
 }
 
 void hold_queries(AttentionPipeline &p) {

@@ -28,6 +28,10 @@ void hold_queries(AttentionPipeline &p);
 // Has all the warps first widen each quantized block into shared memory, where both products read it.
 void widen_into_shared(AttentionPipeline &p, ScheduleContext &context);
 
+// Has a producer widen the values as it copies them, and if `keys_too` the keys. `copies` then lists those
+// tiles.
+void widen_in_producer(AttentionPipeline &p, Copies &copies, ScheduleContext &context, bool keys_too);
+
 // Puts the softmax's folds into one loop over the blocks, with its other stages inside.
 void place_softmax(algorithm::OnlineSoftmax &softmax, algorithm::Normalized &normalized,
                    ScheduleContext &context);

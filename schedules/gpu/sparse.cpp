@@ -36,7 +36,7 @@ void apply_screen(KeyScreen &screen, ScheduleContext &context) {
     context.tiles.divide_exactly(screen.of_row);
 }
 
-// Parameters: warps, keys, stages, resident, hold_queries.
+// Parameters: warps, keys, stages, resident, hold_queries, wgmma.
 void choose_select(ScheduleContext &context) {
     Parameters &given = context.parameters;
     const int warps = given.integer("warps", 4);
@@ -70,11 +70,13 @@ void apply_select(SelectPipeline &p, ScheduleContext &context) {
 
     const int bytes = context.spec.cache_type().bytes();
     const tile::Instruction &instruction = chip.instruction_for(context.spec.key_dim);
-    tile::Matmul how{copies_ahead ? "mma_16x8x16" : instruction.name, 0, tiles.warps, 1};
-    if (copies_ahead) {
+    tile::Matmul how{copies_ahead ? "mma_16x8x16" : instruction.name, 1, tiles.warps, 1};
+    if (given.integer("wgmma", 0) != 0) {
+        how.instruction = bytes == 1 ? "wgmma_e4m3" : "wgmma";
+    } else if (copies_ahead) {
         how.interleave_k = 2 / bytes;
     } else {
-        how = {instruction.name, 1, 1, tiles.warps};
+        how = {instruction.name, 0, 1, tiles.warps};
         if (!instruction.lanes_hold_all_k()) how.widen_k = 4 / bytes;
     }
     tiles.tile_matmul(p.product, how);

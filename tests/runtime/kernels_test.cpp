@@ -32,6 +32,7 @@ protected:
     }
 
     bool can(Ability ability) const { return (kernel->abilities & ability) != 0; }
+    Scales finest_scales() const { return can(kTokenScales) ? Scales::token : Scales::head; }
     bool is_mla() const { return kernel->rope_dim > 0; }
 
     // One request fills a tile and a part of the next. The other has one token, and keys enough to split.
@@ -83,14 +84,12 @@ protected:
         if (!is_mla() && kernel->dim_multiple == 1)
             recipe = in_blocks ? recipe.dims(recipe.key_dim - 64, recipe.value_dim - 64)
                                : recipe.dims(recipe.key_dim - 16, recipe.value_dim - 32);
-        if (in_blocks) recipe.scales = Scales::token;
-        if (can(kQueryScale) && can(kFp8Cache) && kernel->type != HALATION_F32)
-            recipe = recipe.with_fp8_queries(Scales::token);
+        if (in_blocks) recipe.scales = finest_scales();
+        if (recipe.fp8_queries) recipe.query_scales = Scales::token;
         if (can(kRopeIsValue)) recipe = recipe.rope_as_value();
         if (can(kFp8Cache))
-            recipe = recipe.quantized(
-                can(kOtherFp8) && !recipe.fp8_queries ? HALATION_F8_E4M3FNUZ : HALATION_F8_E4M3FN,
-                Scales::token);
+            recipe =
+                recipe.quantized(can(kOtherFp8) ? HALATION_F8_E4M3FNUZ : HALATION_F8_E4M3FN, finest_scales());
         if (can(kBlockedLayout) && !is_mla() && !in_blocks)
             recipe = recipe.pages_of(32).laid_out(HALATION_KV_BLOCKED);
         recipe.spacing = can(kUnaligned) ? Spacing::unaligned : Spacing::padded;
@@ -120,6 +119,10 @@ protected:
             recipes.push_back(is_mla() ? plain().latent_of(192, 0)
                                        : plain().dims(kernel->key_dim, kernel->value_dim));
         if (can(kOtherFp8)) recipes.push_back(plain().quantized(HALATION_F8_E5M2, Scales::head));
+        if (can(kQueryScale) && can(kFp8Cache))
+            recipes.push_back(plain()
+                                  .with(&R::type, on_cpu() ? HALATION_BF16 : kernel->type)
+                                  .with_fp8_queries(Scales::token));
         // A call with F32 queries would have a kernel of 16 bits for most of these.
         if (can(kAnyFormat) && kernel->type != HALATION_F32)
             for (const Recipe &recipe : in_formats(plain().with(&R::scales, Scales::token)))

@@ -29,6 +29,11 @@ inline float half_to_float(Element element, uint16_t half) {
     return float_of_bits(bits | (half & 0x8000U) << 16);
 }
 
+inline float e4m3_to_float(uint8_t byte) {
+    const auto fields = uint16_t((byte & 0x7F) << 7 | (byte & 0x80) << 8);
+    return (byte & 0x7F) == 0x7F ? NAN : half_to_float(Element::f16, fields) * 256;
+}
+
 // To the nearest, with ties to even.
 inline uint16_t float_to_half(Element element, float value) {
     if (std::isnan(value)) return 0x7FFF;

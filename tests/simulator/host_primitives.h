@@ -39,6 +39,7 @@ constexpr int kBankBytes = 128;
 
 constexpr simulated::Element element_of(bf16) { return simulated::Element::bf16; }
 constexpr simulated::Element element_of(f16) { return simulated::Element::f16; }
+constexpr simulated::Element element_of(e4m3) { return simulated::Element::e4m3; }
 
 template <class T>
 TILE_DEVICE T in_scalar_registers(T value) {
@@ -132,6 +133,8 @@ TILE_DEVICE void mma_16x8x16(T type, float (&c)[4], const uint32_t (&a)[4], cons
 #if defined(TILE_SIMULATED_sm_90a)
 
 using namespace simulated::hopper;
+
+TILE_DEVICE void prefetch_line(const void * /*address*/) {}
 
 // Which lane the card elects is its own choice.
 TILE_DEVICE bool is_elected() { return thread_index() % kWarpSize == 5; }

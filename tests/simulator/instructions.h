@@ -5,7 +5,7 @@
 
 namespace halation::simulator::instructions {
 
-enum class Element { bf16, f16 };
+enum class Element { bf16, f16, e4m3 };  // the last is for wgmma alone
 
 // ---- Every target ----
 

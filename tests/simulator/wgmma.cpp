@@ -11,9 +11,9 @@ namespace {
 using instructions::Wgmma;
 
 constexpr uint32_t kPoison = 0x7FDEAD01;  // a quiet NaN, whose payload survives arithmetic
-constexpr int kRows = 64, kDepth = 16, kMostColumns = 256;
+constexpr int kRows = 64, kMostDepth = 32, kMostColumns = 256;
 
-// A matrix in shared memory, in pieces of 8 elements.
+// A matrix in shared memory, in pieces of 16 bytes.
 class Descriptor {
 public:
     explicit Descriptor(uint64_t bits)
@@ -25,10 +25,10 @@ public:
         if ((bits & ~kFields) != 0)
             fault("the wgmma descriptor 0x", std::hex, bits, " has stray bits or a base offset");
     }
-    // With k along the bytes.
-    uint32_t piece_along_k(uint32_t outer, uint32_t k) const {
+    // With k along the bytes. An operand has two pieces of them.
+    uint32_t piece_along_k(uint32_t outer, uint32_t piece) const {
         return swizzle(start_ + outer / 8 * stride_bytes_ + outer % 8 * width_ +
-                       (width_ == 16 ? k / 8 * leading_bytes_ : k * 2));
+                       (width_ == 16 ? piece * leading_bytes_ : piece * 16));
     }
     // With k down the rows.
     uint32_t piece_across_k(uint32_t outer, uint32_t k) const {
@@ -72,11 +72,13 @@ private:
         }
     }
 
-    std::array<float, 8> read_piece(uint32_t address) const {
+    std::array<float, 16> read_piece(uint32_t address) const {
         std::array<uint16_t, 8> halves;
         std::memcpy(&halves, group_.lanes->cta->shared.read_for_wgmma(address, readers_, stamp_), 16);
-        std::array<float, 8> piece;
-        for (size_t n = 0; n < 8; n++) piece[n] = half_to_float(first_.element, halves[n]);
+        std::array<float, 16> piece{};
+        for (size_t n = 0; n < in_piece_; n++)
+            piece[n] = first_.element == Element::e4m3 ? e4m3_to_float(uint8_t(halves[n / 2] >> n % 2 * 8))
+                                                       : half_to_float(first_.element, halves[n]);
         return piece;
     }
 
@@ -87,11 +89,11 @@ private:
                 readers_.push_back(&group_.lanes[lane].view);
         const Descriptor b(first_.b_descriptor);
         const auto columns = uint32_t(first_.columns);
-        for (uint32_t k = 0; k < kDepth; k += first_.transposed_b ? 1 : 8) {
+        for (uint32_t k = 0; k < 2 * in_piece_; k += first_.transposed_b ? 1 : in_piece_) {
             for (uint32_t n = 0; n < columns; n += first_.transposed_b ? 8 : 1) {
-                const auto piece =
-                    read_piece(first_.transposed_b ? b.piece_across_k(n, k) : b.piece_along_k(n, k));
-                for (uint32_t e = 0; e < 8; e++)
+                const auto piece = read_piece(first_.transposed_b ? b.piece_across_k(n, k)
+                                                                  : b.piece_along_k(n, k / in_piece_));
+                for (uint32_t e = 0; e < in_piece_; e++)
                     (first_.transposed_b ? b_[k][n + e] : b_[k + e][n]) = piece[e];
             }
         }
@@ -108,20 +110,22 @@ private:
         readers_ = {&group_.lanes[ptrdiff_t{32} * warp].view};
         const Descriptor a(first_.a_descriptor);
         for (uint32_t row = 0; row < 16; row++)
-            for (uint32_t k = 0; k < kDepth; k += 8)
-                std::copy_n(read_piece(a.piece_along_k(uint32_t(16 * warp) + row, k)).begin(), 8,
-                            &a_[row][k]);
+            for (uint32_t k = 0; k < 2 * in_piece_; k += in_piece_)
+                std::copy_n(read_piece(a.piece_along_k(uint32_t(16 * warp) + row, k / in_piece_)).begin(),
+                            in_piece_, &a_[row][k]);
     }
 
     void accumulate_row(int warp, int row) {
         const int columns = first_.columns;
-        std::array<float, kMostColumns> sums;
+        std::array<float, kMostColumns> sums{};
+        for (uint32_t first = 0; first < 2 * in_piece_; first += 16) {
 #pragma omp simd
-        for (int n = 0; n < columns; n++) {
-            float sum = 0;
+            for (int n = 0; n < columns; n++) {
+                float sum = 0;
 #pragma GCC unroll 16
-            for (int k = 0; k < kDepth; k++) sum += a_[row][k] * b_[k][n];
-            sums[n] = sum;
+                for (uint32_t k = 0; k < 16; k++) sum += a_[row][first + k] * b_[first + k][n];
+                sums[n] += sum;
+            }
         }
         for (int quarter = 0; quarter < 4; quarter++) {
             Lane &lane = group_.lanes[32 * warp + row % 8 * 4 + quarter];
@@ -133,9 +137,10 @@ private:
     Team &group_;
     const Wgmma &first_;
     Stamp stamp_;
+    uint32_t in_piece_ = first_.element == Element::e4m3 ? 16 : 8;
     std::vector<const Viewpoint *> readers_;
-    std::array<std::array<float, kDepth>, kRows / 4> a_;  // one warp's rows
-    std::array<std::array<float, kMostColumns>, kDepth> b_;
+    std::array<std::array<float, kMostDepth>, kRows / 4> a_;  // one warp's rows
+    std::array<std::array<float, kMostColumns>, kMostDepth> b_;
 };
 
 // Puts the wgmma's accumulator last in the lane's list.
@@ -174,6 +179,9 @@ void start_wgmma(Wgmma &wgmma) {
     if (group >= lane.cta->warpgroups.size()) fault("starts a wgmma outside a whole warpgroup");
     if (wgmma.columns % 8 != 0 || wgmma.columns > kMostColumns)
         fault("no wgmma has ", wgmma.columns, " columns");
+    if (wgmma.element == Element::e4m3 && wgmma.transposed_b) fault("transposes a wgmma operand of 8 bits");
+    if (wgmma.element == Element::e4m3 && wgmma.a != nullptr)
+        fault("the simulator takes 8-bit wgmma operands only from shared memory");
     take_accumulator(lane, wgmma);
     join(lane.cta->warpgroups[group], "a wgmma", &wgmma, [](Team &team) { Multiplication(team).run(); });
 }

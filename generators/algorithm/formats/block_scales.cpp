@@ -29,7 +29,11 @@ CacheFormat in_blocks(const CacheFormat &elements, const Row &scale_of) {
     format.shortfall = 1.F;
     format.decode = [=](const Row &words, const Expr &channel, const Widening &how) {
         const Expr scale = scale_of(channel);
-        return cast(how.to, elements.decode(words, channel, scale.type() == how.to && how.to.bits() == 16 ? how : Widening{Float(32)}) * scale);
+        return cast(how.to,
+                    elements.decode(words, channel,
+                                    {scale.type(), false, scale.type().bits() == 16 ? how.from_e4m3 : nullptr,
+                                     how.nibble_of}) *
+                        scale);
     };
     format.encode = [=](const Row &channels, const Expr &word) {
         const Row quotients = [&](const Expr &channel) {

@@ -7,16 +7,16 @@ using namespace Halide;
 namespace {
 
 Expr decode(const Row &bytes, const Expr &channel, const Widening &how) {
-    const Expr byte = bytes(channel / 2);
-    const Expr code = how.nibble_of ? how.nibble_of(byte, channel % 2) : cast<uint16_t>(byte) >> cast<uint16_t>(channel % 2 * 4);
+    const Expr code = how.nibble_of
+                          ? how.nibble_of(bytes, channel)
+                          : cast<uint16_t>(bytes(channel / 2) >> cast<uint8_t>(channel % 2 * 4) & 15);
     // The fields in their places in a 16-bit float give the value, but for the exponent's bias. That may be
-    // a subnormal, which a CPU converts from f16 at no cost.
-    const Type type = how.nibble_of ? how.to : Float(16);
-    const int fraction_bits = type.is_bfloat() ? 7 : 10, bias = type.is_bfloat() ? 127 : 15;
-    // In a bf16 the two places are far enough apart for one product to reach both.
-    const Expr placed = reinterpret(type, type.is_bfloat() ? code * 0x1040 & 0x81c0 : (code & 7) * 0x200 | (code & 8) * 0x1000);
-    const Expr gain = reinterpret(type, cast<uint16_t>((2 * bias - 1) << fraction_bits));
-    return how.nibble_of ? placed * gain : cast(how.to, f32(placed) * 0x1p14F);
+    // a subnormal, which an f32 should not be. In a bf16 one product reaches both places.
+    const Expr as_f16 = reinterpret(Float(16), (code & 7) * 0x200 | (code & 8) * 0x1000);
+    if (how.to == Float(32)) return f32(as_f16) * 0x1p14F;
+    if (how.to == Float(16)) return as_f16 * reinterpret(how.to, cast<uint16_t>((15 + 14) << 10));
+    return reinterpret(how.to, code * 0x1040 & 0x81c0) *
+           reinterpret(how.to, cast<uint16_t>((127 + 126) << 7));
 }
 
 // To nearest, with ties to the even code. There is no code for NaN, which gets 0.

@@ -17,8 +17,8 @@ struct Widening {
     bool may_fall_short = false;
     // Optional: its own conversion of an e4m3fn byte to a 16-bit float.
     std::function<Halide::Expr(Halide::Expr, Halide::Type)> from_e4m3 = nullptr;
-    // Optional: its own way to the low half of a byte, or with 1 the high half, in 16 bits.
-    std::function<Halide::Expr(Halide::Expr, Halide::Expr)> nibble_of = nullptr;
+    // Optional: its own way to a row's n-th nibble, counting the low half of a byte first, in 16 bits.
+    std::function<Halide::Expr(const Row &bytes, const Halide::Expr &n)> nibble_of = nullptr;
 };
 
 struct CacheFormat {
@@ -52,7 +52,8 @@ CacheFormat e8m0_format();
 
 // The same numbers, in a row whose words are bytes.
 CacheFormat as_bytes(const CacheFormat &format);
-// Each channel is one of `elements` times scale_of(channel), which is f32 or has the type that decoding gives.
+// Each channel is one of `elements` times scale_of(channel), which is f32 or has the type that decoding
+// gives.
 CacheFormat in_blocks(const CacheFormat &elements, const Row &scale_of);
 
 }  // namespace halation::algorithm

@@ -12,7 +12,8 @@ std::optional<Conversion> as_part(const Call *call, const Axes &axes) {
     Conversion part{read, read->args, is_nibble ? 4 : read->type.bits()};
     if (is_nibble) {
         const auto *half = read->args[0].as<Div>();
-        if (half == nullptr || !is_const(half->b, 2) || !equal(call->args[1], half->a % 2)) return std::nullopt;
+        if (half == nullptr || !is_const(half->b, 2) || !equal(call->args[1], half->a % 2))
+            return std::nullopt;
         part.at[0] = half->a;
     }
     if (as_axis(part.at[0], axes) == nullptr || as_axis(part.at[1], axes) == nullptr) return std::nullopt;
@@ -33,7 +34,8 @@ std::optional<Conversion> as_conversion(const Expr &e, const Axes &axes, const P
         const std::string name = tile_name(part->read);
         const Expr rest = rewritten(e, [&](const Expr &node) {
             const Call *read = as_tile_read(node);
-            const bool is_beside = read != nullptr && tile_name(read) != name && program.tiles.at(tile_name(read)).shared;
+            const bool is_beside =
+                read != nullptr && tile_name(read) != name && program.tiles.at(tile_name(read)).shared;
             return is_beside || graph_equal(node, call) ? make_zero(node.type()) : node;
         });
         if (is_scalar(rest, axes) && (part->bits != 4 || part->tile(program).inner == 0)) return part;

@@ -19,6 +19,9 @@ struct IndexLoad {
     bool is_early = false;  // other indices are loaded by it, so it is loaded a step before those
 };
 
+constexpr const char *kLoaded = "loaded_element";
+inline std::string beside_name(size_t number) { return "loaded_beside" + std::to_string(number); }
+
 struct CopyPlan {
     Halide::Parameter buffer;
     std::vector<Expr> at;
@@ -26,6 +29,11 @@ struct CopyPlan {
     Expr where;  // elsewhere the tile gets 0
     // Where in each row it starts. A tile that joins two inputs side by side has a copy for each.
     int first_column = 0;
+    // Optional: the copy goes through a producer's registers, and the tile gets this. It is made of the
+    // variable kLoaded, which is the input's element, and of beside_name(0), ... for the loads in `beside`.
+    // Each of those is the same throughout a piece.
+    Expr conversion;
+    std::vector<Expr> beside;
 
     int warps = 1, first_warp = 0;  // that divide the rows among them
     int rows = 0;                   // that one warp copies; the last may have fewer

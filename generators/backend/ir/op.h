@@ -79,7 +79,8 @@ struct Reduce : Reduction {
 // One side of a contraction.
 struct Operand {
     Expr value{};
-    // From stage_operands on, the value reads one element of this tile, and may convert it. See ir/conversion.h.
+    // From stage_operands on, the value reads one element of this tile, and may convert it. See
+    // ir/conversion.h.
     std::string tile{};
     int k_dimension = 0;  // of the tile
     AxisLayout outer{}, k{};

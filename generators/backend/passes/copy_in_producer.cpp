@@ -29,9 +29,9 @@ std::vector<Transfer> first_of_each_tile(std::vector<Transfer> copies) {
     return copies;
 }
 
-// The producer's loop over the given copies.
-Ops copy_each_step(const std::vector<Transfer> &copies, const Program &program) {
-    Ops body = for_step(each<Copy>(copies), step_variable());
+// The producer's loop over the given copies. `starts` are the operations that make them.
+Ops copy_each_step(const std::vector<Transfer> &copies, const Ops &starts, const Program &program) {
+    Ops body = for_step(starts, step_variable());
     append(body, look_up_for(copies, step_variable() + 1, program));
     body.emplace_back(ReportProgress{});
     Ops ops = look_up_for(copies, 0, program);
@@ -46,40 +46,51 @@ Ops ring_by_ring(const std::vector<Transfer> &copies, const Program &program) {
         std::vector<Transfer> own;
         for (size_t n = warp - 2; n < copies.size(); n += kProducerWarps - 2) own.push_back(copies[n]);
         if (!own.empty())
-            producer.emplace_back(
-                branch_on(warp_variable() == warp && 0 < program.steps, copy_each_step(own, program)));
+            producer.emplace_back(branch_on(warp_variable() == warp && 0 < program.steps,
+                                            copy_each_step(own, each<Copy>(own), program)));
     }
     return producer;
 }
 
-// One warp cannot start a gather's pieces as fast as matrix instructions use them up.
-Ops row_by_row(std::vector<Transfer> copies, const Program &program) {
+bool has_boxes(const Transfer &copy) { return copy.plan.box_rows > 0; }
+bool is_divisible(const Transfer &copy) {
+    return copy.axes.size() == 2 && !copy.plan.checked && !copy.plan.tries_one_box;
+}
+
+// One warp cannot start a gather's pieces, or convert them, as fast as matrix instructions use them up. The
+// last warp has the fewest rows, and so also makes the copies that are not divided.
+Ops row_by_row(std::vector<Transfer> copies, bool keeps_boxes, const Program &program) {
+    Ops starts;
     for (Transfer &copy : copies) {
+        if (!is_divisible(copy) || (keeps_boxes && has_boxes(copy))) {
+            starts.emplace_back(branch_on(warp_variable() == kProducerWarps - 1, {Copy{copy}}));
+            continue;
+        }
         CopyPlan &plan = copy.plan = copy.plan.by_rows();
         const int at_once = program.architecture->warp_size / plan.lanes_in_row;
         plan.first_warp = 1;
         plan.warps = kProducerWarps - 1;
         plan.lines = plan.rows = (plan.rows + plan.warps * at_once - 1) / (plan.warps * at_once) * at_once;
         for (IndexLoad &index : plan.index_loads) index.registers += text("_of_", plan.rows);
+        starts.emplace_back(Copy{copy});
     }
-    return {branch_on(0 < warp_variable() && 0 < program.steps, copy_each_step(copies, program))};
+    return {branch_on(0 < warp_variable() && 0 < program.steps, copy_each_step(copies, starts, program))};
 }
 
 Ops deal_to_warps(const Copies &copies, const Program &program) {
     Ops producer{branch_on(warp_variable() == 1, look_up_and_copy(copies.of_item))};
     const std::vector<Transfer> &of_step = copies.of_step;
-    const auto has_boxes = [](const Transfer &copy) { return copy.plan.box_rows > 0; };
-    const auto is_divisible = [](const Transfer &copy) {
-        return copy.axes.size() == 2 && !copy.plan.checked && !copy.plan.tries_one_box;
-    };
-    if (!program.directives.divides_gathers || of_step.empty() ||
-        !std::all_of(of_step.begin(), of_step.end(), is_divisible))
+    const auto converts = [](const Transfer &copy) { return copy.plan.conversion.defined(); };
+    if (std::any_of(of_step.begin(), of_step.end(), converts))
+        append(producer, row_by_row(of_step, true, program));
+    else if (!program.directives.divides_gathers || of_step.empty() ||
+             !std::all_of(of_step.begin(), of_step.end(), is_divisible))
         append(producer, ring_by_ring(of_step, program));
     else if (std::none_of(of_step.begin(), of_step.end(), has_boxes))
-        append(producer, row_by_row(of_step, program));
+        append(producer, row_by_row(of_step, false, program));
     else
         producer.emplace_back(branch_on(Halide::Param<int>(kBoxStarts) != 0, ring_by_ring(of_step, program),
-                                        row_by_row(of_step, program)));
+                                        row_by_row(of_step, false, program)));
     return producer;
 }
 

@@ -5,6 +5,7 @@
 
 #include "generators/backend/passes/index_loads.h"
 #include "generators/backend/passes/passes.h"
+#include "generators/backend/passes/plan_conversion.h"
 
 namespace halation::tile {
 using namespace Halide::Internal;
@@ -23,6 +24,10 @@ public:
     // Returns why no copy can fill the tile, or nothing if `plan` can.
     std::string try_planning() {
         const std::optional<GuardedLoad> source = as_guarded_load(map_.value);
+        if (!source && may_convert()) {
+            plan.lines = plan.rows = tile_.rows();
+            return plan_conversion(map_, plan);
+        }
         if (!source || !tile_reads(map_.value).empty() || map_.axes.empty() || map_.axes.size() > 2)
             return "it is not one or two dimensions of an input's elements, unchanged or 0";
         plan.buffer = source->load->param;
@@ -47,6 +52,12 @@ private:
     const Tile &tile_;
     const CopyEngine engine_;
     std::vector<Expr> indices_;
+
+    bool may_convert() const {
+        return tile_.from_producer && tile_.per_step && engine_ == CopyEngine::registers &&
+               tile_.type.bits() == 16 && map_.axes.size() == 2 && tile_.inner == 0 &&
+               tile_.panel_width() > 0 && tile_reads(map_.value).empty();
+    }
 
     int lanes() const { return program_.architecture->warp_size; }
     int row_bytes() const { return map_.axes[tile_.inner].extent * tile_.type.bytes(); }
@@ -91,12 +102,13 @@ private:
         return plan.checked ? obstacle_to_checking(across) : "";
     }
 
-    // Plans pieces of 4 bytes, for an input that is declared to be aligned only so far. Elements of that size always are,
-    // so long rows of them are better checked as they run.
+    // Plans pieces of 4 bytes, for an input that is declared to be aligned only so far. Elements of that size
+    // always are, so long rows of them are better checked as they run.
     bool goes_in_words(const Axis &inner) {
         const int size = tile_.type.bytes();
-        if (plan.buffer.host_alignment() != kWordBytes || (size == kWordBytes && row_bytes() > 16) || is_bulk(engine_) ||
-            row_bytes() % kWordBytes != 0 || !plan.lines_are_rows || !moves_in_pieces(plan.buffer, indices_, plan.where, inner, kWordBytes))
+        if (plan.buffer.host_alignment() != kWordBytes || (size == kWordBytes && row_bytes() > 16) ||
+            is_bulk(engine_) || row_bytes() % kWordBytes != 0 || !plan.lines_are_rows ||
+            !moves_in_pieces(plan.buffer, indices_, plan.where, inner, kWordBytes))
             return false;
         plan.piece = kWordBytes / size;
         // 8 lanes read one sector of the cache.

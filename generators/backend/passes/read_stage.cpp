@@ -97,14 +97,22 @@ Contract read_contraction(const Reduce &sum, const Tile &tile, const Matmul &how
     const std::vector<Type> &types = instruction->operand_types;
     for (const Expr &factor : {product->a, product->b}) {
         const auto *widened = factor.as<Cast>();
-        if (widened == nullptr || tile.type != instruction->accumulator_type ||
-            std::count(types.begin(), types.end(), widened->value.type()) == 0) {
+        Expr value = widened != nullptr ? widened->value : Expr();
+        if (instruction->takes_e4m3()) {
+            const auto *call = value.as<Call>();
+            if (call == nullptr || call->name != "from_e4m3")
+                refuse(tile.func, instruction->name,
+                       " multiplies e4m3fn; write each factor as a cast of from_e4m3");
+            value = call->args[0];
+        }
+        if (!value.defined() || tile.type != instruction->accumulator_type ||
+            std::count(types.begin(), types.end(), value.type()) == 0) {
             std::string names;
             for (const Type &type : types) names += text(names.empty() ? "" : " or ", type);
             refuse(tile.func, instruction->name, " multiplies ", names, " into ",
                    instruction->accumulator_type, "; write each factor as a cast from the one to the other");
         }
-        (uses(factor, sum.axes[how.m_dimension]) ? contract.a : contract.b).value = widened->value;
+        (uses(factor, sum.axes[how.m_dimension]) ? contract.a : contract.b).value = value;
     }
     const Expr &a = contract.a.value, &b = contract.b.value;
     if (!a.defined() || !b.defined() || a.type() != b.type() || uses(a, sum.axes[1 - how.m_dimension]))

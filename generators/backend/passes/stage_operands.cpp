@@ -1,6 +1,6 @@
 // A matrix instruction reads an operand straight from a tile if the factor is a conversion of that tile's own
-// element. Any other factor, such as one whose codes lie between their scales, is first computed into a tile of
-// its own: in registers, or in shared memory for an instruction that takes it only from there.
+// element. Any other factor, such as one whose codes lie between their scales, is first computed into a tile
+// of its own: in registers, or in shared memory for an instruction that takes it only from there.
 #include "generators/backend/ir/conversion.h"
 #include "generators/backend/passes/passes.h"
 #include "generators/backend/passes/read_stage.h"
@@ -44,7 +44,8 @@ public:
         tile.func = contract_.func;
         tile.type = operand_.value.type();
         tile.per_step = in_loop;
-        tile.shared = contract_.instruction->asynchronous && operand_.is_b;
+        tile.shared =
+            contract_.instruction->asynchronous && (operand_.is_b || contract_.instruction->takes_e4m3());
         if (tile.shared && tile.panel_width() != 128)
             refuse(tile.func, contract_.instruction->name, " reads rows of a multiple of 128 bytes, but ",
                    k_.label, " has ", k_.extent, " elements; pad it with zeros");
@@ -69,12 +70,15 @@ private:
     // Only ldmatrix does, in fours.
     bool loads_nibbles(int k_dimension) const {
         const Matmul &how = contract_.how;
-        const int interleave = k_dimension == 0 ? how.interleave_k : operand_.is_b ? how.interleave_n : how.interleave_m;
+        const int interleave = k_dimension == 0 ? how.interleave_k
+                               : operand_.is_b  ? how.interleave_n
+                                                : how.interleave_m;
         return program_.architecture->has(kMatrixLoads) && interleave == 4 && how.widen_k == 1;
     }
 
     bool can_read(const Tile &tile, int k_dimension, bool converts) const {
         const bool asynchronous = contract_.instruction->asynchronous;
+        if (contract_.instruction->takes_e4m3() && (!tile.shared || k_dimension != tile.inner)) return false;
         if (!tile.shared) return !converts && k_dimension == 0 && !(asynchronous && operand_.is_b);
         if (!asynchronous) return tile.panel_width() > 0 && (tile.type.bits() == 8 || tile.type.bits() == 16);
         // It can transpose only its second operand, and each warpgroup's part must start a panel of 64

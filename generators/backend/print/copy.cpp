@@ -63,12 +63,14 @@ void CopyPrinter::print_gather() {
     out_.line("if (lane == 0) barrier_arrive(", full, ");");
 }
 
-void CopyPrinter::declare_lines() {
-    out_.line("const ", element_, " *lines[", line_registers(), "];");
-    out_.line("TILE_UNROLL for (int n = 0; n < ", line_registers(),
-              "; n++) lines[n] = ", scope_.data_of(plan_.buffer), " + ",
-              at_own_line("n").offset_in(plan_.buffer, plan_.at,
-                                         [&](const Expr &index) { return is_of_line(index); }),
+void CopyPrinter::declare_lines() { declare_lines_of("lines", plan_.buffer, plan_.at); }
+
+void CopyPrinter::declare_lines_of(const std::string &lines, const Halide::Parameter &buffer,
+                                   const std::vector<Expr> &at) {
+    out_.line("const ", type_name(buffer.type()), " *", lines, "[", line_registers(), "];");
+    out_.line("TILE_UNROLL for (int n = 0; n < ", line_registers(), "; n++) ", lines,
+              "[n] = ", scope_.data_of(buffer), " + ",
+              at_own_line("n").offset_in(buffer, at, [&](const Expr &index) { return is_of_line(index); }),
               ";");
 }
 
@@ -103,10 +105,10 @@ void CopyPrinter::print_pieces(bool from_lines, const Move &move) {
     }
 
     // Spelling out the constant parts of both addresses lets the compiler fold them into the instruction.
-    const std::string to =
-        text(scope_.shared_address(tile_, in_tile(text(first_row, " % 8 + lane / ", lanes_in_row)),
-                                   column_in_tile()),
-             " + ", first_row, " / 8 * ", 8 * (tile_.panel_width() > 0 ? tile_.panel_width() : tile_.row_bytes()));
+    const std::string to = text(
+        scope_.shared_address(tile_, in_tile(text(first_row, " % 8 + lane / ", lanes_in_row)),
+                              column_in_tile()),
+        " + ", first_row, " / 8 * ", 8 * (tile_.panel_width() > 0 ? tile_.panel_width() : tile_.row_bytes()));
     const std::string pitch = text(" * int64_t(", name_, "pitch)"),
                       of_lane = plan_.lines_are_rows ? text("lane % ", lanes_in_row)
                                                      : in_tile(text("lane / ", lanes_in_row));
@@ -117,7 +119,8 @@ void CopyPrinter::print_pieces(bool from_lines, const Move &move) {
                                         " + c * ", lanes_in_row * plan_.piece);
     const int rows_of_last = tile_.rows() - (plan_.warps - 1) * plan_.rows;
     const bool is_ragged = columns() * lanes_in_row * piece_bytes() > row_bytes();
-    out_.line(is_ragged ? text("if (column < ", axes_[tile_.inner].extent, ") ") : "", overshoots() ? text("if (", first_row, " + ", rows_at_once(), " <= ", rows_of_last, " || ",
+    out_.line(is_ragged ? text("if (column < ", axes_[tile_.inner].extent, ") ") : "",
+              overshoots() ? text("if (", first_row, " + ", rows_at_once(), " <= ", rows_of_last, " || ",
                                   in_tile("row"), " < ", tile_.rows(), ") ")
               : plan_.rows % rows_at_once() == 0 ? ""
                                                  : text("if (row < ", plan_.rows, ") "),
@@ -163,6 +166,7 @@ void print(Writer &out, const Scope &scope, const LookUp &look_up) {
 void print(Writer &out, const Scope &scope, const Copy &copy) {
     out.open();
     CopyPrinter printer(out, scope, copy);
+    if (copy.plan.conversion.defined()) return printer.print_conversion();
     if (copy.plan.tries_one_box) printer.print_one_box();
     if (copy.plan.box_rows == 0) return printer.print_gather();
     printer.print_boxes();

@@ -44,6 +44,7 @@ public:
 
     void print_look_ups(const LookUp &look_up);
     void print_gather();
+    void print_conversion();
     // These two look at the ends of each box, and leave open the branch for rows that do not form boxes. The
     // tensor map's bounds stand in for the condition.
     void print_boxes();
@@ -69,7 +70,9 @@ private:
     int rows_at_once() const { return lanes_ / plan_.lanes_in_row; }
     int passes() const { return (plan_.rows + rows_at_once() - 1) / rows_at_once(); }
     int row_bytes() const { return axes_[tile_.inner].extent * tile_.type.bytes(); }
-    int columns() const { return (row_bytes() / piece_bytes() + plan_.lanes_in_row - 1) / plan_.lanes_in_row; }
+    int columns() const {
+        return (row_bytes() / piece_bytes() + plan_.lanes_in_row - 1) / plan_.lanes_in_row;
+    }
     std::string column_in_tile() const {
         return plan_.first_column > 0 ? text(plan_.first_column, " + column") : "column";
     }
@@ -114,6 +117,12 @@ private:
     void fetch_row_line();
     // The pieces of one access may start in the lines of several registers.
     void fetch_column_line(const std::string &first);
+    // For a conversion: the start of each of the lane's lines in an input, and its loads and stores of one
+    // pass.
+    void declare_lines_of(const std::string &lines, const Halide::Parameter &buffer,
+                          const std::vector<Expr> &at);
+    void load_pass();
+    void convert_pass();
     void expect_boxes();
     void start_box();
     // Declares whether each of the lane's lines starts an aligned piece, or continues one.

@@ -16,7 +16,9 @@ OperandReader::OperandReader(Writer &out, const Scope &scope, const Operand &ope
     k_ = *as_axis(conversion.at[operand.k_dimension], axes);
     outer_ = *as_axis(conversion.at[1 - operand.k_dimension], axes);
     plan_matrices();
-    if (bits_ == 4 && matrices_outer_ == 0) throw ScheduleError(text("cannot schedule Func '", tile_.func, "': a warp's part of its nibbles is less than one ldmatrix loads"));
+    if (bits_ == 4 && matrices_outer_ == 0)
+        throw ScheduleError(text("cannot schedule Func '", tile_.func,
+                                 "': a warp's part of its nibbles is less than one ldmatrix loads"));
     if (matrices_outer_ > 0) {
         least_outer_ = matrix_outer_ * matrices_outer_;
         least_words_ = matrix_words_ * matrices_words_;
@@ -56,7 +58,9 @@ std::string OperandReader::converted(const std::string &word, const std::string 
     outer.layout = operand_.outer;
     const Scope row = scope_.at_register(outer, "first_outer + " + o);
     const std::string first = text("2 * (first_word + ", w, ")");
-    return print_converted({tile_.name, word, low, high, row.at_register(k, first), row.at_register(k, first + " + 1"), k.layout.offset(1) == 1 ? k.name : ""}, operand_.value);
+    return print_converted({tile_.name, word, low, high, row.at_register(k, first),
+                            row.at_register(k, first + " + 1"), k.layout.offset(1) == 1 ? k.name : ""},
+                           operand_.value);
 }
 
 void OperandReader::read(const std::string &name, int outer, int words, const std::string &first_outer,
@@ -101,14 +105,16 @@ void OperandReader::read_matrices(const std::string &name, int outer, int words)
     const std::string at_outer = "lane_outer + " + along_outer.offset("(first_outer + o)");
     const std::string at_k = "lane_k + " + k.offset("(2 * (first_word + w))");
     out_.line("uint32_t matrices[4];");
-    const std::string column = text(bits_ == 4 ? "(" : "", k_is_inner_ ? at_k : at_outer, bits_ == 4 ? ") / 2" : "");
+    const std::string column =
+        text(bits_ == 4 ? "(" : "", k_is_inner_ ? at_k : at_outer, bits_ == 4 ? ") / 2" : "");
     out_.line("load_matrices<", k_is_inner_ ? "false" : "true", ">(matrices, ",
               scope_.shared_address(tile_, k_is_inner_ ? at_outer : at_k, column), ");");
     out_.unrolled("m", 4);
     out_.unrolled("part", matrix_outer_ * matrix_words_);
     const std::string o = text("o + ", outer_of("m"), " * ", matrix_outer_, k_is_inner_ ? "" : " + part"),
                       w = text("w + ", word_of("m"), " * ", matrix_words_, k_is_inner_ ? " + part" : "");
-    out_.line(name, "[", o, "][", w, "] = ", converted("matrices[m]", "part", bits_ == 4 ? "part + 4" : "part + 2", o, w), ";");
+    out_.line(name, "[", o, "][", w,
+              "] = ", converted("matrices[m]", "part", bits_ == 4 ? "part + 4" : "part + 2", o, w), ";");
 }
 
 void OperandReader::read_vectors(const std::string &name, int outer, int words) {

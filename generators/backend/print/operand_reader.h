@@ -29,8 +29,10 @@ private:
     int matrix_outer_ = 1, matrix_words_ = 1, matrices_outer_ = 0, matrices_words_ = 0;
     int least_outer_ = 1, least_words_ = 1;
 
-    // Word `w` of outer register `o` of the part that is being read, from the parts `low` and `high` of `word`.
-    std::string converted(const std::string &word, const std::string &low, const std::string &high, const std::string &o, const std::string &w) const;
+    // Word `w` of outer register `o` of the part that is being read, from the parts `low` and `high` of
+    // `word`.
+    std::string converted(const std::string &word, const std::string &low, const std::string &high,
+                          const std::string &o, const std::string &w) const;
     void plan_matrices();
     void read_matrices(const std::string &name, int outer, int words);
     void read_vectors(const std::string &name, int outer, int words);

@@ -23,7 +23,8 @@ bool is_read_of_byte(const Expr &e) { return as_tile_read(e) != nullptr && e.typ
 uint64_t bound_of(const Expr &e) {
     constexpr uint64_t kMost = 0xFFFF;
     if (const std::optional<uint64_t> constant = ir::as_const_uint(e)) return *constant;
-    if (const Call *mask = Call::as_intrinsic(e, {Call::bitwise_and})) return std::min(bound_of(mask->args[0]), bound_of(mask->args[1]));
+    if (const Call *mask = Call::as_intrinsic(e, {Call::bitwise_and}))
+        return std::min(bound_of(mask->args[0]), bound_of(mask->args[1]));
     if (const auto *rest = e.as<ir::Mod>()) return bound_of(rest->b) - 1;
     return as_nibble(e) != nullptr ? 15 : kMost;
 }
@@ -32,7 +33,8 @@ uint64_t bound_of(const Expr &e) {
 std::string print_beside(const Pair &pair, const Expr &e) {
     const Call *read = as_tile_read(e);
     if (read != nullptr && !pair.along.empty() && e.type().bits() == 16)
-        if (const Tile &tile = pair.at_low.tile(tile_name(read)); tile.extents[tile.inner] % 2 == 0 && as_axis(read->args[tile.inner], {{pair.along}}) != nullptr) {
+        if (const Tile &tile = pair.at_low.tile(tile_name(read));
+            tile.extents[tile.inner] % 2 == 0 && as_axis(read->args[tile.inner], {{pair.along}}) != nullptr) {
             std::vector<std::string> place;
             for (const Expr &index : read->args) place.push_back(pair.at_low.print(index));
             return text("load_shared<uint32_t>(", pair.at_low.shared_element(tile, place), ")");
@@ -84,11 +86,15 @@ std::string print_converted(const Pair &pair, const Expr &e) {
     if (const Call *joined = Call::as_intrinsic(e, {Call::bitwise_or}))
         return text("(", both(joined->args[0]), " | ", both(joined->args[1]), ")");
     // Halide makes these two of masks and of shifts.
-    if (const auto *rest = e.as<ir::Mod>(); rest != nullptr && e.type() == Halide::UInt(16) && ir::is_const_power_of_two_integer(rest->b))
+    if (const auto *rest = e.as<ir::Mod>();
+        rest != nullptr && e.type() == Halide::UInt(16) && ir::is_const_power_of_two_integer(rest->b))
         return text("(", both(rest->a), " & ", bound_of(e) * 0x10001, "U)");
-    if (const auto *product = e.as<ir::Mul>(); product != nullptr && e.type() == Halide::UInt(16) && ir::is_const(product->b) && bound_of(product->a) * bound_of(product->b) <= 0xFFFF)
-        return as_nibble(product->a) != nullptr ? text("nibbles_times(", word, ", ", low, ", ", high, ", ", bound_of(product->b), ")")
-        : text("(", both(product->a), " * ", bound_of(product->b), "U)");
+    if (const auto *product = e.as<ir::Mul>(); product != nullptr && e.type() == Halide::UInt(16) &&
+                                               ir::is_const(product->b) &&
+                                               bound_of(product->a) * bound_of(product->b) <= 0xFFFF)
+        return as_nibble(product->a) != nullptr
+                   ? text("nibbles_times(", word, ", ", low, ", ", high, ", ", bound_of(product->b), ")")
+                   : text("(", both(product->a), " * ", bound_of(product->b), "U)");
     if (const auto *call = e.as<Call>();
         call != nullptr && call->name == "from_e4m3" && is_read_of_byte(call->args[0]))
         return text("from_e4m3(", type_name(e.type()), "{}, ", word, ", ", low, ", ", high, ")");
@@ -110,17 +116,21 @@ std::string print_converted(const Pair &pair, const Expr &e) {
     }
 
     // No instruction does this to a pair, so do it to each element.
-    const Type stored = scope.tile(pair.tile).type;
+    Type stored;
     bool in_nibbles = false;
     const Expr of_element = rewritten(e, [&](const Expr &node) {
-        if (const Call *nibble = as_nibble(node)) return in_nibbles = true, ir::Cast::make(node.type(), nibble->args[0]);
+        if (const Call *nibble = as_nibble(node))
+            return in_nibbles = true, ir::Cast::make(node.type(), nibble->args[0]);
         const Call *read = as_tile_read(node);
-        return read != nullptr && tile_name(read) == pair.tile ? ir::Variable::make(stored, "element") : node;
+        if (read == nullptr || tile_name(read) != pair.tile) return node;
+        stored = read->type;
+        return ir::Variable::make(stored, "element");
     });
     const auto converted = [&](const Scope &here, int half, const std::string &part) {
-        const std::string element = stored.bits() == 16
-                                        ? text("half_of<", type_name(stored), ">(", word, ", ", half, ")")
-                                        : text(type_name(stored), "(", word, in_nibbles ? " >> 4 * (" : " >> 8 * (", part, in_nibbles ? ") & 15)" : "))");
+        const std::string element =
+            stored.bits() == 16 ? text("half_of<", type_name(stored), ">(", word, ", ", half, ")")
+                                : text(type_name(stored), "(", word, in_nibbles ? " >> 4 * (" : " >> 8 * (",
+                                       part, in_nibbles ? ") & 15)" : "))");
         return here.with("element", element).print(of_element);
     };
     return text("join(", converted(pair.at_low, 0, low), ", ", converted(pair.at_high, 1, high), ")");

@@ -159,13 +159,17 @@ bool is_natural(const Expr &e) {
 std::string Scope::print_division(const Expr &a, const Expr &b, bool remainder) const {
     const Type type = a.type();
     if (type == Halide::Float(32)) return text("divide_exactly(", print(a), ", ", print(b), ")");
-    // Where no digit of a coordinate carries into its quotient, the compiler should see which registers share one.
+    // Where no digit of a coordinate carries into its quotient, the compiler should see which registers share
+    // one.
     const auto *named = a.as<ir::Variable>();
-    if (const auto place = named != nullptr ? registers_.find(named->name) : registers_.end(); place != registers_.end() && !remainder) {
+    if (const auto place = named != nullptr ? registers_.find(named->name) : registers_.end();
+        place != registers_.end() && !remainder) {
         const auto &[axis, reg] = place->second;
         const auto unit = static_cast<int>(ir::as_const_int(b).value_or(0));
         if (unit > 1 && axis.extent % unit == 0 && axis.layout.part(unit, axis.extent / unit))
-            return text("int32_t((", axis.layout.warp.of("warp"), ") / ", unit, " + (", axis.layout.lane.of("lane"), ") / ", unit, " + ", axis.layout.offset("(" + reg + ")"), " / ", unit, ")");
+            return text("int32_t((", axis.layout.warp.of("warp"), ") / ", unit, " + (",
+                        axis.layout.lane.of("lane"), ") / ", unit, " + ", axis.layout.offset("(" + reg + ")"),
+                        " / ", unit, ")");
     }
     if (type.is_float() || (type.is_uint() && ir::is_positive_const(b)))
         return print_operator(type, a, remainder ? "%" : "/", b);

@@ -19,12 +19,17 @@ bool is_transposed(const Program &program, const Operand &operand) {
     return operand.k_dimension != program.tiles.at(operand.tile).inner;
 }
 
+std::string element_name(const Contract &op) {
+    return op.instruction->takes_e4m3() ? "e4m3" : type_name(op.a.value.type());
+}
+
 std::string wgmma_name(const Program &program, const Contract &op) {
-    return text("wgmma<", type_name(op.a.value.type()), ", ", op.b.outer.registers() * 8, ", ",
+    return text("wgmma<", element_name(op), ", ", op.b.outer.registers() * 8, ", ",
                 is_transposed(program, op.b) ? "true" : "false", ">");
 }
 
-// Declares the descriptor of the warpgroup's part, and returns the expression for its k-th 16 columns.
+// Declares the descriptor of the warpgroup's part, and returns the expression for its k-th 32 bytes of
+// columns.
 std::string describe_operand(Writer &out, const Scope &scope, const Operand &operand, const char *name,
                              const std::string &first) {
     const Tile &tile = scope.tile(operand.tile);
@@ -52,7 +57,7 @@ void print_wgmma(Writer &out, const Scope &scope, const Contract &contract) {
     const std::string b = describe_operand(out, scope, contract.b, "b", contract.b.outer.warp.of("warp"));
     pin_registers(out, scope, contract);
     out.line("wgmma_fence();");
-    out.unrolled("k", contract.axes[2].extent / 16);
+    out.unrolled("k", contract.axes[2].extent / contract.instruction->k);
     const std::string words = array_name(contract.a.tile);
     if (!a_is_shared)
         out.line("const uint32_t a[] = {", words, "[0][2 * k], ", words, "[0][2 * k + 1], ", words,
@@ -78,21 +83,25 @@ std::string wgmma_definition(const Program &program, const Contract &contract) {
         slots += text(n > 0 ? ", %" : "%", n);
         outputs += text(n > 0 ? ", " : "", "\"+f\"(c[", n / 2 % 2, "][", n / 4 * 2 + n % 2, "])");
     }
-    const std::string type = type_name(contract.a.value.type());
+    const std::string type = element_name(contract);
+    const std::string transposes =
+        contract.instruction->takes_e4m3()
+            ? ""
+            : text(a_is_shared ? ", 0, " : ", ", is_transposed(program, contract.b));
     const std::string a_slots =
         a_is_shared ? text("%", sums + 2)
                     : text("{%", sums + 2, ", %", sums + 4, ", %", sums + 3, ", %", sums + 5, "}");
     const std::string guard =
         text("TILE_WGMMA_", type, "_", sums * 2, "_", a_is_shared, is_transposed(program, contract.b));
-    return text(
-        "#if defined(__CUDACC__) && !defined(", guard, ")\n#define ", guard,
-        "\ntemplate <>\nTILE_DEVICE void ", wgmma_name(program, contract), "(float (&c)[2][", sums / 2, "], ",
-        a_is_shared ? "uint64_t a" : "const uint32_t (&a)[4]", ", uint64_t b, bool accumulate) {\n",
-        "  asm volatile(\"{ .reg .pred add; setp.ne.b32 add, %", sums + 1,
-        ", 0; wgmma.mma_async.sync.aligned.m64n", sums * 2, "k16.f32.", type, ".", type, " {", slots, "}, ",
-        a_slots, ", %", sums, ", add, 1, 1, ", a_is_shared ? "0, " : "", is_transposed(program, contract.b),
-        "; }\"\n      : ", outputs, "\n      : \"l\"(b), \"r\"(int(accumulate)), ",
-        a_is_shared ? R"("l"(a))" : R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))", ");\n}\n#endif\n");
+    return text("#if defined(__CUDACC__) && !defined(", guard, ")\n#define ", guard,
+                "\ntemplate <>\nTILE_DEVICE void ", wgmma_name(program, contract), "(float (&c)[2][",
+                sums / 2, "], ", a_is_shared ? "uint64_t a" : "const uint32_t (&a)[4]",
+                ", uint64_t b, bool accumulate) {\n", "  asm volatile(\"{ .reg .pred add; setp.ne.b32 add, %",
+                sums + 1, ", 0; wgmma.mma_async.sync.aligned.m64n", sums * 2, "k", contract.instruction->k,
+                ".f32.", type, ".", type, " {", slots, "}, ", a_slots, ", %", sums, ", add, 1, 1", transposes,
+                "; }\"\n      : ", outputs, "\n      : \"l\"(b), \"r\"(int(accumulate)), ",
+                a_is_shared ? R"("l"(a))" : R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))",
+                ");\n}\n#endif\n");
 }
 
 }  // namespace halation::tile

@@ -22,9 +22,9 @@ std::vector<Span> spans_of(const Map &map, const Program &program) {
     if (const auto *less = choice ? choice->condition.as<Halide::Internal::LT>() : nullptr) {
         const auto seam = static_cast<int>(Halide::Internal::as_const_int(less->b).value_or(1));
         if (as_axis(less->a, {column}) == nullptr || seam % kRun != 0) return {};
-        const Expr shifted = rewritten(with_values(choice->if_false, {{column.name, less->a + seam}}), [](const Expr &node) {
-            return node.type() == Halide::Int(32) ? simplified(node) : node;
-        });
+        const Expr shifted = rewritten(
+            with_values(choice->if_false, {{column.name, less->a + seam}}),
+            [](const Expr &node) { return node.type() == Halide::Int(32) ? simplified(node) : node; });
         parts = {{0, choice->if_true}, {seam, shifted}};
     }
     std::vector<Span> spans;
@@ -32,7 +32,9 @@ std::vector<Span> spans_of(const Map &map, const Program &program) {
         const std::optional<Conversion> from = as_conversion(value, map.axes, program);
         if (!from || as_axis(from->at[0], {column}) == nullptr) return {};
         const Tile &source = from->tile(program);
-        if (!source.shared || source.inner != 0 || source.panel_width() == 0 || from->bits > (first == 0 ? 8 : 16)) return {};
+        if (!source.shared || source.inner != 0 || source.panel_width() == 0 ||
+            from->bits > (first == 0 ? 8 : 16))
+            return {};
         spans.push_back({first, value, *from});
     }
     return spans;
@@ -42,12 +44,20 @@ void print_run(Writer &out, const Scope &row, const Map &map, const Span &span) 
     const Axis &column = map.axes[0];
     const Tile &source = span.from.tile(row.program());
     const int bits = span.from.bits, per_word = 32 / bits;
-    const std::string start = text("(", row.at_register(column, "start").coordinate(column), " - ", span.first, ")");
+    const std::string start =
+        text("(", row.at_register(column, "start").coordinate(column), " - ", span.first, ")");
     out.line("const auto loaded = load_shared<Vector<uint32_t, ", kRun / per_word, ">>(",
-             row.shared_address(source, row.coordinate(map.axes[1]), text("uint32_t", start, bits == 4 ? " / 2" : "")), ");");
-    const Pair pair{source.name, text("loaded.at[2 * w / ", per_word, "]"), text("2 * w % ", per_word), text("2 * w % ", per_word, " + 1"),
-                    row.at_coordinate(column, start + " + 2 * w"), row.at_coordinate(column, start + " + 2 * w + 1")};
-    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ", print_converted(pair, span.value), ";");
+             row.shared_address(source, row.coordinate(map.axes[1]),
+                                text("uint32_t", start, bits == 4 ? " / 2" : "")),
+             ");");
+    const Pair pair{source.name,
+                    text("loaded.at[2 * w / ", per_word, "]"),
+                    text("2 * w % ", per_word),
+                    text("2 * w % ", per_word, " + 1"),
+                    row.at_coordinate(column, start + " + 2 * w"),
+                    row.at_coordinate(column, start + " + 2 * w + 1")};
+    out.line("TILE_UNROLL for (int w = 0; w < 4; w++) words.at[w] = ", print_converted(pair, span.value),
+             ";");
 }
 
 }  // namespace

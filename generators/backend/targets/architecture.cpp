@@ -6,7 +6,7 @@ namespace halation::tile {
 namespace {
 
 std::vector<Architecture> list_architectures() {
-    const std::vector<Halide::Type> halves{Halide::BFloat(16), Halide::Float(16)};
+    const std::vector<Halide::Type> halves{Halide::BFloat(16), Halide::Float(16)}, bytes{Halide::UInt(8)};
     const Halide::Type f32 = Halide::Float(32);
 
     // NVIDIA's fragments are 8 x 8: a quad of lanes has one row, and a lane has two columns of it.
@@ -20,6 +20,7 @@ std::vector<Architecture> list_architectures() {
     //                          name             m   n   k   result m, n       operand outer, k
     const Instruction mma      {"mma_16x8x16",   16, 8,  16, quads,     pairs, quads, pairs, false, halves, f32};
     const Instruction wgmma    {"wgmma",         16, 8,  16, quads,     pairs, quads, pairs, true,  halves, f32};
+    const Instruction wgmma_fp8{"wgmma_e4m3",    16, 8,  32, quads,     pairs, quads, pairs, true,  bytes,  f32};
     const Instruction mfma     {"mfma_16x16x16", 16, 16, 16, fours,     lanes, lanes, fours, false, halves, f32};
     const Instruction wide_mfma{"mfma_16x16x32", 16, 16, 32, fours,     lanes, lanes, fours, false, halves, f32};
     const Instruction wmma     {"wmma_16x16x16", 16, 16, 16, alternate, lanes, lanes, whole, false, halves, f32};
@@ -30,7 +31,7 @@ std::vector<Architecture> list_architectures() {
     return {
         // sm_80 code also serves sm_86, sm_89 and sm_120, where a CTA gets 99 KiB.
         {"sm_80",   32, 99 << 10,  {mma},             ampere,           "cu"},
-        {"sm_90a",  32, 227 << 10, {mma, wgmma},      hopper,           "cu"},
+        {"sm_90a",  32, 227 << 10, {mma, wgmma_fp8, wgmma}, hopper,        "cu"},
         {"gfx90a",  64, 64 << 10,  {mfma},            kFlushedOperands, "hip"},
         {"gfx942",  64, 64 << 10,  {mfma},            0,                "hip"},
         {"gfx950",  64, 160 << 10, {mfma, wide_mfma}, 0,                "hip"},

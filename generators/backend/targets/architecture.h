@@ -19,6 +19,8 @@ struct Instruction {
     std::vector<Halide::Type> operand_types;  // a and b have the same one
     Halide::Type accumulator_type;
 
+    // Its factors are from_e4m3 of a shared tile's bytes, which it multiplies as they are.
+    bool takes_e4m3() const { return operand_types.front().bits() == 8; }
     // True if each lane holds every k of its operands, as on RDNA 3.
     bool lanes_hold_all_k() const { return operand_k.lane.count == 1; }
 };

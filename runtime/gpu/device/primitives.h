@@ -12,6 +12,10 @@ struct f16 {
     uint16_t bits;
 };
 
+struct e4m3 {
+    uint8_t bits;
+};
+
 // Elements that move in one access.
 template <class T, int Count>
 struct alignas(sizeof(T) * Count) Vector {
@@ -80,10 +84,12 @@ TILE_DEVICE T half_of(uint32_t pair, int which) {
     return bit_cast<T>(uint16_t(pair >> (16 * which)));
 }
 TILE_DEVICE uint16_t nibble_of(uint8_t byte, int which) { return uint16_t(byte >> 4 * which & 15); }
-// Two of a word's eight, each in a half and times a constant. Those in the high halves of bytes need no shift.
+// Two of a word's eight, each in a half and times a constant. Those in the high halves of bytes need no
+// shift.
 TILE_DEVICE uint32_t nibbles_times(uint32_t word, int low, int high, uint32_t factor) {
     const int left_in_place = low % 2 == 1 && factor % 16 == 0 ? 4 : 0;
-    if (high == low + 4) return (word >> (4 * low - left_in_place) & 0x000F000FU << left_in_place) * (factor >> left_in_place);
+    if (high == low + 4)
+        return (word >> (4 * low - left_in_place) & 0x000F000FU << left_in_place) * (factor >> left_in_place);
     return ((word >> 4 * low & 15) | (word >> 4 * high & 15) << 16) * factor;
 }
 TILE_DEVICE uint32_t blend(uint32_t mask, uint32_t where_set, uint32_t elsewhere) {

@@ -38,7 +38,8 @@ halation_tensor make_side(const Recipe &r, bool of_keys, Shape shape, Buffers &b
     // Engines keep a row of 7 scales in 8 bytes.
     const int64_t blocks = channels / stored.block;
     shape.back() = r.spacing == Spacing::unaligned ? blocks : (blocks + 3) / 4 * 4;
-    (of_keys ? args.k_block_scale : args.v_block_scale) = channels_of(buffers.make(stored.scale_type, shape, r.spacing), 0, blocks);
+    (of_keys ? args.k_block_scale : args.v_block_scale) =
+        channels_of(buffers.make(stored.scale_type, shape, r.spacing), 0, blocks);
     return rows;
 }
 

@@ -71,6 +71,11 @@ TILE_DEVICE void copy_box(uint32_t to, const void *map, uint32_t barrier, int c0
 }
 TILE_DEVICE void prefetch_map(const void *map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
+// Brings a line into the L2 cache. The address need not be valid.
+TILE_DEVICE void prefetch_line(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // ---- Matrices in shared memory ----
 
 // The reverse of load_matrices<false>.
@@ -138,7 +143,8 @@ TILE_DEVICE void wgmma_wait() {
 // Starts c = a b, plus c if `accumulate`, for 64 x N x 16. Element c[r][2n + e] is in row
 // 16 * (warp % 4) + lane / 4 + 8r and column 8n + 2 * (lane % 4) + e. B comes from shared memory, with
 // k along its rows' bytes, or if TransposedB down its rows. Each width has its own operand list, so
-// the printer writes the specializations that a kernel uses.
+// the printer writes the specializations that a kernel uses. With e4m3 the depth is 32, and B is never
+// transposed.
 template <class T, int N, bool TransposedB>
 TILE_DEVICE void wgmma(float (&c)[2][N / 4], uint64_t a, uint64_t b, bool accumulate);
 // The same with A in registers, ordered as for mma_16x8x16.
