@@ -17,6 +17,12 @@ macro(_halation_gpu_tile name targets dims schedule options)
   _halation_typed_tile(${name} "${targets}" "bf16;f16" "${dims}" ${schedule} "${options}" ${ARGN})
 endmacro()
 
+# The same for the caches that engines keep, which have no scale for each token. Block scales become factors of Q's
+# type, and only bf16 has the range for all of them.
+macro(_halation_bf16_tile name targets dims schedule options)
+  _halation_typed_tile(${name} "${targets}" bf16 "${dims}" ${schedule} "head_scales;${options}" ${ARGN})
+endmacro()
+
 # Adds kernels that score keys for selection. FP8 is computed in bf16, and so is all that CPUs' dot products take.
 macro(_halation_select name targets schedule options)
   set(select GENERATOR select_keys TARGETS ${targets} DIMS 128 SCHEDULE ${schedule} PARAMETERS ${ARGN} OPTIONS ${options})
@@ -37,6 +43,12 @@ set(sparse ${skips} lists)
 # For what is too rare for a kernel of its own.
 set(rare_fp8 general ${every_fp8} ${sparse})
 set(any_format any_format unaligned ${every} ${sparse})
+set(e4m3 fp8 only_e4m3 also_contiguous)
+# A call that one kernel with these options takes must find both a short and a tall tile among them.
+set(fp8_queries ${e4m3} fp8_queries query_scale)
+# DeepSeek's, by the bytes of a row.
+set(rows_656 scaled_by_128 lists)
+set(rows_584 scaled_by_64 lists rope_is_value)
 
 foreach(part cpu cuda amdgpu)
   include("${CMAKE_CURRENT_LIST_DIR}/${part}/kernels.cmake")

@@ -50,16 +50,25 @@ struct Side {
     const FormatInputs &given;
     const ImageParam &rows, &scale, &block_scale;
     const Channels &channels;
+    Widening widening;
     Row words;
 };
+
+Widening widening_for(const Spec &spec, const Tiling &tiling, bool of_scores) {
+    if (spec.takes_any_format()) return {tiling.operand};
+    return {tiling.operand,
+            false,
+            of_scores && tiling.score_from_e4m3 ? tiling.score_from_e4m3 : tiling.from_e4m3,
+            tiling.nibble_of,
+            tiling.from_e4m3fnuz,
+            tiling.from_e2m1};
+}
 
 class OperandReader {
 public:
     OperandReader(const AttentionInputs &in, const Spec &spec, const Tiling &tiling)
         : in_(in),
           spec_(spec),
-          widening_{tiling.operand, false, spec.takes_any_format() ? nullptr : tiling.from_e4m3,
-                    spec.takes_any_format() ? nullptr : tiling.nibble_of},
           place_(place_of_key(in, spec)),
           k_{spec.k_format,
              FormatInputs::of_keys(),
@@ -67,6 +76,7 @@ public:
              in.k_scale,
              in.k_block_scale,
              in.key_dim,
+             widening_for(spec, tiling, true),
              [this](const Expr &word) { return in_.k(place_.in_k(word, in_, spec_)); }},
           v_{spec.v_format,
              FormatInputs::of_values(),
@@ -74,6 +84,7 @@ public:
              in.v_scale,
              in.v_block_scale,
              in.value_dim,
+             widening_for(spec, tiling, false),
              [this](const Expr &word) { return in_.v(place_.in_v(word, in_, spec_)); }} {}
 
     Operands read() {
@@ -104,7 +115,6 @@ public:
 private:
     const AttentionInputs &in_;
     const Spec &spec_;
-    Widening widening_;
     Place place_;
     Side k_, v_;
     Operands operands_;
@@ -131,7 +141,7 @@ private:
         Operand operand(name);
         operand.stored(d, i) = element;
         const Row words = [&](const Expr &index) { return Expr(operand.stored(index, i)); };
-        operand.converted(d, i) = spec_.query_format.decode(words, d, widening_);
+        operand.converted(d, i) = spec_.query_format.decode(words, d, k_.widening);
         return operand;
     }
 
@@ -141,7 +151,8 @@ private:
         operand.stored(d, j, b) = present.defined() ? guarded(present, word) : word;
         const Row words = [&](const Expr &index) { return Expr(operand.stored(index, j, b)); };
         const bool in_blocks = spec_.has_block_scales() && side.format.has_scales();
-        const Expr channel = (in_blocks ? with_factors(name, side) : side.format).decode(words, d, widening_);
+        const Expr channel =
+            (in_blocks ? with_factors(name, side) : side.format).decode(words, d, side.widening);
         // Past the end of a packed row lie words that may hold anything.
         operand.converted(d, j, b) =
             side.format.is_packed() && present.defined() ? guarded(present, channel) : channel;
@@ -154,9 +165,9 @@ private:
         stored(d, j, b) = side.block_scale(place_.in_block_scales(d));
         const Row words = [&](const Expr &block) { return Expr(stored(block, j, b)); };
         const CacheFormat format = scale_format_of(spec_.tuned_formats->scale_type);
-        Expr factor = format.decode(words, d, widening_);
+        Expr factor = format.decode(words, d, side.widening);
         if (spec_.rope_dim > 0)
-            factor = cast(widening_.to, format.decode(words, d, {Float(32)}) * scale_given(side));
+            factor = cast(side.widening.to, format.decode(words, d, {Float(32)}) * scale_given(side));
         const Func factors = for_decoding("factors_of_" + name, {d, j, b}, factor);
         return in_blocks(side.format, [=](const Expr &channel) {
             return Expr(factors(channel / spec_.tuned_formats->block_channels, j, b));
@@ -176,7 +187,7 @@ private:
         const Row bytes = [&](const Expr &byte) {
             return side.words(clamp(byte, 0, side.rows.dim(0).extent() - 1));
         };
-        return format.decode(bytes, max(channel, 0), widening_);
+        return format.decode(bytes, max(channel, 0), side.widening);
     }
 
     Expr any_channel(const Side &side, const Expr &channel) {

@@ -83,7 +83,11 @@ struct Tiling {
     bool expects_options = false;
     // Optional: the target's own tanh, good to 2^-16 of its result. It is then the short form.
     std::function<Expr(Expr)> tanh = nullptr;
-    std::function<Expr(const Row &, const Expr &)> nibble_of = nullptr;  // see Widening
+    // These are as in Widening.
+    std::function<Expr(const Row &, const Expr &)> nibble_of = nullptr;
+    std::function<Expr(Expr, Type)> from_e4m3fnuz = nullptr, from_e2m1 = nullptr;
+    // Optional: from_e4m3 for queries and keys alone, where it is the scores' instruction that converts them.
+    std::function<Expr(Expr, Type)> score_from_e4m3 = nullptr;
 };
 
 constexpr float kLog2E = 1.44269504F;

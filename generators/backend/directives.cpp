@@ -4,24 +4,28 @@
 
 namespace halation::tile {
 
-Halide::Expr exp2(const Halide::Expr &x) {
+namespace {
+
+Halide::Expr primitive(Halide::Type type, const char *name, const std::vector<Halide::Expr> &arguments) {
     using Halide::Internal::Call;
-    return Call::make(Halide::Float(32), "fast_exp2", {x}, Call::PureExtern);
+    return Call::make(type, name, arguments, Call::PureExtern);
 }
 
-Halide::Expr native_tanh(const Halide::Expr &x) {
-    using Halide::Internal::Call;
-    return Call::make(Halide::Float(32), "fast_tanh", {x}, Call::PureExtern);
-}
+}  // namespace
 
+Halide::Expr exp2(const Halide::Expr &x) { return primitive(Halide::Float(32), "fast_exp2", {x}); }
+Halide::Expr native_tanh(const Halide::Expr &x) { return primitive(Halide::Float(32), "fast_tanh", {x}); }
 Halide::Expr from_e4m3(const Halide::Expr &byte, Halide::Type to) {
-    using Halide::Internal::Call;
-    return Call::make(to, "from_e4m3", {byte}, Call::PureExtern);
+    return primitive(to, "from_e4m3", {byte});
 }
-
+Halide::Expr from_e4m3fnuz(const Halide::Expr &byte, Halide::Type to) {
+    return primitive(to, "from_e4m3fnuz", {byte});
+}
+Halide::Expr from_e2m1(const Halide::Expr &nibble, Halide::Type to) {
+    return primitive(to, "from_e2m1", {nibble});
+}
 Halide::Expr nibble_of(const Halide::Expr &byte, const Halide::Expr &which) {
-    using Halide::Internal::Call;
-    return Call::make(Halide::UInt(16), "nibble_of", {byte, which}, Call::PureExtern);
+    return primitive(Halide::UInt(16), "nibble_of", {byte, which});
 }
 
 std::string plain_name(const std::string &name) { return name.substr(0, name.find('$')); }

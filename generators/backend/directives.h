@@ -21,8 +21,11 @@ Halide::Expr exp2(const Halide::Expr &x);
 // tanh on the same unit, on chips with kPreciseTanh.
 Halide::Expr native_tanh(const Halide::Expr &x);
 
-// An e4m3fn byte as a 16-bit float, on chips that convert it themselves.
+// A byte of e4m3fn or e4m3fnuz, or a nibble_of e2m1, as a 16-bit float. Each is for the chips that convert
+// it themselves. The factors of a matrix instruction for e4m3 are written with the first, on any chip.
 Halide::Expr from_e4m3(const Halide::Expr &byte, Halide::Type to);
+Halide::Expr from_e4m3fnuz(const Halide::Expr &byte, Halide::Type to);
+Halide::Expr from_e2m1(const Halide::Expr &nibble, Halide::Type to);
 
 // The low half of a byte, or if `which` is 1 the high half, in 16 bits. A matrix instruction can read
 // nibble_of(tile(k / 2, ..), k % 2) where it lies, two at a time.

@@ -27,7 +27,7 @@ _halation_gpu_tile(prefill gfx950 192/128 amdgpu_matrix_cores also_contiguous ro
   resident=2 hold_queries=0)
 _halation_mfma(prefill 256 "also_contiguous;softcap" rows=128 keys=32 row_warps=8)
 _halation_mfma(prefill_options 128 "${every};${skips}" rows=64 keys=32 row_warps=4 resident=2)
-_halation_mfma(prefill_fp8 128 "${every_fp8};${skips}" rows=64 keys=32 row_warps=4 resident=2)
+_halation_mfma(prefill_fp8 128 "${every_fp8};${skips}" rows=64 keys=32 row_warps=4 resident=2 widen=1)
 _halation_mfma(mla_wide 512+64 "" rows=64 keys=32 row_warps=4)
 
 # A WMMA operand takes twice the registers for half the lanes, so queries mostly stay in LDS.
@@ -71,5 +71,22 @@ _halation_mfma(any_format 576/512 "${any_format}" keys=16 column_warps=4 key_war
 _halation_mfma(any_format 512+64 "${any_format};rope_is_value" keys=16 column_warps=4 key_warps=1)
 _halation_wmma(any_format 576/512 "${any_format}" keys=16 column_warps=8 key_warps=1)
 _halation_wmma(any_format 512+64 "${any_format};rope_is_value" keys=16 column_warps=4 key_warps=1)
+
+# For the chips that have FP8 instructions.
+set(cdna_fp8 gfx942 gfx950)
+macro(_halation_cdna_fp8 name dims options)
+  _halation_bf16_tile(${name} "${cdna_fp8}" "${dims}" amdgpu_matrix_cores "${options}" ${ARGN})
+endmacro()
+_halation_cdna_fp8(decode_fp8q 128 "${fp8_queries}" keys=32 resident=7)
+_halation_cdna_fp8(prefill_fp8q 128 "${fp8_queries}" rows=128 keys=32 row_warps=4 resident=2 widen=1)
+foreach(format nvfp4 mxfp4 q8_0 q4_0 q8_0_q4_0)
+  _halation_cdna_fp8(decode_${format} 128 "${format};${every}" keys=32 resident=4)
+endforeach()
+_halation_typed_tile(decode_q8_0_keys "${cdna_fp8}" f16 128 amdgpu_matrix_cores "q8_0_keys;head_scales;${every}" keys=32
+  resident=4)
+_halation_cdna_fp8(mla_656 512+64 "${rows_656};ranges" keys=16 resident=4)
+_halation_cdna_fp8(mla_584 448+64 "${rows_584};ranges" keys=16 resident=2 widen=1)
+list(APPEND HALATION_KERNEL_LIST KERNEL select_e4m3 GENERATOR select_keys TARGETS ${cdna_fp8} TYPES bf16 DIMS 128
+  SCHEDULE gpu_select OPTIONS ${e4m3} fp8_queries ranges PARAMETERS warps=4 keys=128 resident=2 fp8_mfma=1)
 
 _halation_select(select "${amdgpus}" gpu_select "also_contiguous;ranges;general" warps=4 resident=2 hold_queries=0)

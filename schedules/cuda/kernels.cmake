@@ -124,25 +124,18 @@ list(APPEND HALATION_KERNEL_LIST
   ${mla_wide_fp8} TYPES bf16 PARAMETERS ${mla_wide} box=0 one_scorer=1
   ${mla_wide_fp8} TYPES f16 PARAMETERS ${mla_wide} box=0)
 
-# The rest are for the caches that engines keep, which have no scale for each token. Most are for bf16 alone:
-# block scales become factors of Q's type, and only bf16 has the range for all of them.
-macro(_halation_bf16_tile name targets dims schedule options)
-  _halation_typed_tile(${name} "${targets}" bf16 "${dims}" ${schedule} "head_scales;${options}" ${ARGN})
-endmacro()
+# The rest are for the caches that engines keep.
 set(one_warp rows=8 keys=32 stages=3 resident=8 hold_queries=1)
 # The producer widens what it copies, so the computing warps run as they do for 16 bits.
 set(widening widen_in_producer=1 producer_registers=72)
 set(widening_mla ${mla_wide} one_scorer=1 ${widening} producer_registers=88)
 
 # Where widening binds, a branch on the kind of FP8 costs 4 to 8%.
-set(e4m3 fp8 only_e4m3 also_contiguous)
 _halation_bf16_tile(decode8_e4m3 sm_90a 128 cuda_mma "${e4m3};softcap;biases" ${one_warp})
 _halation_bf16_tile(prefill_e4m3 sm_90a 128 cuda_wgmma "${e4m3}" rows=128 keys=128 ${widening})
 _halation_bf16_tile(mla_e4m3 sm_90a 512+64 cuda_mma "${e4m3};softcap;biases;query_scale" ${mla_fp8})
 _halation_bf16_tile(mla_wide_e4m3 sm_90a 512+64 cuda_wgmma "${e4m3};query_scale" ${widening_mla})
 
-# A call that one of these takes must find both kinds of tile among them.
-set(fp8_queries ${e4m3} fp8_queries query_scale)
 _halation_bf16_tile(decode8_fp8q sm_90a 128 cuda_mma "${fp8_queries}" ${one_warp})
 _halation_bf16_tile(decode_fp8q sm_90a "128;256" cuda_mma "${fp8_queries}" keys=16 stages=3 resident=8 hold_queries=1)
 _halation_bf16_tile(prefill_fp8q sm_90a 128 cuda_wgmma "${fp8_queries}" rows=128 keys=128 stages=3 producer_registers=72)
@@ -158,8 +151,6 @@ _halation_typed_tile(decode8_q8_0_keys sm_90a f16 128 cuda_mma "q8_0_keys;head_s
 foreach(format nvfp4 mxfp4)
   _halation_bf16_tile(prefill_${format} sm_90a 128 cuda_wgmma "${format};also_contiguous" rows=128 keys=128 ${widening})
 endforeach()
-set(rows_656 scaled_by_128 lists)
-set(rows_584 scaled_by_64 lists rope_is_value)
 _halation_bf16_tile(mla_656 sm_90a 512+64 cuda_mma "${rows_656};ranges" ${mla} stages=4 item_cost=96)
 _halation_bf16_tile(mla_584 sm_90a 448+64 cuda_mma "${rows_584};ranges" ${mla} stages=3 widen=1)
 _halation_bf16_tile(mla_wide_656 sm_90a 512+64 cuda_wgmma "${rows_656}" ${widening_mla})

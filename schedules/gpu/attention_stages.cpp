@@ -23,6 +23,8 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
         return tile::nibble_of(bytes(n / 2), n % 2);
     };
     if (chip.has(tile::kE4m3Conversion)) context.tiling.from_e4m3 = tile::from_e4m3;
+    if (chip.has(tile::kE4m3fnuzConversion)) context.tiling.from_e4m3fnuz = tile::from_e4m3fnuz;
+    if (chip.has(tile::kE2m1Conversion)) context.tiling.from_e2m1 = tile::from_e2m1;
     // Its error, times a large logit, would show beside the rounding of f16 weights.
     if (chip.has(tile::kPreciseTanh) && context.spec.type.is_bfloat())
         context.tiling.tanh = tile::native_tanh;
@@ -166,18 +168,20 @@ void speculate_on_peak(AttentionPipeline &p, ScheduleContext &context) {
     context.tiles.speculate(p.softmax.peak, how);
 }
 
-void widen_into_shared(AttentionPipeline &p, ScheduleContext &context) {
+void widen_into_shared(AttentionPipeline &p, ScheduleContext &context, bool keys_too) {
+    const int warp_size = tile::Architecture::named(context.target).warp_size;
     // The lanes of a row span a part of `channels`.
     const auto widen = [&](Func converted, int channels) {
-        constexpr int kPiece = 8, kWarp = 32;
+        constexpr int kPiece = 8;
         const int lanes = std::gcd(channels / kPiece, 16);
         converted.compute_at(p.softmax.mix, p.softmax.rb).store_in(MemoryType::GPUShared);
         context.tiles.spread(converted, d, {lanes, kPiece});
-        context.tiles.spread(converted, j, {kWarp / lanes, 1, lanes, context.tiles.warps});
+        context.tiles.spread(converted, j, {warp_size / lanes, 1, lanes, context.tiles.warps});
     };
     const Spec &spec = context.spec;
-    widen(p.operands.keys.converted,
-          spec.joins_rope() ? std::gcd(spec.key_dim, spec.value_dim) : spec.key_dim);
+    if (keys_too)
+        widen(p.operands.keys.converted,
+              spec.joins_rope() ? std::gcd(spec.key_dim, spec.value_dim) : spec.key_dim);
     if (!spec.v_format.has_scales()) return;
     if (p.operands.rope_keys.converted.defined()) widen(p.operands.rope_keys.converted, spec.rope_dim);
     if (spec.rope_dim == 0) widen(p.operands.values.converted, spec.value_dim);

@@ -25,8 +25,9 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context);
 // Keeps the queries in registers for the whole loop, rather than reading them again for each block.
 void hold_queries(AttentionPipeline &p);
 
-// Has all the warps first widen each quantized block into shared memory, where both products read it.
-void widen_into_shared(AttentionPipeline &p, ScheduleContext &context);
+// Has all the warps first widen each block of values, and if `keys_too` of keys, into shared memory, where
+// the products read it.
+void widen_into_shared(AttentionPipeline &p, ScheduleContext &context, bool keys_too = true);
 
 // Has a producer widen the values as it copies them, and if `keys_too` the keys. `copies` then lists those
 // tiles.

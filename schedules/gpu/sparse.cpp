@@ -36,11 +36,12 @@ void apply_screen(KeyScreen &screen, ScheduleContext &context) {
     context.tiles.divide_exactly(screen.of_row);
 }
 
-// Parameters: warps, keys, stages, resident, hold_queries, wgmma.
+// Parameters: warps, keys, stages, resident, hold_queries, wgmma, fp8_mfma.
 void choose_select(ScheduleContext &context) {
     Parameters &given = context.parameters;
     const int warps = given.integer("warps", 4);
     choose_tiling(context, internal::kMaxIndexHeads, given.integer("keys", 16 * warps), warps, 1);
+    if (given.integer("fp8_mfma", 0) != 0) context.tiling.score_from_e4m3 = tile::from_e4m3;
 }
 
 // Each warp has its own keys, and all the heads. The heads lie along each lane's registers as far as they
@@ -55,7 +56,13 @@ void apply_select(SelectPipeline &p, ScheduleContext &context) {
     for (Func stage : {p.product, p.score}) stage.compute_at(each_block);
     p.head_weight.compute_root();
     x.queries.stored.compute_root().store_in(MemoryType::GPUShared);
-    if (given.integer("hold_queries", 1) != 0) x.queries.converted.compute_root();
+    const bool on_fp8_mfma = given.integer("fp8_mfma", 0) != 0;
+    if (given.integer("hold_queries", 1) != 0) {
+        if (on_fp8_mfma)
+            x.queries.stored.store_in(MemoryType::Auto);
+        else
+            x.queries.converted.compute_root();
+    }
     for (Func copy : {x.keys.stored, x.key_scale}) {
         if (!copy.defined()) continue;
         copy.compute_at(each_block).store_in(MemoryType::GPUShared);
@@ -76,7 +83,7 @@ void apply_select(SelectPipeline &p, ScheduleContext &context) {
     } else if (copies_ahead) {
         how.interleave_k = 2 / bytes;
     } else {
-        how = {instruction.name, 0, 1, tiles.warps};
+        how = {on_fp8_mfma ? "mfma_e4m3" : instruction.name, 0, 1, tiles.warps};
         if (!instruction.lanes_hold_all_k()) how.widen_k = 4 / bytes;
     }
     tiles.tile_matmul(p.product, how);

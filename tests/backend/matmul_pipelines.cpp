@@ -244,7 +244,7 @@ void chained_matmuls(Sketch &s) {
 
     s.copy_ahead(right);
     s.tiles.warps = 8;
-    s.tiles.tile_matmul(outer, {s.architecture.instructions.back().name, 1, 4, 2});
+    s.tiles.tile_matmul(outer, {s.architecture.newest_instruction().name, 1, 4, 2});
     for (const Func &stage : {inner, rounded}) s.tiles.only_on_warps(stage, 4);
 }
 

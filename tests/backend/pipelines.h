@@ -15,6 +15,10 @@ Pipelines matmul_pipelines();
 void blocked_matmul(Sketch &s);
 void listed_rows(Sketch &s);
 void chained_matmuls(Sketch &s);
+// narrow_pipelines.cpp: operands of 8 and 4 bits, in each way that the chip can convert or multiply them
+Pipelines narrow_pipelines(const Architecture &chip);
+// It reads every so-manyth byte of its input.
+Definition widened_by_producer(int stride);
 // arithmetic_pipelines.cpp: each of Halide's operators and functions, in each type
 Pipelines arithmetic_pipelines();
 

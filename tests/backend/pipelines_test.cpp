@@ -29,6 +29,10 @@ TEST_P(Simulated, MatmulsMatchStockHalide) {
     EXPECT_EQ(batch_of({matmul_pipelines()}, GetParam()).differences(), "");
 }
 
+TEST_P(Simulated, NarrowOperandsMatchStockHalide) {
+    EXPECT_EQ(batch_of({narrow_pipelines(Architecture::named(GetParam()))}, GetParam()).differences(), "");
+}
+
 INSTANTIATE_TEST_SUITE_P(, Simulated,
                          testing::Values("sm_80", "sm_90a", "gfx90a", "gfx942", "gfx950", "gfx1100"),
                          [](const auto &each) { return each.param; });
@@ -40,7 +44,10 @@ TEST(Arithmetic, MatchesStockHalide) {
 
 void expect_compiles(const std::string &architecture, const std::string &command) {
     const Halide::Internal::TemporaryFile object("halation_batch", ".o");
-    const Batch batch = batch_of({row_pipelines(), matmul_pipelines(), arithmetic_pipelines()}, architecture);
+    const Batch batch =
+        batch_of({row_pipelines(), matmul_pipelines(), narrow_pipelines(Architecture::named(architecture)),
+                  arithmetic_pipelines()},
+                 architecture);
     EXPECT_EQ(batch.failure_of(command + " -O3 -o '" + object.pathname() + "'"), "");
 }
 

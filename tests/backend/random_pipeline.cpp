@@ -258,7 +258,8 @@ private:
     void add_matmul() {
         const int warps = s_.tiles.warps;
         Instruction instruction = dice_.any(s_.architecture.instructions);
-        if (instruction.asynchronous && warps != 4) instruction = s_.architecture.instructions.front();
+        if ((instruction.asynchronous && warps != 4) || instruction.takes_e4m3())
+            instruction = s_.architecture.instructions.front();
         Matmul how{instruction.name, 1, 4, 1};
         int depth = 64;
         if (!instruction.asynchronous) {

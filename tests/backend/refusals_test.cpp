@@ -40,6 +40,22 @@ TEST(Refusals, OperandsOfATypeThatTheInstructionLacks) {
     expect_refusal(s, "product", "multiplies bfloat16 or float16 into float32");
 }
 
+TEST(Refusals, AnE4m3InstructionForOtherFactors) {
+    Sketch s = sketch_of(blocked_matmul, "gfx950");
+    s.tiles.tile_matmul(s.func("product"), {"mfma_e4m3", 1, 4, 1});
+    expect_refusal(s, "product", "write each factor as a cast of from_e4m3");
+}
+
+TEST(Refusals, AProducerThatConvertsScatteredBytes) {
+    expect_refusal(sketch_of(widened_by_producer(2), "sm_90a"), "widened", "not aligned rows of their input");
+}
+
+TEST(Refusals, ARolledLoopOverRegisters) {
+    Sketch s = sketch_of(chained_matmuls);
+    s.tiles.keep_rolled(s.func("rounded"));
+    expect_refusal(s, "rounded", "no read of a tile in registers");
+}
+
 TEST(Refusals, ATileThatDoesNotDivide) {
     Sketch s = sketch_of(blocked_matmul);
     s.tiles.tile_matmul(s.func("product"), {"mma_16x8x16", 1, 4, 1, 4});

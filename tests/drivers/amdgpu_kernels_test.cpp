@@ -39,6 +39,8 @@ uint32_t matrix_opcode(const std::string &target, bool is_bf16) {
     return is_bf16 ? 0xCC41 : 0xCC40;
 }
 
+constexpr uint32_t kFp8MatrixOpcode = 0xD3F3;  // v_mfma_f32_16x16x32_fp8_fp8
+
 // The device's idea of the struct's size must be the host's.
 template <class Call>
 int32_t type_in(const std::vector<char> &parameter) {
@@ -88,6 +90,11 @@ protected:
         cache.k_format = cache.v_format =
             format_of((kernel.abilities & kFp8Cache) != 0 ? HALATION_F8_E4M3FN : kernel.type);
         if (takes_any) cache.k_format = format_of(HALATION_F8_E5M2);
+        for (const TunedFormats &pair : kTunedFormats) {
+            if (takes_any || (kernel.abilities & pair.ability) == 0) continue;
+            cache.k_format = {HALATION_U8, pair.keys, pair.scale_type, 1, pair.block_channels};
+            if (pair.values) (cache.v_format = cache.k_format).storage = *pair.values;
+        }
         if (kernel.kind == KernelKind::merge_states) {
             device.run(MergeCall{kernel.type, {}, {}, {}, {}, {}, {}, 2, 2, 3, 4, 128, 0, 0, 1}, context);
         } else if (kernel.kind == KernelKind::append_kv) {
@@ -108,6 +115,7 @@ protected:
                 attention.q = {memory, {1, 128, 0, 512}, {128, 4, 1, 2}};
                 attention.query_type = HALATION_F8_E4M3FN;
                 attention.k_format = attention.v_format = format_of(HALATION_F8_E4M3FN);
+                attention.softcap = 1;  // which no kernel for them as they are takes
             }
             if (kernel.kind != KernelKind::select_keys) return device.run(attention, context);
             // With no more keys than are wanted, nothing is scored, so there is one launch.
@@ -127,11 +135,16 @@ TEST_P(AmdgpuKernel, FitsItsChipWithoutSpilling) {
     EXPECT_LE(code.shared_bytes, chip.shared_bytes_per_cta);
     EXPECT_GE(resident_ctas(), code.resident_ctas);
 
-    const uint32_t opcode = matrix_opcode(kernel.target, kernel.type == HALATION_BF16);
-    const auto matrix_instructions = std::count_if(compiled.code.begin(), compiled.code.end(),
-                                                   [&](uint32_t word) { return word >> 16 == opcode; });
+    const auto count_of = [&](uint32_t opcode) {
+        return std::count_if(compiled.code.begin(), compiled.code.end(),
+                             [&](uint32_t word) { return word >> 16 == opcode; });
+    };
+    const auto in_fp8 = count_of(kFp8MatrixOpcode),
+               matrix_instructions =
+                   in_fp8 + count_of(matrix_opcode(kernel.target, kernel.type == HALATION_BF16));
     EXPECT_EQ(matrix_instructions > 0,
               kernel.kind == KernelKind::attention || kernel.kind == KernelKind::select_keys);
+    EXPECT_EQ(in_fp8 > 0, (kernel.abilities & (kFp8Queries | kUnaligned)) == kFp8Queries);
     std::cout << kernel.name << ": " << code.threads << " threads, " << compiled.vector_registers
               << " VGPRs, " << compiled.scalar_registers << " SGPRs (" << compiled.spilled_scalars
               << " more in VGPR lanes), " << code.shared_bytes << " bytes of LDS, " << resident_ctas()

@@ -2,8 +2,8 @@
 find_package(GTest REQUIRED)
 
 add_library(halation_test_cases STATIC
-  harness/buffers.cpp harness/call.cpp harness/case.cpp harness/key_lists.cpp harness/operations.cpp
-  harness/recipe.cpp)
+  harness/buffers.cpp harness/call.cpp harness/case.cpp harness/kernel_formats.cpp harness/key_lists.cpp
+  harness/operations.cpp harness/recipe.cpp)
 target_link_libraries(halation_test_cases PUBLIC halation_reference halation_support)
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)

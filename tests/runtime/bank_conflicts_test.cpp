@@ -1,6 +1,7 @@
 // The simulator counts the passes that each tuned AMDGPU kernel makes over the banks of LDS.
 #ifdef HALATION_HAS_SIMULATOR
 #include "tests/runtime/harness/devices.h"
+#include "tests/runtime/harness/kernel_formats.h"
 #include "tests/simulator/simulator.h"
 
 namespace halation::tests {
@@ -23,8 +24,9 @@ TEST_P(SimulatedAmdgpu, TunedKernelsHaveNoBankConflicts) {
         const Numbers keys{int64_t{2} * kernel->key_block};
         Recipe recipe = kernel->rope_dim > 0 ? mla(keys).latent_of(kernel->key_dim)
                                              : paged(keys).dims(kernel->key_dim, kernel->value_dim);
-        if ((kernel->abilities & kFp8Cache) != 0)
-            recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::token);
+        recipe = stored_for(*kernel, recipe,
+                            (kernel->abilities & kTokenScales) != 0 ? Scales::token : Scales::tensor);
+        recipe.fp8_queries = (kernel->abilities & kFp8Queries) != 0;
         simulator::take_counts();
         EXPECT_TRUE(computes(recipe.grouped(4, 1), kernel->name));
         const simulator::Counts counts = simulator::take_counts();

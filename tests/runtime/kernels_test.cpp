@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tests/runtime/harness/devices.h"
+#include "tests/runtime/harness/kernel_formats.h"
 #include "tests/runtime/harness/operations.h"
 
 namespace halation::tests {
@@ -47,35 +48,8 @@ protected:
         recipe = recipe.grouped(3 * kv_heads, kv_heads).queries({tokens, 1}).with(&R::type, kernel->type);
         recipe.mask_per_head = can(kLogitBiases);  // a packed mask is the same for a group's heads
         if (!can(kPagedKeys)) recipe.keys = Keys::ragged;
-        if (can(kFp8Cache)) recipe = recipe.quantized(HALATION_F8_E4M3FN, Scales::tensor);
         if (can(kFp8Queries) && !on_cpu()) recipe.fp8_queries = true;
-        if (can(kFp8Cache) || can(kSameTypeCache)) return recipe;
-        return in_formats(recipe.with(&R::scales, Scales::tensor)).front();
-    }
-
-    // The recipe in each pair of packed or block-scaled formats that the kernel takes.
-    std::vector<Recipe> in_formats(const Recipe &recipe) const {
-        const Stored own{kernel->type};
-        const std::vector<std::tuple<Ability, Stored, Stored>> pairs{
-            {kScaledBy64, kE4m3By64, own},
-            {kScaledBy128, kE4m3By128, own},
-            {kQ8_0Keys, kQ8, own},
-            {kQ8_0, kQ8, kQ8},
-            {kQ4_0, kQ4, kQ4},
-            {kQ8_0OverQ4_0, kQ8, kQ4},
-            {kNvfp4, kNvfp4Rows, kNvfp4Rows},
-            {kMxfp4, kMxfp4Rows, kMxfp4Rows},
-            {kAnyFormat, {HALATION_F8_E5M2}, {HALATION_F8_E4M3FNUZ}},
-            {kAnyFormat, own, kMxfp4Rows}};
-        std::vector<Recipe> recipes;
-        for (const auto &[ability, k, v] : pairs) {
-            const int64_t channels = is_mla() ? recipe.latent() : recipe.key_dim;
-            if (!can(ability) || (k.block > 0 && channels % k.block != 0) ||
-                (is_mla() && ability == kAnyFormat))
-                continue;
-            recipes.push_back(recipe.storing(k, is_mla() ? own : v));
-        }
-        return recipes;
+        return stored_for(*kernel, recipe, Scales::tensor);
     }
 
     Recipe with_every_ability() const {
@@ -125,7 +99,7 @@ protected:
                                   .with_fp8_queries(Scales::token));
         // A call with F32 queries would have a kernel of 16 bits for most of these.
         if (can(kAnyFormat) && kernel->type != HALATION_F32)
-            for (const Recipe &recipe : in_formats(plain().with(&R::scales, Scales::token)))
+            for (const Recipe &recipe : in_formats_of(*kernel, plain().with(&R::scales, Scales::token)))
                 recipes.push_back(recipe);
         if (can(kBlockedLayout) && !is_mla() && !on_cpu())
             recipes.push_back(plain().laid_out(HALATION_KV_BLOCKED));
@@ -194,8 +168,9 @@ TEST_P(EveryKernel, AgreesWithTheReference) {
         EXPECT_TRUE(computes(recipe.with(&R::type, HALATION_F32).storing({kernel->type})));
         EXPECT_TRUE(computes(recipe.with(&R::type, kernel->type).with_fp8_queries(Scales::none)));
     } else if (can(kAnyFormat)) {
-        for (const Recipe &recipe :
-             in_formats(paged({}).dims(512, 96).with(&R::type, kernel->type).with(&R::scales, Scales::token)))
+        for (const Recipe &recipe : in_formats_of(
+                 *kernel,
+                 paged({}).dims(512, 96).with(&R::type, kernel->type).with(&R::scales, Scales::token)))
             EXPECT_TRUE(no_fault(AppendCase(recipe, 3, {40, -1, 7}).fault(target, kernel->name)))
                 << recipe.description();
     } else {

@@ -48,13 +48,8 @@ uint32_t common::equal_halves(uint32_t a, uint32_t b) {
     return ((a ^ b) % 0x10000 == 0 ? 0xFFFF : 0) | ((a ^ b) / 0x10000 == 0 ? 0xFFFF0000 : 0);
 }
 
-uint32_t widen_e4m3(Element element, uint32_t word, int low, int high) {
-    const auto value = [&](int byte) {
-        const uint32_t code = word >> (8 * byte), magnitude = code & 0x7F;
-        const float finite = half_to_float(Element::f16, uint16_t((code & 0x80) << 8 | magnitude << 7)) * 256;
-        return magnitude == 0x7F ? NAN : finite;
-    };
-    return narrow_pair(element, value(low), value(high));
+uint32_t widen_pair(Element from, Element to, uint32_t word, int low, int high) {
+    return narrow_pair(to, packed_element(from, &word, low), packed_element(from, &word, high));
 }
 
 float widen(Element element, uint16_t bits) { return half_to_float(element, bits); }

@@ -1,4 +1,4 @@
-// Conversions between f32 and the 16-bit types.
+// Conversions between f32 and the narrower types.
 #pragma once
 #include <cmath>
 #include <cstring>
@@ -29,11 +29,6 @@ inline float half_to_float(Element element, uint16_t half) {
     return float_of_bits(bits | (half & 0x8000U) << 16);
 }
 
-inline float e4m3_to_float(uint8_t byte) {
-    const auto fields = uint16_t((byte & 0x7F) << 7 | (byte & 0x80) << 8);
-    return (byte & 0x7F) == 0x7F ? NAN : half_to_float(Element::f16, fields) * 256;
-}
-
 // To the nearest, with ties to even.
 inline uint16_t float_to_half(Element element, float value) {
     if (std::isnan(value)) return 0x7FFF;
@@ -47,9 +42,18 @@ inline uint16_t float_to_half(Element element, float value) {
     return uint16_t(sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13);
 }
 
-// Element `index` of a run of registers that each hold two, the first in the low half.
+// Element `index` of a run of registers, which are filled from their low bits up.
 inline float packed_element(Element element, const uint32_t *registers, int index) {
-    return half_to_float(element, uint16_t(registers[index / 2] >> (index % 2 * 16)));
+    if (element == Element::bf16 || element == Element::f16)
+        return half_to_float(element, uint16_t(registers[index / 2] >> (index % 2 * 16)));
+    if (element == Element::e2m1) {
+        const uint32_t code = registers[index / 8] >> (index % 8 * 4);
+        return half_to_float(Element::f16, uint16_t((code & 7) << 9 | (code & 8) << 12)) * 0x1p14F;
+    }
+    const auto byte = uint8_t(registers[index / 4] >> (index % 4 * 8));
+    const float fields = half_to_float(Element::f16, uint16_t((byte & 0x7F) << 7 | (byte & 0x80) << 8));
+    if (element == Element::e4m3) return (byte & 0x7F) == 0x7F ? NAN : fields * 256;
+    return byte == 0x80 ? NAN : fields * 128;
 }
 
 }  // namespace halation::simulator

@@ -92,12 +92,21 @@ template <class T>
 TILE_DEVICE uint32_t multiply_pairs(T type, uint32_t a, uint32_t b) {
     return simulated::multiply_halves(element_of(type), a, b);
 }
-#if defined(TILE_SIMULATED_sm_90a)
-template <class T>
-TILE_DEVICE uint32_t from_e4m3(T type, uint32_t word, int low, int high) {
-    return simulated::widen_e4m3(element_of(type), word, low, high);
-}
+
+#define TILE_CONVERSION(name, from)                                                                \
+    template <class T>                                                                             \
+    TILE_DEVICE uint32_t name(T type, uint32_t word, int low, int high) {                          \
+        return simulated::widen_pair(simulated::Element::from, element_of(type), word, low, high); \
+    }
+#if defined(TILE_SIMULATED_sm_90a) || defined(TILE_SIMULATED_gfx950)
+TILE_CONVERSION(from_e4m3, e4m3)
 #endif
+#if defined(TILE_SIMULATED_gfx950)
+TILE_CONVERSION(from_e2m1, e2m1)
+#elif defined(TILE_SIMULATED_gfx942)
+TILE_CONVERSION(from_e4m3fnuz, e4m3fnuz)
+#endif
+#undef TILE_CONVERSION
 
 #define TILE_MATRIX(name, instruction, c_count, words)                           \
     template <class T>                                                           \
@@ -108,11 +117,19 @@ TILE_DEVICE uint32_t from_e4m3(T type, uint32_t word, int low, int high) {
 
 #if defined(TILE_SIMULATED_gfx1100)
 TILE_MATRIX(wmma_16x16x16, wmma_m16n16k16, 8, 8)
-#elif defined(TILE_SIMULATED_gfx90a) || defined(TILE_SIMULATED_gfx942)
+#elif defined(TILE_SIMULATED_gfx90a)
 TILE_MATRIX(mfma_16x16x16, mfma_m16n16k16, 4, 2)
+#elif defined(TILE_SIMULATED_gfx942)
+TILE_MATRIX(mfma_16x16x16, mfma_m16n16k16, 4, 2)
+TILE_DEVICE void mfma_e4m3(e4m3 /*type*/, float (&c)[4], const uint32_t (&a)[2], const uint32_t (&b)[2]) {
+    const uint32_t left[] = {halves_in_fnuz(a[0]), halves_in_fnuz(a[1])},
+                   right[] = {halves_in_fnuz(b[0]), halves_in_fnuz(b[1])};
+    simulated::mfma_m16n16k32(simulated::Element::e4m3fnuz, c, left, right);
+}
 #elif defined(TILE_SIMULATED_gfx950)
 TILE_MATRIX(mfma_16x16x16, mfma_m16n16k16, 4, 2)
 TILE_MATRIX(mfma_16x16x32, mfma_m16n16k32, 4, 4)
+TILE_MATRIX(mfma_e4m3, mfma_m16n16k32, 4, 2)
 #else
 
 using namespace simulated::nvidia;

@@ -5,7 +5,7 @@
 
 namespace halation::simulator::instructions {
 
-enum class Element { bf16, f16, e4m3 };  // the last is for wgmma alone
+enum class Element { bf16, f16, e4m3, e4m3fnuz, e2m1 };
 
 // ---- Every target ----
 
@@ -65,7 +65,7 @@ void finish_copies(int pending_groups);
 float widen(Element element, uint16_t bits);
 uint32_t narrow_pair(Element element, float low, float high);
 uint32_t multiply_halves(Element element, uint32_t a, uint32_t b);
-uint32_t widen_e4m3(Element element, uint32_t word, int low, int high);
+uint32_t widen_pair(Element from, Element to, uint32_t word, int low, int high);
 
 // ---- NVIDIA ----
 

@@ -163,7 +163,10 @@ void mfma_m16n16k16(Element element, float *c, const uint32_t *a, const uint32_t
 }
 
 void mfma_m16n16k32(Element element, float *c, const uint32_t *a, const uint32_t *b) {
-    issue({element, c, a, b}, multiply_either_type<MfmaLayout<32>>);
+    using Layout = MfmaLayout<32>;
+    issue({element, c, a, b}, element == Element::e4m3       ? multiply<Layout, Element::e4m3>
+                              : element == Element::e4m3fnuz ? multiply<Layout, Element::e4m3fnuz>
+                                                             : multiply_either_type<Layout>);
 }
 
 void wmma_m16n16k16(Element element, float *c, const uint32_t *a, const uint32_t *b) {

@@ -73,12 +73,11 @@ private:
     }
 
     std::array<float, 16> read_piece(uint32_t address) const {
-        std::array<uint16_t, 8> halves;
-        std::memcpy(&halves, group_.lanes->cta->shared.read_for_wgmma(address, readers_, stamp_), 16);
+        std::array<uint32_t, 4> words;
+        std::memcpy(&words, group_.lanes->cta->shared.read_for_wgmma(address, readers_, stamp_), 16);
         std::array<float, 16> piece{};
-        for (size_t n = 0; n < in_piece_; n++)
-            piece[n] = first_.element == Element::e4m3 ? e4m3_to_float(uint8_t(halves[n / 2] >> n % 2 * 8))
-                                                       : half_to_float(first_.element, halves[n]);
+        for (uint32_t n = 0; n < in_piece_; n++)
+            piece[n] = packed_element(first_.element, words.data(), int(n));
         return piece;
     }
 

@@ -29,11 +29,11 @@ CacheFormat in_blocks(const CacheFormat &elements, const Row &scale_of) {
     format.shortfall = 1.F;
     format.decode = [=](const Row &words, const Expr &channel, const Widening &how) {
         const Expr scale = scale_of(channel);
-        return cast(how.to,
-                    elements.decode(words, channel,
-                                    {scale.type(), false, scale.type().bits() == 16 ? how.from_e4m3 : nullptr,
-                                     how.nibble_of}) *
-                        scale);
+        // A target's own conversions give 16 bits.
+        Widening of_element{Float(32), false, nullptr, how.nibble_of};
+        if (scale.type().bits() == 16) of_element = how;
+        of_element.may_fall_short = false;
+        return cast(how.to, elements.decode(words, channel, of_element) * scale);
     };
     format.encode = [=](const Row &channels, const Expr &word) {
         const Row quotients = [&](const Expr &channel) {

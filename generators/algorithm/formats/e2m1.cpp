@@ -10,6 +10,7 @@ Expr decode(const Row &bytes, const Expr &channel, const Widening &how) {
     const Expr code = how.nibble_of
                           ? how.nibble_of(bytes, channel)
                           : cast<uint16_t>(bytes(channel / 2) >> cast<uint8_t>(channel % 2 * 4) & 15);
+    if (how.from_e2m1) return how.from_e2m1(code, how.to);
     // The fields in their places in a 16-bit float give the value, but for the exponent's bias. That may be
     // a subnormal, which an f32 should not be. In a bf16 one product reaches both places.
     const Expr as_f16 = reinterpret(Float(16), (code & 7) * 0x200 | (code & 8) * 0x1000);

@@ -19,6 +19,8 @@ struct Widening {
     std::function<Halide::Expr(Halide::Expr, Halide::Type)> from_e4m3 = nullptr;
     // Optional: its own way to a row's n-th nibble, counting the low half of a byte first, in 16 bits.
     std::function<Halide::Expr(const Row &bytes, const Halide::Expr &n)> nibble_of = nullptr;
+    // Optional: its own conversions of an e4m3fnuz byte, and of an e2m1 nibble, to a 16-bit float.
+    std::function<Halide::Expr(Halide::Expr, Halide::Type)> from_e4m3fnuz = nullptr, from_e2m1 = nullptr;
 };
 
 struct CacheFormat {

@@ -56,10 +56,11 @@ CacheFormat fp8_format(const Fp8Kind &kind, bool only_e4m3) {
     format.decode = [=](const Row &words, const Expr &channel, const Widening &how) {
         const Expr byte = words(channel);
         if (how.may_fall_short) return decode_short(byte, kind, how.to);
-        if (!how.from_e4m3) return decode(byte, kind, how.to);
-        const Expr native = how.from_e4m3(byte, how.to);
-        // e4m3fn is the one kind with a bias of 7.
-        return only_e4m3 ? native : guarded(kind.bias == 7, native, decode(byte, kind, how.to));
+        if (only_e4m3) return how.from_e4m3 ? how.from_e4m3(byte, how.to) : decode(byte, kind, how.to);
+        // A kind's bias tells it from the others.
+        Expr value = decode(byte, kind, how.to);
+        if (how.from_e4m3fnuz) value = guarded(kind.bias == 8, how.from_e4m3fnuz(byte, how.to), value);
+        return how.from_e4m3 ? guarded(kind.bias == 7, how.from_e4m3(byte, how.to), value) : value;
     };
     format.encode = [=](const Row &channels, const Expr &word) { return encode(channels(word), kind); };
     format.largest = kind.largest;

@@ -27,6 +27,10 @@ const Call *as_nibble(const Expr &e) {
     return call != nullptr && call->name == "nibble_of" ? call : nullptr;
 }
 
+bool is_native_conversion(const Call *call) {
+    return call->name == "from_e4m3" || call->name == "from_e4m3fnuz" || call->name == "from_e2m1";
+}
+
 std::optional<Conversion> as_conversion(const Expr &e, const Axes &axes, const Program &program) {
     for (const Call *call : calls_in(e)) {
         const std::optional<Conversion> part = as_part(call, axes);

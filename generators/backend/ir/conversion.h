@@ -24,4 +24,7 @@ std::optional<Conversion> as_conversion(const Expr &e, const Axes &axes, const P
 // Null unless the expression is itself a nibble_of.
 const Call *as_nibble(const Expr &e);
 
+// True of from_e4m3 and its like. Their primitives convert two parts of a word at once.
+bool is_native_conversion(const Call *call);
+
 }  // namespace halation::tile

@@ -103,7 +103,7 @@ private:
         for (const Operand *operand : {&contract.a, &contract.b}) {
             Tile &tile = program_.tiles.at(operand->tile);
             if (tile.shared) continue;
-            tile.packed = true;
+            tile.packed = tile.type.bits() == 16;
             require(tile, 0, held_along_k(contract), contract.func);
             require(tile, 1, operand->outer, contract.func);
         }

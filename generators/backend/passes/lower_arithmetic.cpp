@@ -1,6 +1,7 @@
 // Leaves the printer only operators, choices, casts, loads, and calls that bear a device primitive's name.
 #include <regex>
 
+#include "generators/backend/ir/conversion.h"
 #include "generators/backend/passes/passes.h"
 
 namespace halation::tile {
@@ -80,7 +81,7 @@ private:
 
     // Halide names its own functions like "tanh_f32".
     static Expr lower_function(const Call *call) {
-        static const Names kOurs{"fast_exp2", "fast_tanh", "from_e4m3", "nibble_of", "multiply_add"};
+        static const Names kOurs{"fast_exp2", "fast_tanh", "nibble_of", "multiply_add"};
         static const Names kElementary{"exp",  "log",   "pow",  "sin",  "cos",  "tan",   "asin",  "acos",
                                        "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"};
         static const std::map<std::string, std::string> kRenamed{{"sqrt", "square_root"},
@@ -94,7 +95,7 @@ private:
             {"inf", INFINITY}, {"neg_inf", -INFINITY}, {"nan", NAN}};
         static const std::regex kSuffixed(R"((\w+)_f(16|32|64))");
 
-        if (kOurs.count(call->name) != 0) return call;
+        if (kOurs.count(call->name) != 0 || is_native_conversion(call)) return call;
         const std::vector<Expr> &args = call->args;
         if (call->name == "exp_f32") return primitive("fast_exp2", {args[0] * 1.44269504F});
         if (call->name == "log_f32") return primitive("fast_log2", args) * 0.693147181F;

@@ -41,6 +41,9 @@ void lay_out_matmul(Contract &contract, int warps) {
                    how.interleave_n);
     expect_divides(contract, "k", k.extent, 1, instruction.k, along_k, how.interleave_k);
     if (instruction.asynchronous) expect_warpgroups(contract);
+    if (instruction.takes_e4m3() && how.interleave_k != 1)
+        refuse(contract.func, instruction.name,
+               " takes four neighbouring bytes in a word; drop interleave_k");
     if (how.k_in_halves && (!instruction.lanes_hold_all_k() || how.interleave_k * how.widen_k != 1))
         refuse(contract.func, "k_in_halves is for WMMA, with no interleave or widening of k");
 

@@ -87,7 +87,7 @@ Contract read_contraction(const Reduce &sum, const Tile &tile, const Matmul &how
     const Instruction *instruction = architecture.instruction(how.instruction);
     if (instruction == nullptr)
         refuse(tile.func, architecture.name, " has no instruction ", how.instruction, "; use ",
-               architecture.instructions.back().name);
+               architecture.newest_instruction().name);
     const auto *product = sum.term.as<Mul>();
     if (sum.combiner != Combiner::sum || product == nullptr || sum.axes.size() != 3 ||
         how.m_dimension / 2 != 0 || how.m_dimension < 0)

@@ -67,18 +67,21 @@ private:
         return contract_.instruction->asynchronous && tile.shared && dimension == tile.inner;
     }
 
-    // Only ldmatrix does, in fours.
+    // ldmatrix takes them in fours. Without it, a lane must have whole bytes of them.
     bool loads_nibbles(int k_dimension) const {
         const Matmul &how = contract_.how;
         const int interleave = k_dimension == 0 ? how.interleave_k
                                : operand_.is_b  ? how.interleave_n
                                                 : how.interleave_m;
-        return program_.architecture->has(kMatrixLoads) && interleave == 4 && how.widen_k == 1;
+        if (program_.architecture->has(kMatrixLoads)) return interleave == 4 && how.widen_k == 1;
+        return k_dimension == 0 ? interleave == 1 : interleave > 1;
     }
 
     bool can_read(const Tile &tile, int k_dimension, bool converts) const {
         const bool asynchronous = contract_.instruction->asynchronous;
-        if (contract_.instruction->takes_e4m3() && (!tile.shared || k_dimension != tile.inner)) return false;
+        if (contract_.instruction->takes_e4m3() &&
+            (tile.shared ? converts || k_dimension != tile.inner : asynchronous))
+            return false;
         if (!tile.shared) return !converts && k_dimension == 0 && !(asynchronous && operand_.is_b);
         if (!asynchronous) return tile.panel_width() > 0 && (tile.type.bits() == 8 || tile.type.bits() == 16);
         // It can transpose only its second operand, and each warpgroup's part must start a panel of 64

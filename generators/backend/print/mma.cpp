@@ -16,7 +16,8 @@ std::string chain_element(const Scope &scope, const Contract &op, const std::str
     return "chains" + chain + scope.element(op.tile, op.axes).substr(array_name(op.tile).size());
 }
 
-// For each run of k, one operand is read whole and the other streams past it in small pieces.
+// For each run of k, one operand is read whole and the other streams past it in small pieces. The sums go
+// to so many chains, or with 0 straight to the tile.
 void print_products(Writer &out, const Scope &scope, const Contract &op, int chains) {
     const Instruction &instruction = *op.instruction;
     const auto registers_in = [](const Fragment &fragment, int size) {
@@ -26,21 +27,21 @@ void print_products(Writer &out, const Scope &scope, const Contract &op, int cha
               b_outer = registers_in(instruction.operand_outer, instruction.n);
     const int c_m = registers_in(instruction.result_m, instruction.m),
               c_n = registers_in(instruction.result_n, instruction.n);
-    const int step_words = registers_in(instruction.operand_k, instruction.k) / 2;
     OperandReader a(out, scope, op.a, op.axes), b(out, scope, op.b, op.axes);
+    const int step_words = registers_in(instruction.operand_k, instruction.k) / a.per_word();
     const int words = std::lcm(step_words, std::lcm(a.least_words(), b.least_words()));
     const bool streams_a = op.a.outer.registers() > op.b.outer.registers();
     const int a_piece = streams_a ? std::lcm(a_outer, a.least_outer()) : op.a.outer.registers();
     const int b_piece = streams_a ? op.b.outer.registers() : std::lcm(b_outer, b.least_outer());
 
-    const std::string chain = text("[(k / ", step_words, " + s) % ", chains, "]");
+    const std::string chain = text("[(k / ", step_words, " + s) % ", std::max(chains, 1), "]");
     const Writer::Braces loops(out);
     if (instruction.lanes_hold_all_k()) {
         // Each lane reads every k, from so many addresses that keeping them between steps would spill.
         out.open();
         out.line("const uint32_t lane = lane_index();");
     }
-    out.open("TILE_UNROLL for (int k = 0; k < ", op.a.k.registers() / 2, "; k += ", words, ")");
+    out.open("TILE_UNROLL for (int k = 0; k < ", op.a.k.registers() / a.per_word(), "; k += ", words, ")");
     (streams_a ? b : a).read(streams_a ? "b" : "a", streams_a ? b_piece : a_piece, words, "0", "k");
     out.open("TILE_UNROLL for (int piece = 0; piece < ", (streams_a ? op.a : op.b).outer.registers(),
              "; piece += ", streams_a ? a_piece : b_piece, ")");
@@ -66,10 +67,10 @@ void print_products(Writer &out, const Scope &scope, const Contract &op, int cha
             .at_register(op.axes[1 - m_dimension], text("(n", streams_a ? "" : text(" + piece / ", b_outer),
                                                         ") * ", c_n, " + e % ", c_n));
     const std::string each = text("TILE_UNROLL for (int e = 0; e < ", c_m * c_n, "; e++) "),
-                      sum = chains > 1 ? chain_element(here, op, chain) : here.element(op.tile, op.axes);
+                      sum = chains > 0 ? chain_element(here, op, chain) : here.element(op.tile, op.axes);
     out.line(type_name(instruction.accumulator_type), " c[", c_m * c_n, "];");
     out.line(each, "c[e] = ", sum, ";");
-    out.line(instruction.name, "(", type_name(op.a.value.type()), "{}, c, a_words, b_words);");
+    out.line(instruction.name, "(", operand_name(op), "{}, c, a_words, b_words);");
     out.line(each, sum, " = c[e];");
 }
 
@@ -93,9 +94,9 @@ void print_settled_products(Writer &out, const Scope &scope, const Contract &op,
 }  // namespace
 
 void print_mma(Writer &out, const Scope &scope, const Contract &contract) {
-    const int chains = contract.how.chains;
+    const int chains = std::max(contract.how.chains, 1), shortfall = contract.instruction->shortfall;
     if (contract.overwrite) zero_accumulator(out, scope, contract);
-    if (chains <= 1) return print_settled_products(out, scope, contract, 1);
+    if (chains == 1 && shortfall == 1) return print_settled_products(out, scope, contract, 0);
     out.open();
     out.line(type_name(contract.instruction->accumulator_type), " chains[", chains, "][",
              contract.axes[1].layout.registers(), "][", contract.axes[0].layout.registers(), "] = {};");
@@ -103,7 +104,7 @@ void print_mma(Writer &out, const Scope &scope, const Contract &contract) {
     out.unrolled("chain", chains);
     const Scope here = each_register(out, scope, contract.axes, 0, 2);
     out.line(here.element(contract.tile, contract.axes), " += ", chain_element(here, contract, "[chain]"),
-             ";");
+             shortfall == 1 ? ";" : text(" * ", shortfall, ";"));
 }
 
 }  // namespace halation::tile

@@ -3,6 +3,13 @@
 #include "generators/backend/ir/conversion.h"
 
 namespace halation::tile {
+namespace {
+
+std::string coordinate(const AxisLayout &layout, const std::string &reg) {
+    return text(layout.warp.of("warp"), " + ", layout.lane.of("lane"), " + ", layout.offset("(" + reg + ")"));
+}
+
+}  // namespace
 
 OperandReader::OperandReader(Writer &out, const Scope &scope, const Operand &operand, const Axes &axes)
     : out_(out),
@@ -16,14 +23,14 @@ OperandReader::OperandReader(Writer &out, const Scope &scope, const Operand &ope
     k_ = *as_axis(conversion.at[operand.k_dimension], axes);
     outer_ = *as_axis(conversion.at[1 - operand.k_dimension], axes);
     plan_matrices();
-    if (bits_ == 4 && matrices_outer_ == 0)
+    if (bits_ == 4 && matrices_outer_ == 0 && scope.program().architecture->has(kMatrixLoads))
         throw ScheduleError(text("cannot schedule Func '", tile_.func,
                                  "': a warp's part of its nibbles is less than one ldmatrix loads"));
     if (matrices_outer_ > 0) {
         least_outer_ = matrix_outer_ * matrices_outer_;
         least_words_ = matrix_words_ * matrices_words_;
     } else if (k_is_inner_) {
-        least_words_ = std::max(1, operand.k.run(16) / 2);
+        least_words_ = std::max(1, operand.k.run(bits_ == 4 ? 32 : 16) / per_word());
     } else {
         least_outer_ = operand.outer.run(16);
     }
@@ -69,6 +76,7 @@ void OperandReader::read(const std::string &name, int outer, int words, const st
     const Writer::Braces braces(out_);
     out_.open();
     out_.line("const uint32_t first_outer = ", first_outer, ", first_word = ", first_word, ";");
+    if (per_word() == 4) return read_bytes(name, outer, words);
     if (tile_.shared)
         return matrices_outer_ > 0 ? read_matrices(name, outer, words) : read_vectors(name, outer, words);
     out_.unrolled("o", outer);
@@ -105,8 +113,7 @@ void OperandReader::read_matrices(const std::string &name, int outer, int words)
     const std::string at_outer = "lane_outer + " + along_outer.offset("(first_outer + o)");
     const std::string at_k = "lane_k + " + k.offset("(2 * (first_word + w))");
     out_.line("uint32_t matrices[4];");
-    const std::string column =
-        text(bits_ == 4 ? "(" : "", k_is_inner_ ? at_k : at_outer, bits_ == 4 ? ") / 2" : "");
+    const std::string column = column_of(k_is_inner_ ? at_k : at_outer);
     out_.line("load_matrices<", k_is_inner_ ? "false" : "true", ">(matrices, ",
               scope_.shared_address(tile_, k_is_inner_ ? at_outer : at_k, column), ");");
     out_.unrolled("m", 4);
@@ -117,19 +124,32 @@ void OperandReader::read_matrices(const std::string &name, int outer, int words)
               "] = ", converted("matrices[m]", "part", bits_ == 4 ? "part + 4" : "part + 2", o, w), ";");
 }
 
+void OperandReader::read_bytes(const std::string &name, int outer, int words) {
+    out_.unrolled("o", outer);
+    out_.unrolled("w", words, least_words_);
+    if (!tile_.shared) {
+        out_.line(name, "[o][w] = 0;");
+        out_.unrolled("e", 4);
+        return out_.line(name, "[o][w] |= uint32_t{", array_name(tile_.name),
+                         "[first_outer + o][4 * (first_word + w) + e]} << 8 * e;");
+    }
+    out_.line("const auto loaded = load_shared<Vector<uint32_t, ", least_words_, ">>(",
+              scope_.shared_address(tile_, coordinate(operand_.outer, "first_outer + o"),
+                                    coordinate(operand_.k, "4 * (first_word + w)")),
+              ");");
+    out_.unrolled("e", least_words_);
+    out_.line(name, "[o][w + e] = loaded.at[e];");
+}
+
 void OperandReader::read_vectors(const std::string &name, int outer, int words) {
     const AxisLayout &inner = k_is_inner_ ? operand_.k : operand_.outer,
                      &across = k_is_inner_ ? operand_.outer : operand_.k;
     const int run = inner.run(k_is_inner_ ? 2 * least_words_ : least_outer_);
-    const int width = std::min(run, 16 / tile_.type.bytes());
+    const int width = std::min(run, 128 / bits_);
     // Whole words are loaded where possible, since compilers take narrower elements apart.
-    const int bits = tile_.type.bits(), per_word = std::min(width, 32 / bits);
-    const std::string vector = text("Vector<uint", bits * per_word, "_t, ", width / per_word, ">");
+    const int bits = bits_, in_word = std::min(width, 32 / bits);
+    const std::string vector = text("Vector<uint", bits * in_word, "_t, ", width / in_word, ">");
     const std::string first_k = "2 * first_word";
-    const auto coordinate = [](const AxisLayout &layout, const std::string &reg) {
-        return text(layout.warp.of("warp"), " + ", layout.lane.of("lane"), " + ",
-                    layout.offset("(" + reg + ")"));
-    };
     out_.line("uint32_t elements[", outer, "][", 2 * words, "];");
     {
         const Writer::Braces loops(out_);
@@ -141,17 +161,17 @@ void OperandReader::read_vectors(const std::string &name, int outer, int words) 
         const std::string column = coordinate(inner, (k_is_inner_ ? first_k : "first_outer") + " + start");
         out_.unrolled("v", run / width);
         out_.line("loaded[v] = load_shared<", vector, ">(",
-                  scope_.shared_address(tile_, row, text(column, " + v * ", width)), ");");
+                  scope_.shared_address(tile_, row, column_of(text(column, " + v * ", width))), ");");
         out_.close();
         out_.unrolled("e", run);
         out_.line(k_is_inner_ ? "elements[row][start + e]" : "elements[start + e][row]", " = loaded[",
-                  inner.offset("e"), " / ", width, "].at[", inner.offset("e"), " % ", width, " / ", per_word,
-                  "] >> ", inner.offset("e"), " % ", per_word, " * ", bits, " & ", (1 << bits) - 1, ";");
+                  inner.offset("e"), " / ", width, "].at[", inner.offset("e"), " % ", width, " / ", in_word,
+                  "] >> ", inner.offset("e"), " % ", in_word, " * ", bits, " & ", (1 << bits) - 1, ";");
     }
     out_.unrolled("o", outer);
     out_.unrolled("w", words);
     out_.line("const uint32_t pair = elements[o][2 * w] | elements[o][2 * w + 1] << 16;");
-    out_.line(name, "[o][w] = ", converted("pair", "0", "2", "o", "w"), ";");
+    out_.line(name, "[o][w] = ", converted("pair", "0", bits_ == 4 ? "4" : "2", "o", "w"), ";");
 }
 
 }  // namespace halation::tile

@@ -4,7 +4,7 @@
 
 namespace halation::tile {
 
-// A piece is `outer` registers along m or n, by `words` pairs along k.
+// A piece is `outer` registers along m or n, by `words` along k. A word has two 16-bit floats, or four bytes.
 class OperandReader {
 public:
     OperandReader(Writer &out, const Scope &scope, const Operand &operand, const Axes &axes);
@@ -12,6 +12,7 @@ public:
     // The smallest piece that it can read. Any multiple that divides the tile will do.
     int least_outer() const { return least_outer_; }
     int least_words() const { return least_words_; }
+    int per_word() const { return 32 / operand_.value.type().bits(); }
     // Declares `uint32_t name[outer][words]` and fills it from the given first register and first word.
     void read(const std::string &name, int outer, int words, const std::string &first_outer,
               const std::string &first_word);
@@ -33,8 +34,13 @@ private:
     // `word`.
     std::string converted(const std::string &word, const std::string &low, const std::string &high,
                           const std::string &o, const std::string &w) const;
+    // Of the element that holds a part.
+    std::string column_of(const std::string &part) const {
+        return bits_ == 4 ? text("(", part, ") / 2") : part;
+    }
     void plan_matrices();
     void read_matrices(const std::string &name, int outer, int words);
+    void read_bytes(const std::string &name, int outer, int words);
     void read_vectors(const std::string &name, int outer, int words);
 };
 

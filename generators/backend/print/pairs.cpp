@@ -96,8 +96,9 @@ std::string print_converted(const Pair &pair, const Expr &e) {
                    ? text("nibbles_times(", word, ", ", low, ", ", high, ", ", bound_of(product->b), ")")
                    : text("(", both(product->a), " * ", bound_of(product->b), "U)");
     if (const auto *call = e.as<Call>();
-        call != nullptr && call->name == "from_e4m3" && is_read_of_byte(call->args[0]))
-        return text("from_e4m3(", type_name(e.type()), "{}, ", word, ", ", low, ", ", high, ")");
+        call != nullptr && is_native_conversion(call) &&
+        (is_read_of_byte(call->args[0]) || as_nibble(call->args[0]) != nullptr))
+        return text(call->name, "(", type_name(e.type()), "{}, ", word, ", ", low, ", ", high, ")");
     if (const auto *choice = e.as<ir::Select>())
         if (const auto *same = choice->condition.as<ir::EQ>();
             same != nullptr && is_byte(same->a) && is_byte(same->b))

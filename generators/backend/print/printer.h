@@ -69,6 +69,10 @@ void print(Writer &out, const Scope &scope, const StoreLoaded &store);
 void declare_copy_state(Writer &out, const Scope &scope, const Ops &ops);
 
 // mma.cpp: the instructions that read both operands from registers
+// The type that a primitive takes its factors to be.
+inline std::string operand_name(const Contract &contract) {
+    return contract.instruction->takes_e4m3() ? "e4m3" : type_name(contract.a.value.type());
+}
 void print_mma(Writer &out, const Scope &scope, const Contract &contract);
 
 // wgmma.cpp

@@ -3,6 +3,7 @@
 
 #include <regex>
 
+#include "generators/backend/ir/conversion.h"
 #include "generators/backend/ir/registers.h"
 
 namespace halation::tile {
@@ -204,8 +205,8 @@ std::string Scope::print_call(const Call *call) const {
     const std::string type = type_name(call->type);
     if (as_tile_read(call) != nullptr) return print_read(call);
     if (call->call_type == Call::Image) return text("load_global<", type, ">(", address_of(call), ")");
-    if (call->name == "from_e4m3")
-        return text("half_of<", type, ">(from_e4m3(", type, "{}, ", print(args[0]), ", 0, 1), 0)");
+    if (is_native_conversion(call))
+        return text("half_of<", type, ">(", call->name, "(", type, "{}, ", print(args[0]), ", 0, 1), 0)");
     static const std::map<std::string, std::string> kOperators{{"bitwise_and", "&"},
                                                                {"bitwise_or", "|"},
                                                                {"bitwise_xor", "^"},

@@ -19,12 +19,8 @@ bool is_transposed(const Program &program, const Operand &operand) {
     return operand.k_dimension != program.tiles.at(operand.tile).inner;
 }
 
-std::string element_name(const Contract &op) {
-    return op.instruction->takes_e4m3() ? "e4m3" : type_name(op.a.value.type());
-}
-
 std::string wgmma_name(const Program &program, const Contract &op) {
-    return text("wgmma<", element_name(op), ", ", op.b.outer.registers() * 8, ", ",
+    return text("wgmma<", operand_name(op), ", ", op.b.outer.registers() * 8, ", ",
                 is_transposed(program, op.b) ? "true" : "false", ">");
 }
 
@@ -83,7 +79,7 @@ std::string wgmma_definition(const Program &program, const Contract &contract) {
         slots += text(n > 0 ? ", %" : "%", n);
         outputs += text(n > 0 ? ", " : "", "\"+f\"(c[", n / 2 % 2, "][", n / 4 * 2 + n % 2, "])");
     }
-    const std::string type = element_name(contract);
+    const std::string type = operand_name(contract);
     const std::string transposes =
         contract.instruction->takes_e4m3()
             ? ""

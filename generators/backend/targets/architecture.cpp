@@ -23,19 +23,24 @@ std::vector<Architecture> list_architectures() {
     const Instruction wgmma_fp8{"wgmma_e4m3",    16, 8,  32, quads,     pairs, quads, pairs, true,  bytes,  f32};
     const Instruction mfma     {"mfma_16x16x16", 16, 16, 16, fours,     lanes, lanes, fours, false, halves, f32};
     const Instruction wide_mfma{"mfma_16x16x32", 16, 16, 32, fours,     lanes, lanes, fours, false, halves, f32};
+    const Instruction mfma_fp8 {"mfma_e4m3",     16, 16, 32, fours,     lanes, lanes, fours, false, bytes,  f32};
     const Instruction wmma     {"wmma_16x16x16", 16, 16, 16, alternate, lanes, lanes, whole, false, halves, f32};
+    // gfx942 multiplies e4m3fnuz, in which the same bits mean half as much.
+    Instruction mfma_fnuz = mfma_fp8;
+    mfma_fnuz.shortfall = 4;
 
     const unsigned ampere = kMatrixLoads | kCachePolicies | kPredicatesFromBits | kEagerAssembler;
     const unsigned hopper = ampere | kSharedBarriers | kBulkCopies | kRegisterTrading | kE4m3Conversion | kPreciseTanh |
                             kMatrixStores;
+    const unsigned cdna4 = kE4m3Conversion | kE2m1Conversion;
     return {
         // sm_80 code also serves sm_86, sm_89 and sm_120, where a CTA gets 99 KiB.
-        {"sm_80",   32, 99 << 10,  {mma},             ampere,           "cu"},
-        {"sm_90a",  32, 227 << 10, {mma, wgmma_fp8, wgmma}, hopper,        "cu"},
-        {"gfx90a",  64, 64 << 10,  {mfma},            kFlushedOperands, "hip"},
-        {"gfx942",  64, 64 << 10,  {mfma},            0,                "hip"},
-        {"gfx950",  64, 160 << 10, {mfma, wide_mfma}, 0,                "hip"},
-        {"gfx1100", 32, 64 << 10,  {wmma},            0,                "hip"},
+        {"sm_80",   32, 99 << 10,  {mma},                       ampere,              "cu"},
+        {"sm_90a",  32, 227 << 10, {mma, wgmma, wgmma_fp8},     hopper,              "cu"},
+        {"gfx90a",  64, 64 << 10,  {mfma},                      kFlushedOperands,    "hip"},
+        {"gfx942",  64, 64 << 10,  {mfma, mfma_fnuz},           kE4m3fnuzConversion, "hip"},
+        {"gfx950",  64, 160 << 10, {mfma, wide_mfma, mfma_fp8}, cdna4,               "hip"},
+        {"gfx1100", 32, 64 << 10,  {wmma},                      0,                   "hip"},
     };
     // clang-format on
 }
@@ -64,7 +69,7 @@ const Instruction *Architecture::instruction(const std::string &wanted) const {
 
 const Instruction &Architecture::instruction_for(int depth) const {
     for (auto newest = instructions.rbegin(); newest != instructions.rend(); ++newest)
-        if (depth % newest->k == 0) return *newest;
+        if (depth % newest->k == 0 && !newest->takes_e4m3()) return *newest;
     return instructions.front();
 }
 

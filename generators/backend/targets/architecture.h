@@ -18,8 +18,10 @@ struct Instruction {
     bool asynchronous;                        // issued by four warps, with b read straight from shared memory
     std::vector<Halide::Type> operand_types;  // a and b have the same one
     Halide::Type accumulator_type;
+    // Its sums are too small by this factor, for which the back end makes up.
+    int shortfall = 1;
 
-    // Its factors are from_e4m3 of a shared tile's bytes, which it multiplies as they are.
+    // Its factors are from_e4m3 of a tile's bytes, which it multiplies as they are.
     bool takes_e4m3() const { return operand_types.front().bits() == 8; }
     // True if each lane holds every k of its operands, as on RDNA 3.
     bool lanes_hold_all_k() const { return operand_k.lane.count == 1; }
@@ -37,13 +39,15 @@ enum Capability : unsigned {
     kE4m3Conversion = 1U << 8,
     kFlushedOperands = 1U << 9,  // its matrix instructions take subnormals as zero
     kPreciseTanh = 1U << 10,     // see fast_tanh in runtime/gpu/device/primitives/hopper.h
+    kE4m3fnuzConversion = 1U << 11,
+    kE2m1Conversion = 1U << 12,
 };
 
 struct Architecture {
     std::string name;
     int warp_size;
     int shared_bytes;                       // the most shared memory that one CTA may have
-    std::vector<Instruction> instructions;  // oldest first
+    std::vector<Instruction> instructions;  // oldest first, and those for e4m3 last
     unsigned capabilities;
     std::string source_suffix;
 
@@ -55,8 +59,9 @@ struct Architecture {
     bool multiplies_asynchronously() const { return instructions.back().asynchronous; }
     // Null if it lacks that one.
     const Instruction *instruction(const std::string &wanted) const;
-    // The newest instruction whose k divides `depth`, or else the oldest.
+    // The newest instruction for 16 bits whose k divides `depth`, or else the oldest.
     const Instruction &instruction_for(int depth) const;
+    const Instruction &newest_instruction() const { return instruction_for(0); }
 };
 
 }  // namespace halation::tile

@@ -22,6 +22,12 @@ struct alignas(sizeof(T) * Count) Vector {
     T at[Count];
 };
 
+// Half of each of four e4m3fn, in e4m3fnuz. The bits stay, but -0 becomes 0 and a NaN takes -0's code.
+constexpr uint32_t halves_in_fnuz(uint32_t word) {
+    const uint32_t sizes = word & 0x7F7F7F7F, signs = word & (sizes + 0x7F7F7F7F) & 0x80808080;
+    return (sizes + ((sizes + 0x01010101) >> 7 & 0x01010101)) | signs;
+}
+
 }  // namespace halation::tile
 
 #if defined(__CUDACC__)

@@ -9,6 +9,7 @@
 
 #include "runtime/error.h"
 #include "tests/backend/harness/elements.h"
+#include "tests/backend/harness/stock_primitives.h"
 #include "tests/backend/harness/test_call.h"
 #include "tests/simulator/driver.h"
 
@@ -45,6 +46,7 @@ std::vector<Buffer<>> stock_results(const Sketch &sketch) {
     std::vector<Buffer<>> results;
     for (const Func &output : sketch.outputs) {
         for (auto [name, function] : Halide::Internal::find_transitive_calls(output.function())) {
+            spell_out_primitives(function);
             Halide::Internal::FuncSchedule &schedule = function.schedule();
             if (Halide::LoopLevel level; level.set(schedule.compute_level()), level.lock().is_inlined())
                 continue;

@@ -55,7 +55,7 @@ Func Sketch::in_lanes(Func f, int vector) {
 
 Func Sketch::on_matrix_units(Func product) {
     tiles.warps = 4;
-    tiles.tile_matmul(product, {architecture.instructions.back().name, 1, 4, 1});
+    tiles.tile_matmul(product, {architecture.newest_instruction().name, 1, 4, 1});
     return product.compute_root();
 }
 

@@ -260,3 +260,7 @@ TILE_MATRIX(mfma_16x16x32, f16, _Float16, __builtin_amdgcn_mfma_f32_16x16x32_f16
 #undef TILE_MATRIX
 
 }  // namespace halation::tile
+
+#if defined(__gfx942__) || defined(__gfx950__)
+#include "runtime/gpu/device/primitives/cdna_fp8.h"
+#endif
