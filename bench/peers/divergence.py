@@ -59,9 +59,8 @@ def report(library: Halation, model: Any, tokens: list[int]) -> None:
         return logits.float().log_softmax(-1)
 
     own = predict()
-    print(
-        f"Over {len(tokens)} tokens:\n\n| Cache | KL divergence, in nats | The same next token |\n| --- | --- | --- |"
-    )
+    print(f"Over {len(tokens)} tokens:\n")
+    print("| Cache | KL divergence, in nats | The same next token |\n| --- | --- | --- |")
     for cache in CACHES:
         AttentionInterface.register("halation", partial(_attend, library, cache))
         model.set_attn_implementation("halation")

@@ -160,7 +160,7 @@ class Problem:
         return Inputs(q, numbers[0], numbers[1], arguments)
 
     def _make_latents(self, q: torch.Tensor, stored: Format) -> Inputs:
-        """A token's latent and rope are one row, as engines keep them. F32 block scales lie between the two."""
+        """As engines keep them: a latent and its rope are one row, with any F32 block scales between."""
         w = self.workload
         codes, scales = stored.random(self.pages, w.page, w.latent_dim, device=self.device)
         rope = self._random(torch.bfloat16, self.pages, w.page, w.rope_dim)

@@ -108,6 +108,7 @@ public:
             }
             x.values = spec_.rope_dim > 0 ? x.keys : from_cache("values", v_);
         }
+        convert_queries();
         read_scales();
         return x;
     }
@@ -137,12 +138,26 @@ private:
                        of_rope(d - spec_.key_dim));
     }
 
-    Operand from_queries(const std::string &name, const Expr &element) const {
+    static Operand from_queries(const std::string &name, const Expr &element) {
         Operand operand(name);
         operand.stored(d, i) = element;
-        const Row words = [&](const Expr &index) { return Expr(operand.stored(index, i)); };
-        operand.converted(d, i) = spec_.query_format.decode(words, d, k_.widening);
         return operand;
+    }
+
+    void convert_queries() {
+        Operands &x = operands_;
+        std::vector<std::pair<Func, int>> rows{
+            {x.queries.stored, spec_.joins_rope() ? spec_.value_dim : spec_.key_dim}};
+        if (x.rope_queries.stored.defined()) rows.emplace_back(x.rope_queries.stored, spec_.rope_dim);
+        if (x.queries.stored.type().is_bfloat() && k_.widening.to == Float(16)) x.query_range.emplace(rows);
+        for (Operand *operand : {&x.queries, &x.rope_queries}) {
+            if (!operand->stored.defined()) continue;
+            const Row words = [&](const Expr &index) {
+                const Expr word = operand->stored(index, i);
+                return x.query_range ? f32(word) * x.query_range->into_range() : word;
+            };
+            operand->converted(d, i) = spec_.query_format.decode(words, d, k_.widening);
+        }
     }
 
     // A tile of words, as the cache has them.
@@ -250,10 +265,10 @@ private:
             of_row = of_keys;
             if (of_values.defined()) x.result_scale() = of_values;
         }
-        if (spec_.has(internal::kQueryScale)) {
-            const Expr own = in_.q_scale(in_.head(i), in_.first_token + in_.token(i), in_.request);
-            of_row = of_row.defined() ? of_row * own : own;
-        }
+        const auto times = [&](const Expr &factor) { of_row = of_row.defined() ? of_row * factor : factor; };
+        if (spec_.has(internal::kQueryScale))
+            times(in_.q_scale(in_.head(i), in_.first_token + in_.token(i), in_.request));
+        if (x.query_range) times(x.query_range->back());
         if (of_row.defined()) x.query_scale(i) = of_row;
     }
 

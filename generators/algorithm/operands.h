@@ -2,6 +2,7 @@
 #pragma once
 #include "generators/algorithm/formats/catalog.h"
 #include "generators/algorithm/inputs.h"
+#include "generators/algorithm/query_range.h"
 
 namespace halation::algorithm {
 
@@ -39,7 +40,8 @@ struct Operands {
     // What decoding reads besides a row's words, for each block of keys: where they lie, and their block
     // scales.
     std::vector<Func> for_decoding{};
-    std::vector<Func> stored_beside{};  // (d, j, b): more words of the cache, such as block scales
+    std::vector<Func> stored_beside{};        // (d, j, b): more words of the cache, such as block scales
+    std::optional<QueryRange> query_range{};  // if bf16 queries are multiplied as f16
 
     // Of (j, i, b).
     Expr scaled(const Expr &score) const {

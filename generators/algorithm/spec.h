@@ -67,7 +67,7 @@ struct Spec {
 // Choices that change rounding only, so a schedule makes them.
 struct Tiling {
     int rows = 0, key_block = 0;
-    Type operand = Halide::Float(32);          // what the two products multiply: f32, or Q's type
+    Type operand = Halide::Float(32);          // what the two products multiply: f32, Q's type, or f16
     std::function<Expr(Expr)> exp2 = nullptr;  // 0 for very negative arguments, -inf included
     // The running peak moves only when a logit passes it by this many powers of two, or by as many as
     // f16 has room for.

@@ -127,20 +127,28 @@ list(APPEND HALATION_KERNEL_LIST
 # The rest are for the caches that engines keep.
 set(one_warp rows=8 keys=32 stages=3 resident=8 hold_queries=1)
 # The producer widens what it copies, so the computing warps run as they do for 16 bits.
-set(widening widen_in_producer=1 producer_registers=72)
-set(widening_mla ${mla_wide} one_scorer=1 ${widening} producer_registers=88)
+set(widening widen_in_producer=1 producer_registers=88)
+set(widening_mla ${mla_wide} one_scorer=1 ${widening})
 
-# Where widening binds, a branch on the kind of FP8 costs 4 to 8%.
-_halation_bf16_tile(decode8_e4m3 sm_90a 128 cuda_mma "${e4m3};softcap;biases" ${one_warp})
-_halation_bf16_tile(prefill_e4m3 sm_90a 128 cuda_wgmma "${e4m3}" rows=128 keys=128 ${widening})
-_halation_bf16_tile(mla_e4m3 sm_90a 512+64 cuda_mma "${e4m3};softcap;biases;query_scale" ${mla_fp8})
-_halation_bf16_tile(mla_wide_e4m3 sm_90a 512+64 cuda_wgmma "${e4m3};query_scale" ${widening_mla})
+# Widening binds these. A branch on the kind of FP8 would cost 4 to 8%, and the card widens a pair to f16 in one
+# instruction, where bf16 takes four.
+macro(_halation_e4m3_tile name dims schedule options)
+  _halation_bf16_tile(${name} sm_90a "${dims}" ${schedule} "${options}" f16_products=1 ${ARGN})
+endmacro()
+set(by_16_keys keys=16 stages=3 resident=8 hold_queries=1)
+_halation_e4m3_tile(decode8_e4m3 128 cuda_mma "${e4m3};softcap;biases" ${one_warp})
+_halation_e4m3_tile(decode_e4m3 256 cuda_mma "${e4m3}" ${by_16_keys})
+_halation_e4m3_tile(prefill_e4m3 128 cuda_wgmma "${e4m3}" rows=128 keys=128 query_stages=1 ${widening})
+_halation_e4m3_tile(mla_e4m3 512+64 cuda_mma "${e4m3};softcap;biases" ${mla_fp8})
+_halation_e4m3_tile(mla_wide_e4m3 512+64 cuda_wgmma "${e4m3}" ${widening_mla})
 
-_halation_bf16_tile(decode8_fp8q sm_90a 128 cuda_mma "${fp8_queries}" ${one_warp})
-_halation_bf16_tile(decode_fp8q sm_90a "128;256" cuda_mma "${fp8_queries}" keys=16 stages=3 resident=8 hold_queries=1)
-_halation_bf16_tile(prefill_fp8q sm_90a 128 cuda_wgmma "${fp8_queries}" rows=128 keys=128 stages=3 producer_registers=72)
-_halation_bf16_tile(prefill_fp8q sm_90a 256 cuda_wgmma "${fp8_queries}" rows=128 keys=64 stages=3 query_stages=1
-  producer_registers=56)
+_halation_e4m3_tile(decode8_fp8q 128 cuda_mma "${fp8_queries}" ${one_warp})
+_halation_e4m3_tile(decode_fp8q "128;256" cuda_mma "${fp8_queries}" ${by_16_keys})
+_halation_e4m3_tile(prefill_fp8q 128 cuda_wgmma "${fp8_queries}" rows=128 keys=128 stages=3 producer_registers=88)
+_halation_e4m3_tile(prefill_fp8q 256 cuda_wgmma "${fp8_queries}" rows=128 keys=64 stages=3 query_stages=1
+  producer_registers=72)
+_halation_e4m3_tile(mla_fp8q 512+64 cuda_mma "${fp8_queries}" ${mla_fp8})
+_halation_e4m3_tile(mla_wide_fp8q 512+64 cuda_wgmma "${fp8_queries}" ${widening_mla})
 
 # A kernel for a packed or block-scaled cache takes one head dimension.
 _halation_gpu_tile(decode8_nvfp4 "${cuda}" 128 cuda_mma "nvfp4;head_scales;${every}" ${one_warp})

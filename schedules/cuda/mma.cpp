@@ -29,7 +29,10 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
         copy.ring_buffer(given.integer("stages", 2));
         if (given.integer("stream", narrow && !context.spec.general ? 1 : 0) != 0) context.tiles.stream(copy);
     }
-    if (given.integer("hold_queries", 0) != 0) gpu::hold_queries(p);
+    if (given.integer("hold_queries", 0) != 0)
+        gpu::hold_queries(p);
+    else if (p.operands.queries.stored.type() != context.tiling.operand)
+        gpu::convert_queries_into_shared(p, context, /*from_registers=*/false);
     // Rows go on the instruction's n, which is 8 wide, if a warp has too few to fill its m.
     const bool transposed = context.tiling.rows == 8 * row_warps;
     // Each warp needs the weights of every key, but has computed only some, or holds them the other way
@@ -51,6 +54,8 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
             scores.interleave_n = mix.interleave_k = 2;
         else if (spec.rope_dim > 0 || spec.v_format.has_scales())
             mix.interleave_n = scores.interleave_k;
+        // The card's conversion takes neighbours.
+        if (given.integer("f16_products", 0) != 0) std::swap(scores.interleave_k, scores.widen_k);
     }
     context.tiles.tile_matmul(p.score, transposed ? transpose(scores) : scores);
     context.tiles.tile_matmul(p.softmax.block_mix, transposed ? transpose(mix) : mix);

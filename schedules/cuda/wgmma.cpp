@@ -11,7 +11,7 @@ void choose(ScheduleContext &context) {
     gpu::choose_tiling(context, rows, given.integer("keys", 128),
                        rows / 16 * given.integer("column_groups", 1), 1);
     // A speculated step that fails must move the peak, or the steps after it would fail too.
-    if (context.spec.type == Halide::Float(16) &&
+    if (context.tiling.operand == Halide::Float(16) &&
         (context.spec.cache_type() == context.spec.type || !context.spec.has(internal::kTokenScales)))
         context.tiling.peak_slack = std::min(context.tiling.peak_slack, 1.F);
 }
@@ -32,7 +32,8 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     Parameters &given = context.parameters;
     tile::Directives &tiles = context.tiles;
     gpu::Copies copies = gpu::place_stages(p, context);
-    const bool scores_in_fp8 = context.spec.has(internal::kFp8Queries);
+    // MLA's keys are its values too, and shared memory has no room for them in both forms.
+    const bool scores_in_fp8 = context.spec.has(internal::kFp8Queries) && context.spec.rope_dim == 0;
     // wgmma reads rows of whole panels, but can stop short of their end.
     if (context.spec.key_dim % 64 != 0)
         for (algorithm::Operand operand : {p.operands.queries, p.operands.keys, p.operands.values})
@@ -42,8 +43,11 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     const bool has_producer = !context.spec.general;
     if (context.spec.takes_blocked()) tiles.cut_into_panels(p.operands.values.stored, 32);
     // With no room to load them ahead, all the computing warps fetch queries faster than one producer warp.
-    if (const int stages = given.integer("query_stages", 2); stages > 0 && has_producer) {
-        for (Halide::Func copy : copies.queries) copy.ring_buffer(stages).async();
+    const int query_stages = given.integer("query_stages", 2) * (has_producer ? 1 : 0);
+    if (!scores_in_fp8 && p.operands.queries.stored.type() != context.tiling.operand)
+        gpu::convert_queries_into_shared(p, context, query_stages == 0);
+    if (query_stages > 0) {
+        for (Halide::Func copy : copies.queries) copy.ring_buffer(query_stages).async();
         if (given.integer("query_box", 1) != 0 && !context.spec.joins_rope() && context.tiling.rows <= 256)
             tiles.copy_with(p.operands.queries.stored, tile::CopyEngine::one_box);
     }

@@ -17,6 +17,11 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     // With 8, the running sums are hardly ever rescaled.
     context.tiling = {rows, keys, context.spec.type, tile::exp2,
                       static_cast<float>(parameters.integer("slack", 8))};
+    if (parameters.integer("f16_products", 0) != 0) {
+        if (!context.spec.fp8 || context.spec.has_own_format)
+            throw tile::ScheduleError("f16_products needs an FP8 cache, whose numbers all fit f16");
+        context.tiling.operand = Halide::Float(16);
+    }
     context.tiling.largest_short_cap = 128;  // then a logit is off by less than 1e-4
     const tile::Architecture &chip = tile::Architecture::named(context.target);
     context.tiling.nibble_of = [](const Row &bytes, const Expr &n) {
@@ -108,6 +113,19 @@ void place_decoding(AttentionPipeline &p, const Copies &copies, ScheduleContext 
         if (is_any) context.tiles.keep_rolled(copy);
 }
 
+// Eight lanes have a row of queries, by 16 bytes of the operand each.
+void spread_queries(const Func &rows, ScheduleContext &context) {
+    const int lanes = tile::Architecture::named(context.target).warp_size / 8;
+    context.tiles.spread(rows, d, {8, 8});
+    context.tiles.spread(rows, i, {lanes, 1, 8, std::gcd(context.tiling.rows / lanes, context.tiles.warps)});
+}
+
+void place_query_range(QueryRange &range, ScheduleContext &context) {
+    for (Func &size : range.sizes) spread_queries(size.compute_root(), context);
+    for (Func &largest : range.largest) largest.compute_root();
+    range.exponent.compute_root().store_in(MemoryType::GPUShared);
+}
+
 }  // namespace
 
 Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
@@ -139,6 +157,7 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context) {
             (context.spec.has_own_format || context.spec.tuned_formats != nullptr))
             copy.align_extent(d, context.spec.has_own_format ? internal::kRunBytes : 4);
     place_decoding(p, copies, context);
+    if (x.query_range) place_query_range(*x.query_range, context);
     for (Func scale : {x.query_scale, x.result_scale})
         if (scale.defined()) scale.compute_root();
     for (const Func &scale : {x.key_scale, x.value_scale})
@@ -211,6 +230,14 @@ void widen_in_producer(AttentionPipeline &p, Copies &copies, ScheduleContext &co
     }
     for (const Func &copy : x.stored_beside) drop(copy);
     for (const Func &factors : x.for_decoding) undo(factors);
+}
+
+void convert_queries_into_shared(AttentionPipeline &p, ScheduleContext &context, bool from_registers) {
+    for (Operand queries : {p.operands.queries, p.operands.rope_queries}) {
+        if (!queries.stored.defined()) continue;
+        spread_queries(queries.converted.compute_root().store_in(MemoryType::GPUShared), context);
+        if (from_registers) spread_queries(queries.stored.store_in(MemoryType::Auto), context);
+    }
 }
 
 void hold_queries(AttentionPipeline &p) {

@@ -10,6 +10,7 @@ namespace halation::gpu {
 //   merge_pieces                          how many pieces the deep merge takes at a time
 //   suited_keys, least_keys, mixed_heads  see Kernel
 //   slack                                 see Tiling::peak_slack
+//   f16_products                          with an FP8 cache: multiply in f16, whatever Q's type is
 void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int resident);
 
 // The Funcs that are copied from memory into shared tiles, each one once.
@@ -24,6 +25,10 @@ Copies place_stages(AttentionPipeline &p, ScheduleContext &context);
 
 // Keeps the queries in registers for the whole loop, rather than reading them again for each block.
 void hold_queries(AttentionPipeline &p);
+
+// For queries that an instruction cannot read as they are stored: converts them once, into shared memory.
+// With `from_registers` they take no room there before that.
+void convert_queries_into_shared(AttentionPipeline &p, ScheduleContext &context, bool from_registers);
 
 // Has all the warps first widen each block of values, and if `keys_too` of keys, into shared memory, where
 // the products read it.

@@ -79,6 +79,20 @@ TEST_P(EveryDevice, Fp8QueriesTakeEachFormOfScale) {
     EXPECT_TRUE(computes(mixed_batch().laid_out(HALATION_KV_BLOCKED).with_fp8_queries(Scales::token)));
 }
 
+// Some kernels multiply these in f16.
+TEST_P(EveryDevice, Bf16QueriesKeepTheirRangeOverFp8Keys) {
+    for (const double size : {1e-15, 1e6, 1e17}) {
+        const Content shrinking = [size](int64_t, int64_t token) {
+            return token == 1 ? 0 : size / static_cast<double>(1 + token * token);
+        };
+        for (const Recipe &recipe :
+             {paged({70, 45}).queries({1, 20}).dims(128), mla({40, 9}).queries({1, 3})})
+            EXPECT_TRUE(computes(recipe.quantized(HALATION_F8_E4M3FN, Scales::tensor)
+                                     .with(&R::scale, 0.1 / size)
+                                     .holding(shrinking, {}, {})));
+    }
+}
+
 // A sum that kept few bits would stop growing, and the result would fall short of the values' mean.
 TEST_P(Hardware, Fp8QueriesKeepLongSums) {
     const Recipe recipe = paged({131072})

@@ -30,9 +30,10 @@ TEST_P(EveryDevice, FaintF16WeightsStillCount) {
 
 TEST_P(EveryDevice, FaintF16WeightsOfAnFp8CacheStillCount) {
     for (const int64_t tokens : {1, 40}) {
-        const Recipe recipe = paged({2049}).queries({tokens}).grouped(2, 1).f16();
-        EXPECT_TRUE(
-            computes(one_loud_key(recipe.quantized(HALATION_F8_E4M3FN, Scales::none), 0, 0, -18, 448)));
+        const Recipe recipe =
+            paged({2049}).queries({tokens}).grouped(2, 1).quantized(HALATION_F8_E4M3FN, Scales::none);
+        for (const Recipe &typed : {recipe.f16(), recipe.dims(128)})
+            EXPECT_TRUE(computes(one_loud_key(typed, 0, 0, -18, 448)));
     }
 }
 

@@ -49,6 +49,9 @@ uint32_t common::equal_halves(uint32_t a, uint32_t b) {
 }
 
 uint32_t widen_pair(Element from, Element to, uint32_t word, int low, int high) {
+    const int half_word = from == Element::e2m1 ? 4 : 2;
+    if (high != low + half_word && (low % 2 != 0 || high != low + 1))
+        fault("converts parts ", low, " and ", high, " of a word, which are no pair");
     return narrow_pair(to, packed_element(from, &word, low), packed_element(from, &word, high));
 }
 

@@ -1,5 +1,5 @@
 // How a cache stores a row of channels. One definition serves every target, for attention and for append.
-// Register one with Registered<CacheFormat> from registry.h; docs/formats.md has an example.
+// Register one with Registered<CacheFormat> from registry.h; docs/adding-a-format.md has an example.
 #pragma once
 #include <Halide.h>
 

@@ -37,7 +37,8 @@ OperandReader::OperandReader(Writer &out, const Scope &scope, const Operand &ope
 }
 
 // ldmatrix moves 16-bit elements. It serves bytes too if they are interleaved in twos: a word's even
-// bytes then belong to one fragment and its odd bytes to the next. Nibbles go in fours.
+// bytes then belong to one fragment and its odd bytes to the next. Nibbles go in fours. Bytes along a k that
+// is widened by 2 are taken as they come.
 void OperandReader::plan_matrices() {
     const AxisLayout &outer = operand_.outer, &k = operand_.k;
     const int per_half = 16 / bits_;
@@ -45,8 +46,9 @@ void OperandReader::plan_matrices() {
         outer.lane.divisor == 4 && outer.lane.count == 8 && k.lane.divisor == 1 && k.lane.count == 4;
     const int interleave = k_is_inner_ ? k.offset(1) : outer.lane.stride;
     const bool is_widened = k_is_inner_ && k.lane.stride != 2 * interleave;
-    if (!scope_.program().architecture->has(kMatrixLoads) || !has_fragments || interleave != per_half ||
-        is_widened)
+    pairs_neighbours_ = is_widened && bits_ == 8 && interleave == 1 && k.lane.stride == 4;
+    if (!scope_.program().architecture->has(kMatrixLoads) || !has_fragments ||
+        !(pairs_neighbours_ || (interleave == per_half && !is_widened)))
         return;
     (k_is_inner_ ? matrix_words_ : matrix_outer_) = per_half;
     for (const int along_outer : {2, 1, 4})
@@ -120,8 +122,11 @@ void OperandReader::read_matrices(const std::string &name, int outer, int words)
     out_.unrolled("part", matrix_outer_ * matrix_words_);
     const std::string o = text("o + ", outer_of("m"), " * ", matrix_outer_, k_is_inner_ ? "" : " + part"),
                       w = text("w + ", word_of("m"), " * ", matrix_words_, k_is_inner_ ? " + part" : "");
-    out_.line(name, "[", o, "][", w,
-              "] = ", converted("matrices[m]", "part", bits_ == 4 ? "part + 4" : "part + 2", o, w), ";");
+    const std::string low = pairs_neighbours_ ? "2 * part" : "part", high = text(low, " + ",
+                                                                                 pairs_neighbours_ ? 1
+                                                                                 : bits_ == 4      ? 4
+                                                                                                   : 2);
+    out_.line(name, "[", o, "][", w, "] = ", converted("matrices[m]", low, high, o, w), ";");
 }
 
 void OperandReader::read_bytes(const std::string &name, int outer, int words) {

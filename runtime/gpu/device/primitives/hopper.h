@@ -93,11 +93,16 @@ TILE_DEVICE float fast_tanh(float x) {
     return x;
 }
 
-// Two bytes of a word, in e4m3fn, as a pair of 16-bit floats. The first argument only names the type.
+// Two bytes of a word, in e4m3fn, as a pair of 16-bit floats: those of a half, or every other one. The first
+// argument only names the type.
 TILE_DEVICE uint32_t from_e4m3(f16, uint32_t word, int low, int high) {
-    const bool in_one_half = low % 2 == 0 && high == low + 1;
-    const auto bytes = uint16_t(in_one_half ? word >> 8 * low : __byte_perm(word, 0, high << 4 | low));
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(word) : "h"(bytes));
+    // The instruction takes either half of a register, so both pairs of a word share one permutation.
+    const bool are_neighbours = high == low + 1;
+    uint16_t halves[2];
+    asm("mov.b32 {%0, %1}, %2;"
+        : "=h"(halves[0]), "=h"(halves[1])
+        : "r"(are_neighbours ? word : __byte_perm(word, 0, 0x3120)));
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(word) : "h"(halves[are_neighbours ? low / 2 : low]));
     return word;
 }
 // The way to bf16 is through f16 and f32. Calls for the same word share its two conversions to f16.
