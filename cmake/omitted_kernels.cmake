@@ -43,7 +43,7 @@ function(_halation_write_omitted file)
     # CPU kernels and appends take more than the list says; see runtime/abi/head_dims.h.
     _halation_family(family ${target})
     if(family STREQUAL "cpu" AND kind STREQUAL "attention")
-      string(APPEND options ",fp8_queries")
+      string(APPEND options ",any_queries")
       if(type STREQUAL "f32")
         string(APPEND options ",query_scale")
       endif()

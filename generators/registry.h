@@ -18,7 +18,7 @@ public:
         if (all().count(name) > 1) throw std::invalid_argument("more than one " + what + " is named " + name);
         std::string message = "no " + what + " is named '" + name + "'; there are:";
         for (const auto &[known, entry] : all()) message += " " + known;
-        throw std::invalid_argument(message);
+        throw std::invalid_argument(all().empty() ? message + " none" : message);
     }
 
 private:

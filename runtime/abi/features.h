@@ -42,6 +42,7 @@ enum Ability : uint32_t {
     kScaledBy64 = 1U << 24,
     kAnyFormat = 1U << 25,
     kTokenScales = 1U << 26,
+    kWideQueries = 1U << 27,
 };
 
 // A scale outside these cannot wait in the softmax's gain: hidden keys would regain their weight.
@@ -198,8 +199,11 @@ inline constexpr std::array kFeatures{
     // It screens a mask, and skips the blocks that are hidden. That changes only the time.
     Feature{kSkipping, "skipping,packed_mask", "", "blocks to skip",
             [](const AttentionCall & /*call*/) { return false; }},
-    Feature{kFp8Queries, "fp8_queries", "", "FP8 queries",
+    Feature{kFp8Queries, "fp8_queries,any_queries", "", "FP8 queries",
             [](const AttentionCall &call) { return is_fp8(call.query_type); }},
+    // Only a kernel for an FP8 cache can lack it, so no other call asks.
+    Feature{kWideQueries, "", "fp8_queries", "queries wider than the cache",
+            [](const AttentionCall &call) { return has_fp8_cache(call) && !is_fp8(call.query_type); }},
     Feature{kTokenScales, "", "head_scales", "a scale for each token",
             [](const AttentionCall &call) {
                 return (call.k_scale.stride[0] | call.k_scale.stride[2] | call.v_scale.stride[0] |

@@ -68,7 +68,8 @@ TEST(Generators, NameABadSettingAndTheGoodOnes) {
     EXPECT_TRUE(refuses(building({{"dims", "0"}}), {"dims", "192/128"}));
     EXPECT_TRUE(refuses(building({{"dims", "512+64"}}), {"mla_decode"}));
     EXPECT_TRUE(refuses(building({{"options", "fp9"}}), {"fp9", "fp8"}));
-    EXPECT_TRUE(refuses(building({{"format", "fp9"}}), {"cache format", "fp9", "fp8"}));
+    const Registered<algorithm::CacheFormat> nibbles("nibbles", algorithm::e2m1_format());
+    EXPECT_TRUE(refuses(building({{"format", "nibles"}}), {"cache format", "nibles", "nibbles"}));
     EXPECT_TRUE(refuses(building({{"variant", "absent"}}), {"variant", "absent"}));
     EXPECT_TRUE(refuses(building({{"schedule", "cpu_merge"}}), {"cpu_merge", "cpu_prefill"}));
     EXPECT_TRUE(refuses(building({{"architecture", "avx3"}}), {"avx3", "avx2"}));

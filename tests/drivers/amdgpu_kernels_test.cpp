@@ -92,7 +92,10 @@ protected:
         if (takes_any) cache.k_format = format_of(HALATION_F8_E5M2);
         for (const TunedFormats &pair : kTunedFormats) {
             if (takes_any || (kernel.abilities & pair.ability) == 0) continue;
-            cache.k_format = {HALATION_U8, pair.keys, pair.scale_type, 1, pair.block_channels};
+            cache.k_format.type = HALATION_U8;
+            cache.k_format.storage = pair.keys;
+            cache.k_format.scale_type = pair.scale_type;
+            cache.k_format.block_channels = pair.block_channels;
             if (pair.values) (cache.v_format = cache.k_format).storage = *pair.values;
         }
         if (kernel.kind == KernelKind::merge_states) {
@@ -103,6 +106,7 @@ protected:
             AttentionCall attention{};
             static_cast<Cache &>(attention) = cache;
             attention.type = attention.query_type = attention.result_type = kernel.type;
+            if ((kernel.abilities & kFp8Queries) != 0) attention.query_type = HALATION_F8_E4M3FN;
             attention.lengths = {{}, {}, {}, {}, {}, 2, 2, 1, 64, 0};
             attention.group = Divisor::of(4);
             attention.paged = (kernel.abilities & kPagedKeys) != 0 ? 1 : 0;

@@ -16,8 +16,8 @@ using R = Recipe;
 using namespace internal;
 
 constexpr uint32_t kPlain = kContiguousKeys | kPagedKeys | kSameTypeCache;
-constexpr uint32_t kGeneral = kPlain | kFp8Cache | kOtherFp8 | kBlockedLayout | kUnaligned | kSoftcap |
-                              kAlibi | kLogitBiases | kPackedMask;
+constexpr uint32_t kGeneral = kPlain | kFp8Cache | kOtherFp8 | kWideQueries | kBlockedLayout | kUnaligned |
+                              kSoftcap | kAlibi | kLogitBiases | kPackedMask;
 
 constexpr Kernel entry(const char *name, const char *target, int32_t dim, int32_t rows, uint32_t abilities) {
     return {name, target, nullptr,   {},     KernelKind::attention, HALATION_BF16, dim, dim, 0,
@@ -149,8 +149,8 @@ TEST_F(Dispatch, PaysForAFeatureOnlyWhenItIsOn) {
 }
 
 TEST_F(Dispatch, KeepsOtherFormatsFromAKernelForE4m3) {
-    const Kernel any = entry("any_fp8", "new", 128, 16, kPagedKeys | kFp8Cache | kOtherFp8),
-                 one = entry("e4m3", "new", 128, 16, kPagedKeys | kFp8Cache);
+    const Kernel any = entry("any_fp8", "new", 128, 16, kPagedKeys | kFp8Cache | kOtherFp8 | kWideQueries),
+                 one = entry("e4m3", "new", 128, 16, kPagedKeys | kFp8Cache | kWideQueries);
     const std::array kernels{&any, &one};
     const KernelSet both({"new"}, {kernels.data(), kernels.size()}, kGpuRules);
     EXPECT_EQ(choice(both, base.quantized(HALATION_F8_E4M3FN, Scales::none), 4), "e4m3");

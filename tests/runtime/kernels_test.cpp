@@ -48,7 +48,7 @@ protected:
         recipe = recipe.grouped(3 * kv_heads, kv_heads).queries({tokens, 1}).with(&R::type, kernel->type);
         recipe.mask_per_head = can(kLogitBiases);  // a packed mask is the same for a group's heads
         if (!can(kPagedKeys)) recipe.keys = Keys::ragged;
-        if (can(kFp8Queries) && !on_cpu()) recipe.fp8_queries = true;
+        recipe.fp8_queries = !can(kWideQueries);
         return stored_for(*kernel, recipe, Scales::tensor);
     }
 

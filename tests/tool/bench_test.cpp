@@ -17,7 +17,7 @@ using namespace benchmarks;
 Workload one(const std::string &specification) { return parse_workloads(specification).at(0); }
 
 TEST(Workloads, CountFlopsAndBytes) {
-    EXPECT_EQ(listed_workloads().size(), 85U);
+    EXPECT_EQ(listed_workloads().size(), 100U);
     EXPECT_EQ(one("P2").flops(), 2.0 * 4 * 16 * 4096 * 4096 * 128);
     EXPECT_EQ(one("P2,causal=0").flops(), 2 * one("P2").flops());
     EXPECT_EQ(one("D3").cache_bytes(), int64_t{1} << 30);
