@@ -61,6 +61,7 @@ Module lower_part(const Part &part, const Isa &isa, const std::string &symbol, B
     body = branch_on_whole_vectors(body);
     body = use_words_for_pairs(body);
     body = keep_nan_in_rounding(body);
+    if (isa.registers <= 16 && isa.target.has_feature(Target::F16C)) body = widen_after_broadcast(body);
     body = transpose_in_stages(body);
     body = reduce_in_trees(body, isa.lanes);
     body = insert_prefetches(body, inputs);

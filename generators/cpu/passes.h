@@ -33,6 +33,10 @@ Stmt use_words_for_pairs(const Stmt &body);
 // the processor cannot round to f16, Halide's own way turns a NaN into an infinity.
 Stmt keep_nan_in_rounding(const Stmt &body);
 
+// LLVM loads a lone f16 into a lane of any register, and so waits for whatever wrote that register last.
+// Where registers are few, that is a running sum. This broadcasts it from memory, and then widens the vector.
+Stmt widen_after_broadcast(const Stmt &body);
+
 // LLVM builds each vector of a transposed square apart from the others. This shares the shuffles among them:
 // 16 by 16 words take 64 rather than 169.
 Stmt transpose_in_stages(const Stmt &body);

@@ -7,7 +7,7 @@ endif()
 # is halation_generators, halation_cpu_backend, halation_cpu_main and any schedules.
 cmake_path(SET root NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../..")
 set(backend amx.cpp directives.cpp isa.cpp library.cpp parts.cpp prefetch_pass.cpp staging.cpp
-  standalone_passes.cpp vector_passes.cpp)
+  broadcast_pass.cpp standalone_passes.cpp vector_passes.cpp)
 list(TRANSFORM backend PREPEND "${root}/generators/cpu/")
 add_library(halation_cpu_backend OBJECT ${backend})
 add_library(halation_cpu_schedules OBJECT decode.cpp merge_and_append.cpp prefill.cpp products.cpp select.cpp)
