@@ -5,7 +5,7 @@ using namespace Halide;
 
 namespace {
 
-void write_where(Func output, RDom &over, const Expr &wanted, const std::vector<Expr> &at,
+void write_where(const Func &output, RDom &over, const Expr &wanted, const std::vector<Expr> &at,
                  const Expr &value) {
     over.where(wanted);
     output(std::vector<Var>(at.size())) = undef(value.type());

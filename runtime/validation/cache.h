@@ -14,9 +14,9 @@ void read_ragged(Cache &cache, const Side &k, const Side &v, int32_t type);
 void read_paged(Cache &cache, const Side &k, const Side &v, int32_t type, int32_t kv_layout);
 // The same with no values: V is described as K is.
 void read_paged_keys(Cache &cache, const Side &k, int32_t type, int32_t kv_layout);
-// Without kpe, the latent's last channels stand in for a rope that is a value too. A latent that has no
+// Without a rope, the latent's last channels stand in for a rope that is a value too. A latent that has no
 // others, or that is packed or scaled by blocks, becomes an ordinary cache whose V is its K.
-void read_latent(Cache &cache, const Side &ckv, const Side &kpe, int32_t type);
+void read_latent(Cache &cache, const Side &latent, const Side &rope, int32_t type);
 
 // Fills the scales of a cache that is otherwise complete. Absent scales stay absent. Without a `kv_layout`
 // the keys are not paged, and have no scale for each token.

@@ -33,7 +33,7 @@ bool is_native_conversion(const Call *call) {
 
 std::optional<Conversion> as_conversion(const Expr &e, const Axes &axes, const Program &program) {
     for (const Call *call : calls_in(e)) {
-        const std::optional<Conversion> part = as_part(call, axes);
+        std::optional<Conversion> part = as_part(call, axes);
         if (!part) continue;
         const std::string name = tile_name(part->read);
         const Expr rest = rewritten(e, [&](const Expr &node) {
