@@ -52,6 +52,18 @@ TEST(Passes, ATileIsReleasedOnlyAfterItsReaderHasFinished) {
     EXPECT_THAT(kinds_in_last_loop(program.producer), ElementsAre("copy", "look_up", "report_progress"));
 }
 
+TEST(Passes, AnItemsTileIsReleasedWithinItsLastStep) {
+    const Program program = compiled(
+        [](Sketch &s) {
+            listed_rows(s);
+            s.func("left").async();
+        },
+        "sm_90a");
+    EXPECT_THAT(kinds_in_last_loop(program.consumer),
+                ElementsAre("await", "contract", "wait_matrices", "release", "release"));
+    EXPECT_THAT(describe(program), HasSubstr("release left in the last step"));
+}
+
 TEST(Passes, AnIndexThatFindsAnotherIsLoadedAStepEarlier) {
     const Program program = compiled(listed_rows, "sm_90a");
     EXPECT_THAT(kinds_in_last_loop(program.producer),

@@ -51,6 +51,7 @@ struct CopyPlan {
     Expr streamed;         // optional: see Directives::stream_if
     // If not 0, the copy is in boxes this tall, and its lines are only the first and last row of each.
     int box_rows = 0;
+    bool expects_boxes = false;  // so what it does without them should be short, rather than quick
     bool tries_one_box = false;  // see CopyEngine::one_box
 
     // What a bulk copy does when its rows turn out not to form boxes.
@@ -58,6 +59,7 @@ struct CopyPlan {
         CopyPlan plan = *this;
         plan.box_rows = 0;
         plan.lines = rows;
+        if (expects_boxes) plan.streamed = {};
         for (IndexLoad &index : plan.index_loads) index.registers += "_by_rows";
         return plan;
     }

@@ -60,7 +60,9 @@ std::string details(const CombineWarps &combine) { return " from " + combine.sou
 std::string details(const WaitCopies &wait) { return text(" until ", wait.pending, " left"); }
 std::string details(const WaitMatrices &wait) { return text(" until ", wait.pending, " left"); }
 std::string details(const Await &await) { return " " + await.tile; }
-std::string details(const Release &release) { return " " + release.tile; }
+std::string details(const Release &release) {
+    return " " + release.tile + (release.in_last_step ? " in the last step" : "");
+}
 std::string details(const Branch &branch) { return " if " + show(branch.condition); }
 std::string details(const Attempt &attempt) { return " if " + show(attempt.condition); }
 std::string details(const Loop &loop) { return text(" from step ", loop.first, " to ", show(loop.end)); }

@@ -179,6 +179,7 @@ struct Await : Handover {
 // The producer may refill it.
 struct Release : Handover {
     static constexpr const char *kName = "release";
+    bool in_last_step = false;  // and in no other
 };
 
 // Tells the producer's caller how many steps are left.

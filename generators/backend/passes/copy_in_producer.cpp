@@ -87,6 +87,12 @@ Ops row_by_row(std::vector<Transfer> copies, bool keeps_boxes, const Program &pr
     return {branch_on(0 < warp_variable() && 0 < program.steps, copy_each_step(copies, starts, program))};
 }
 
+// With a tensor map, only the blocks at the ends of a request fail to form boxes.
+std::vector<Transfer> expecting_boxes(std::vector<Transfer> copies) {
+    for (Transfer &copy : copies) copy.plan.expects_boxes = true;
+    return copies;
+}
+
 Ops deal_to_warps(const Copies &copies, const Program &program) {
     Ops producer{branch_on(warp_variable() == 1, look_up_and_copy(copies.of_item))};
     const std::vector<Transfer> &of_step = copies.of_step;
@@ -99,7 +105,8 @@ Ops deal_to_warps(const Copies &copies, const Program &program) {
     else if (std::none_of(of_step.begin(), of_step.end(), has_boxes))
         append(producer, row_by_row(of_step, false, program));
     else
-        producer.emplace_back(branch_on(Halide::Param<int>(kBoxStarts) != 0, ring_by_ring(of_step, program),
+        producer.emplace_back(branch_on(Halide::Param<int>(kBoxStarts) != 0,
+                                        ring_by_ring(expecting_boxes(of_step), program),
                                         row_by_row(of_step, false, program)));
     return producer;
 }
@@ -118,10 +125,10 @@ Ops with_turns(Ops ops, const Directives &directives) {
     return ops;
 }
 
-// Awaits each tile that is copied once for an item. Returns the releases that are due when the loop ends.
+// Awaits each tile that is copied once for an item. Returns the releases that are due if the loop has no steps.
 Ops await_item_copies(const std::vector<Transfer> &copies, Program &program) {
     Ops releases, last_releases;
-    const Ops &body = program.body;
+    Ops &body = program.body;
     for (const Transfer &copy : copies) {
         const auto reads = [&](const Op &op) { return op.reads().count(copy.tile) != 0; };
         const auto reads_late = [&](const Op &op) { return op.late && reads(op); };
@@ -132,6 +139,9 @@ Ops await_item_copies(const std::vector<Transfer> &copies, Program &program) {
             continue;
         program.consumer.emplace_back(Await{{copy.tile}});
         (to_the_end ? last_releases : releases).emplace_back(Release{{copy.tile}});
+        // The next item's copy then runs beside the rest of the last step.
+        if (!to_the_end)
+            body.insert(std::find_if(body.rbegin(), body.rend(), reads).base(), Release{{copy.tile}, true});
     }
     append(program.after, last_releases);
     return releases;
@@ -166,7 +176,6 @@ void copy_in_producer(const Copies &copies, Program &program) {
     started.emplace_back(Loop{{for_step(with_turns(program.body, program.directives), step_variable())},
                               late.empty() ? 0 : 1,
                               program.steps});
-    append(started, releases);
     append(started, for_step(late, program.steps));
     out.emplace_back(branch_on(0 < program.steps, started, releases));
 }

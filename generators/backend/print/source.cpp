@@ -193,7 +193,9 @@ private:
 
     void print_op(const Scope &scope, const Release &release) {
         out_.line("sync_warp();");
-        out_.line("if (lane == 0) barrier_arrive(", scope.ring_barrier(scope.tile(release.tile), true), ");");
+        out_.line("if (lane == 0",
+                  release.in_last_step ? " && " + scope.print(step_variable() + 1 == program_.steps) : "",
+                  ") barrier_arrive(", scope.ring_barrier(scope.tile(release.tile), true), ");");
     }
 
     void print_op(const Scope &scope, const ReportProgress & /*report*/) {

@@ -100,6 +100,8 @@ TILE_DEVICE void produce_jobs(const AttentionLaunch &call, Mailbox<Job> &mailbox
         ask_if_near_end(job.blocks);
         Program::produce(call, job, rings, ask_if_near_end);
         ask_if_near_end(0);
+        // Otherwise the assembler doubts that the lanes are together, and writes every shuffle twice.
+        sync_warp();
     }
 }
 
@@ -111,18 +113,20 @@ TILE_DEVICE void run_attention_with_producer(const AttentionLaunch &call) {
         mailbox.prepare(Program::kWarps + Program::kProducerWarps - 1, Program::kProducerWarps - 1);
     Program::prepare(call);
     sync_cta();
-    if (warp_index() < Program::kWarps) {
-        Program::begin_consumer();
-        begin_launch(call);
-        clear_spare_rows<Program::kWarps>(call);
-        compute_jobs<Shape, Program>(call, [&] { return mailbox.take(); });
-    } else {
+    // Written this way, the computing warps' code comes out first. What lies far from a kernel's start is
+    // slow to fetch, and they feel that most.
+    if (warp_index() >= Program::kWarps) {
         Program::begin_producer();
-        if (warp_index() == Program::kWarps)
-            plan_jobs<Shape>(call, mailbox);
-        else
+        if (warp_index() != Program::kWarps)
             produce_jobs<Program>(call, mailbox);
+        else
+            plan_jobs<Shape>(call, mailbox);
+        return;
     }
+    Program::begin_consumer();
+    begin_launch(call);
+    clear_spare_rows<Program::kWarps>(call);
+    compute_jobs<Shape, Program>(call, [&] { return mailbox.take(); });
 }
 
 }  // namespace halation::tile

@@ -94,7 +94,7 @@ public:
     // After the warp's last item.
     TILE_DEVICE void merge() {
         TILE_UNROLL_BY(1)
-        for (int slot = 0; are_tickets(call_) ? first_ != 0 : slot < 2; slot++) {
+        for (int slot = 0; are_tickets(call_) ? uniform(first_) != 0 : slot < 2; slot++) {
             const uint32_t state = are_tickets(call_) ? kHeld | kLast | kAbandoned : states_ >> (4 * slot);
             if ((state & kHeld) != 0)
                 merge(ParkedJob(are_tickets(call_) ? take_postponed()
