@@ -37,12 +37,13 @@ struct Deal {
 };
 
 // True if an even deal of tiles of at most `longest` blocks ends about as soon as shares of `share` would.
+// Those would either add a merge, or start more pieces than there are tiles.
 HALATION_PORTABLE bool is_even_enough(const Deal &deal, const WorkCosts &costs, int32_t longest,
                                       float share) {
     const int32_t piece = deal.even_pieces.divide(longest + deal.even_pieces - 1);
     return (piece <= costs.least_share && deal.even_rounds <= 1) ||
            float(piece + costs.item) * deal.even_rounds <=
-               share + float(deal.even_pieces == 1 ? costs.split : 0);
+               share + float(deal.even_pieces == 1 ? costs.split : costs.item);
 }
 
 // With batch_invariant, no tile is split into more.
