@@ -114,13 +114,14 @@ int64_t padded_work(const Kernel &kernel, const Demand &demand, const DispatchRu
     const int64_t rows = std::max(kernel.rows, 1);
     const int64_t tiles =
         (std::max<int64_t>(demand.rows, 1) + rows - 1) / rows + (rows > kMostEvenRows ? 1 : 0);
-    // Short runs of keys take longer to start and end than to load.
-    const bool suits =
-        demand.rows > kMostNarrowRows && kernel.suited_keys > 0 && demand.keys <= kernel.suited_keys;
-    // A tall kernel's bound is where it beats the others that have its options.
+    // Short runs of keys take longer to start and end than to load. A small call hides less of that.
+    const int64_t suited_keys = demand.keys_if_large > 0 ? kernel.suited_keys : kernel.suited_keys * 3 / 2;
+    const bool suits = demand.rows > kMostNarrowRows && suited_keys > 0 && demand.keys <= suited_keys;
+    // A tall kernel's bound is where it beats the others that have its options. With grouped heads its tile
+    // spans fewer tokens, and wastes less of a causal diagonal.
     const bool is_too_small =
-        kernel.least_keys > 0 &&
-        (demand.keys_if_large < kernel.least_keys || (kernel.abilities & ~demand.abilities & kSoftcap) != 0);
+        kernel.least_keys > 0 && (demand.keys_if_large * std::min(demand.group, 4) < kernel.least_keys ||
+                                  (kernel.abilities & ~demand.abilities & kSoftcap) != 0);
     const bool wastes_blocks = demand.may_skip && (kernel.abilities & kSkipping) == 0;
     return tiles * ((suits ? 0 : rules.load_cost) + rows) * (kernel.key_dim + kernel.value_dim) *
            ((kernel.abilities & kUnaligned) != 0 ? 3 : 1) *

@@ -4,7 +4,7 @@ set(cuda sm_80 sm_90a)
 set(streaming stages=3 hold_queries=1 merge_pieces=64 busy_percent=72)
 set(by_64_keys ${streaming} keys=64 item_cost=128 least_share=128)
 _halation_gpu_tile(decode "${cuda}" 64 cuda_mma "${every}" ${by_64_keys} column_warps=2 resident=4)
-set(decode_128 ${by_64_keys} column_warps=4 chains=2 resident=2)
+set(decode_128 ${by_64_keys} column_warps=4 chains=2 resident=2 split_cost=320)
 _halation_gpu_tile(decode "${cuda}" 128 cuda_mma "${every}" ${decode_128})
 # Most groups fit half a tile.
 _halation_gpu_tile(decode8 sm_90a 128 cuda_mma "${every}" ${decode_128} rows=8)
@@ -81,7 +81,9 @@ _halation_gpu_tile(prefill sm_90a 80 cuda_wgmma also_contiguous rows=192 keys=96
   producer_registers=32)
 _halation_gpu_tile(prefill sm_90a 96 cuda_wgmma also_contiguous rows=128 keys=128 spare_registers=1)
 set(two_groups rows=128 keys=128 stages=3 query_stages=1)
-_halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous ${two_groups} spare_registers=1 box=8 mixed_heads=512)
+# At 128 channels the computing warps need some of the producer's registers for the spare ones.
+set(spare spare_registers=1 producer_registers=40)
+_halation_gpu_tile(prefill sm_90a 128 cuda_wgmma also_contiguous ${two_groups} ${spare} box=8 mixed_heads=512)
 # At 128 a third hides more of each softmax, but its tiles waste more of a causal diagonal and of the last round.
 set(three_groups rows=192 keys=80 stages=3 turns=0 producer_registers=32)
 _halation_gpu_tile(prefill192 sm_90a 128 cuda_wgmma also_contiguous ${three_groups} least_keys=3072)
@@ -97,13 +99,12 @@ _halation_gpu_tile(prefill sm_90a 256 cuda_wgmma also_contiguous rows=128 keys=8
 _halation_gpu_tile(prefill_options sm_90a 64 cuda_wgmma "${every};${skips}" rows=128 keys=64 stages=4 spare_registers=1)
 _halation_gpu_tile(prefill_options sm_90a 128 cuda_wgmma "${every};${skips}" rows=128 keys=64 stages=4 producer_registers=40)
 _halation_gpu_tile(prefill_options sm_90a 256 cuda_wgmma "${every};${skips}" rows=128 keys=64 query_stages=1)
-_halation_gpu_tile(prefill_ranges sm_90a 128 cuda_wgmma "also_contiguous;ranges" ${two_groups} spare_registers=1)
+_halation_gpu_tile(prefill_ranges sm_90a 128 cuda_wgmma "also_contiguous;ranges" ${two_groups} ${spare})
 _halation_gpu_tile(prefill_masked sm_90a 128 cuda_wgmma "also_contiguous;packed_mask;ranges" rows=128 keys=128)
 _halation_gpu_tile(prefill_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" ${two_groups} expect_options=1)
 _halation_gpu_tile(prefill192_softcap sm_90a 128 cuda_wgmma "also_contiguous;softcap" ${three_groups} expect_options=1
   least_keys=2048)
-_halation_gpu_tile(prefill_alibi sm_90a 128 cuda_wgmma "also_contiguous;alibi" rows=128 keys=128 expect_options=1
-  spare_registers=1)
+_halation_gpu_tile(prefill_alibi sm_90a 128 cuda_wgmma "also_contiguous;alibi" rows=128 keys=128 expect_options=1 ${spare})
 _halation_gpu_tile(prefill_blocked sm_90a 128 cuda_wgmma "also_contiguous;general" rows=128 keys=128 stages=3 ${in_step})
 _halation_gpu_tile(prefill_unaligned sm_90a 128 cuda_wgmma "also_contiguous;unaligned" rows=192 keys=96 ${in_step})
 set(mla_wide ${small} column_groups=2 query_stages=0 middle_merge=1)

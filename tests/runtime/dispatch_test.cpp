@@ -82,6 +82,12 @@ TEST_F(Dispatch, PrefersASmallTileForPrefillOfFewKeys) {
     EXPECT_EQ(choice(both, prompt(200), 4), "narrow_128");
     EXPECT_EQ(choice(both, prompt(200).non_causal(), 800), "wide_128");
     EXPECT_EQ(choice(both, prompt(400), 1600), "wide_128");
+    EXPECT_EQ(choice(both, prompt(280), 1120), "small_128") << "a small call may see more keys";
+    const Case made(prompt(280));
+    AttentionCall large = read_attention(made.args, operation_of(made.args), Pointers::required);
+    large.lengths.batch = 1000;
+    large.lengths.total_tokens = 1000 * 280;
+    EXPECT_STREQ(choose_kernel(both, large, 1120, nullptr).name, "wide_128");
     EXPECT_EQ(choice(both, prompt(400).window(50), 1600), "small_128");
     EXPECT_EQ(choice(both, prompt(200).with(&R::batch_invariant, true), 800), "wide_128");
 }
@@ -101,6 +107,10 @@ TEST_F(Dispatch, KeepsATileThatStartsSlowlyForLargeCallsOfManyKeys) {
     };
     EXPECT_EQ(of_prompts(1, 8192), "tall_128");
     EXPECT_EQ(of_prompts(32, 256), "wide_128");
+    EXPECT_EQ(of_prompts(8, 2048), "tall_128");
+    call.group = Divisor::of(1);
+    EXPECT_EQ(of_prompts(32, 2048), "wide_128") << "without groups it needs more keys";
+    call.group = Divisor::of(4);
     tall.abilities |= kSoftcap;
     EXPECT_EQ(of_prompts(1, 8192), "wide_128") << "it is for calls with a soft cap";
     tall.abilities = kPlain;
