@@ -152,7 +152,8 @@ _halation_e4m3_tile(prefill_fp8q 256 cuda_wgmma "${fp8_queries}" rows=128 keys=6
   producer_registers=72)
 _halation_e4m3_tile(mla_fp8q 512+64 cuda_mma "${fp8_queries}" ${mla_fp8} hold_queries=1)
 # Products in f16 would take 0.87 of the time, but lose a key's weight when another is 2^37 times as large.
-_halation_bf16_tile(mla_wide_fp8q sm_90a 512+64 cuda_wgmma "${fp8_queries}" ${one_scorer} stages=1 box=0)
+_halation_bf16_tile(mla_wide_fp8q sm_90a 512+64 cuda_wgmma "${fp8_queries}" ${one_scorer} stages=1 box=0
+  producer_registers=40)
 
 # A kernel for a packed or block-scaled cache takes one head dimension.
 _halation_gpu_tile(decode8_nvfp4 sm_80 128 cuda_mma "nvfp4;head_scales;${every}" ${one_warp})
@@ -170,7 +171,7 @@ _halation_bf16_tile(mla_656 sm_90a 512+64 cuda_mma "${rows_656};ranges" ${mla} c
   hold_queries=0 item_cost=96)
 _halation_bf16_tile(mla_584 sm_90a 448+64 cuda_mma "${rows_584};ranges" ${mla} stages=3 widen=1)
 # Block scales make widening too much work for the producer.
-_halation_bf16_tile(mla_wide_656 sm_90a 512+64 cuda_wgmma "${rows_656}" ${one_scorer} stages=1)
+_halation_bf16_tile(mla_wide_656 sm_90a 512+64 cuda_wgmma "${rows_656}" ${one_scorer} stages=1 producer_registers=40)
 _halation_bf16_tile(mla_wide_584 sm_90a 448+64 cuda_wgmma "${rows_584}" ${one_scorer} stages=1)
 _halation_bf16_tile(mla_656 sm_80 512+64 cuda_mma "${rows_656};ranges" ${mla_80} stages=3)
 _halation_bf16_tile(mla_584 sm_80 448+64 cuda_mma "${rows_584};ranges" ${mla_80} widen=1)
