@@ -125,7 +125,7 @@ Ops with_turns(Ops ops, const Directives &directives) {
     return ops;
 }
 
-// Awaits each tile that is copied once for an item. Returns the releases that are due if the loop has no steps.
+// Awaits each tile that is copied once for an item. Returns the releases for a loop of no steps.
 Ops await_item_copies(const std::vector<Transfer> &copies, Program &program) {
     Ops releases, last_releases;
     Ops &body = program.body;
