@@ -1,4 +1,4 @@
-# Checks the options that choose kernels, and turns `native` and `all` into targets. From here on,
+# Checks the options that choose kernels, and turns `native`, `native_cpu` and `all` into targets. From here on,
 # HALATION_TARGETS is the plain list; the cache keeps what the user wrote.
 include("${CMAKE_CURRENT_LIST_DIR}/compilers.cmake")
 
@@ -91,6 +91,8 @@ function(_halation_resolve_targets resolved)
         message(STATUS "No supported GPU was found: building the CPU kernels only")
       endif()
       set(wanted ${cpus} ${gpus})
+    elseif(word STREQUAL "native_cpu")
+      _halation_native_cpu(wanted)
     elseif(word STREQUAL "all")
       set(wanted ${halation_cpu_targets} ${halation_gpu_targets})
     elseif(word IN_LIST halation_cpu_targets OR word IN_LIST halation_gpu_targets)
@@ -99,7 +101,7 @@ function(_halation_resolve_targets resolved)
       list(JOIN halation_cpu_targets " " cpus)
       list(JOIN halation_gpu_targets " " gpus)
       message(FATAL_ERROR "HALATION_TARGETS has '${word}'; for ${CMAKE_SYSTEM_PROCESSOR} it may have: "
-        "native all ${cpus} ${gpus}")
+        "native native_cpu all ${cpus} ${gpus}")
     endif()
     foreach(target IN LISTS wanted)
       _halation_compiler_problem(problem ${target})

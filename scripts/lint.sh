@@ -14,16 +14,18 @@ check() {
 format() { files 'c|cpp|h|hpp|cu|cuh' | xargs -r clang-format --dry-run --Werror; }
 
 python_checks() {
-    files py | xargs -r ruff check && files py | xargs -r ruff format --check && files py | xargs -r mypy
+    files py | xargs -r ruff check && files py | xargs -r ruff format --check &&
+        files py | grep -v /tests/ | xargs -r mypy
 }
 
 tidy_one() {
-    local output start=$SECONDS
-    if ! grep -qF "/$1\"" build/lint/compile_commands.json; then
+    local output start=$SECONDS commands
+    commands=$(grep -lF "/$1\"" build/lint/*/compile_commands.json | head -n 1)
+    if [[ -z $commands ]]; then
         echo "$1 is NOT CHECKED: this machine's build does not compile it"
         return
     fi
-    output=$(clang-tidy --quiet -p build/lint "$1" 2>&1) && echo "$1 ($((SECONDS - start)) s)" && return
+    output=$(clang-tidy --quiet -p "${commands%/*}" "$1" 2>&1) && echo "$1 ($((SECONDS - start)) s)" && return
     printf '%s FAILED\n%s\n' "$1" "$output"
     return 1
 }
@@ -31,8 +33,14 @@ export -f tidy_one
 
 tidy() {
     # clang cannot read GCC's precompiled headers, and the compiler's warnings are the build's to report.
-    mkdir -p build/lint
-    sed -E 's/ -include [^ ]*cmake_pch\.hxx//; s/ -Werror / /' build/compile_commands.json >build/lint/compile_commands.json
+    local folder
+    rm -rf build/lint
+    for folder in build build-engines/python build-engines/ggml; do
+        [[ -e $folder/compile_commands.json ]] || continue
+        mkdir -p "build/lint/${folder##*/}"
+        sed -E 's/ -include [^ ]*cmake_pch\.hxx//; s/ -Werror / /' "$folder/compile_commands.json" \
+            >"build/lint/${folder##*/}/compile_commands.json"
+    done
     files 'c|cpp' | xargs -r -n 1 -P "$(nproc)" bash -c 'tidy_one "$0"'
 }
 

@@ -172,7 +172,8 @@ set_up() {
     install_packages c++:g++ cmake:cmake ninja:ninja-build pip3:python3-pip libcli11-dev nlohmann-json3-dev
     printf '3.25\n%s\n' "$(cmake --version | grep -Eo '[0-9]+\.[0-9]+')" | sort -CV || install_wheels 'cmake==3.31.*'
     install_benchmark
-    if [[ $1 == bench || $1 == tune ]]; then
+    [[ $1 != engines ]] || install_packages python3-venv python3-dev libgtest-dev
+    if [[ $1 == bench || $1 == tune || $1 == engines ]]; then
         [[ ! -e /dev/kfd ]] || install_amdgpu_compiler
         return
     fi

@@ -19,15 +19,7 @@ _NAMES = (
     "append_mla",
 )
 _library = torch.library.Library("halation", "FRAGMENT")
-for _name in [
-    "flash_attention",
-    "paged_attention",
-    "mla_decode",
-    "select_keys",
-    "merge_states",
-    "append_kv",
-    "append_mla",
-]:
+for _name in _NAMES:
     for _overload in getattr(ops, _name).overloads():
         _operator = getattr(getattr(ops, _name), _overload)
         # An operator only writes into its arguments, so there is nothing to infer.
