@@ -10,8 +10,11 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from .formats import Quantized, Stored, unwrap
-from .operators import KV_LAYOUTS, LAYOUTS, LSE_BASES, ops, refuse_gradient
+from .dispatch import FLASH, MLA, PAGED, attend
+from .formats import Stored, unwrap
+from .operators import KV_LAYOUTS, LSE_BASES, declare, ops, refuse_gradient
+
+_merge_states = declare(ops.merge_states.default)
 
 KvLayout = Literal["nhd", "hnd", "blocked"]
 
@@ -71,46 +74,6 @@ class PagedOptions(AttentionOptions, total=False):
     kv_last_page_len: Tensor | None
 
 
-def _attend(
-    operator: tuple[Any, Any], inputs: tuple[Any, ...], channels: int, options: dict[str, Any]
-) -> Tensor:
-    """Runs an operator, whose arguments start with the queries and the other `inputs`."""
-    q = inputs[0]
-    out = options.pop("out", None)
-    if out is None and q.shape[-1] == channels and q.itemsize > 1:
-        out = torch.empty_like(q, memory_format=torch.contiguous_format)
-    elif out is None:
-        out = q.new_empty((*q.shape[:-1], channels), dtype=q.dtype if q.itemsize > 1 else torch.bfloat16)
-    usual = (
-        *inputs,
-        out,
-        LAYOUTS[options.pop("layout", "bhsd")],
-        options.pop("q_indptr", None),
-        options.pop("max_q_len", 0),
-        options.pop("causal", True),
-        options.pop("scale", None),
-    )
-    brief, full = operator
-    if options:
-        if "lse_base" in options:
-            options["lse_base"] = LSE_BASES[options["lse_base"]]
-        full(*usual, **options)
-    else:
-        brief(*usual)
-    if torch.is_grad_enabled():
-        refuse_gradient((out, options.get("lse")), (*inputs[:4], *options.values()))
-    return out
-
-
-_FLASH = ops.flash_attention.brief, ops.flash_attention.default
-_PAGED = ops.paged_attention.brief, ops.paged_attention.default
-_MLA = ops.mla_decode.brief, ops.mla_decode.default
-
-
-def _channels(stored: Stored) -> int:
-    return stored.channels if isinstance(stored, Quantized) else stored.shape[-1]
-
-
 def flash_attention(
     q: Tensor,
     k: Stored,
@@ -130,7 +93,7 @@ def flash_attention(
     """
     fields: Any = options
     inputs = q, unwrap(k, "k", fields), unwrap(v, "v", fields), kv_indptr, kv_lens
-    return _attend(_FLASH, inputs, _channels(v), fields)
+    return attend(FLASH, inputs, **fields)
 
 
 def paged_attention(
@@ -152,9 +115,8 @@ def paged_attention(
         kv_lens: `[B]`, which counts the keys of this call's queries too.
     """
     fields: Any = options
-    values = unwrap(v_cache, "v", fields)
-    inputs = q, unwrap(k_cache, "k", fields), values, block_table, kv_lens, KV_LAYOUTS[kv_layout]
-    return _attend(_PAGED, inputs, values.shape[-2] if kv_layout == "blocked" else _channels(v_cache), fields)
+    caches = unwrap(k_cache, "k", fields), unwrap(v_cache, "v", fields)
+    return attend(PAGED, (q, *caches, block_table, kv_lens, KV_LAYOUTS[kv_layout]), **fields)
 
 
 def mla_decode(
@@ -180,12 +142,10 @@ def mla_decode(
         rope_is_value: the result has the rope's channels after the latent's, as in DeepSeek V4.
     """
     fields: Any = options
-    channels = q_nope.shape[-1]
     if rope_is_value:
         fields["rope_is_value"] = True
-        channels += 64
     inputs = q_nope, q_pe, unwrap(ckv_cache, "k", fields), kpe_cache, block_table, kv_lens
-    return _attend(_MLA, inputs, channels, fields)
+    return attend(MLA, inputs, **fields)
 
 
 def merge_states(
@@ -203,7 +163,7 @@ def merge_states(
         other_out, other_lse: one more state, which may lie anywhere.
     """
     out, lse = outs.new_empty(outs.shape[-3:]), lses.new_empty(lses.shape[-2:])
-    ops.merge_states.default(outs, lses, other_out, other_lse, out, lse, LSE_BASES[lse_base])
+    _merge_states(outs, lses, other_out, other_lse, out, lse, LSE_BASES[lse_base])
     if torch.is_grad_enabled():
         refuse_gradient((out, lse), (outs, lses, other_out, other_lse))
     return out, lse

@@ -6,7 +6,9 @@ from torch import Tensor
 
 from .attention import KvLayout
 from .formats import Stored, unwrap
-from .operators import KV_LAYOUTS, ops
+from .operators import KV_LAYOUTS, declare, ops
+
+_append_kv, _append_mla = declare(ops.append_kv.default), declare(ops.append_mla.default)
 
 
 def append_kv(
@@ -31,7 +33,7 @@ def append_kv(
     """
     fields: dict[str, Any] = {}
     caches = unwrap(k_cache, "k", fields), unwrap(v_cache, "v", fields)
-    ops.append_kv.default(k, v, *caches, slots, KV_LAYOUTS[kv_layout], compute_scales, validate, **fields)
+    _append_kv(k, v, *caches, slots, KV_LAYOUTS[kv_layout], compute_scales, validate, **fields)
 
 
 def append_mla(
@@ -47,4 +49,4 @@ def append_mla(
     """As `append_kv`, for `mla_decode`'s caches: `ckv` is `[T, latent]`, and `kpe` is `[T, 64]` or None."""
     fields: dict[str, Any] = {}
     latents = unwrap(ckv_cache, "k", fields)
-    ops.append_mla.default(ckv, kpe, latents, kpe_cache, slots, compute_scales, validate, **fields)
+    _append_mla(ckv, kpe, latents, kpe_cache, slots, compute_scales, validate, **fields)

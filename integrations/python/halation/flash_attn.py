@@ -1,15 +1,17 @@
 """Functions with FlashAttention 2's signatures and defaults, so that switching is a change of import."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .attention import flash_attention, paged_attention
 from .cache import append_kv
+from .dispatch import FLASH, PAGED, Overloads, attend
+from .operators import KV_LAYOUTS
 from .rotary import rotate
+
+_NHD = KV_LAYOUTS["nhd"]
 
 
 def _options(
@@ -33,40 +35,44 @@ def _options(
 
 
 def _each_request(
-    attend: Callable[..., Tensor], tensors: tuple[Tensor, ...], options: dict[str, Any]
+    overloads: Overloads, inputs: tuple[Any, ...], alibi_slopes: Tensor, **options: Any
 ) -> Tensor:
     """A call has one set of ALiBi slopes. So each request gets a call, in which the others have no keys."""
-    slopes, kv_lens, lse = options.pop("alibi_slopes"), options.pop("kv_lens", None), options.pop("lse", None)
-    if kv_lens is None and "kv_indptr" in options:
-        kv_lens = options["kv_indptr"].diff()
-    elif kv_lens is None:
-        kv_lens = torch.full(tensors[1].shape[:1], tensors[1].shape[1], device=slopes.device)
-    if slopes.shape[0] != kv_lens.shape[0]:
-        raise ValueError(
-            f"alibi_slopes has {slopes.shape[0]} rows; it must have {kv_lens.shape[0]}, the batch"
-        )
+    q, k, v, table, kv_lens, *rest = inputs
+    if kv_lens is None:
+        kv_lens = torch.full(k.shape[:1], k.shape[1], device=k.device) if table is None else table.diff()
+    if len(alibi_slopes) != len(kv_lens):
+        raise ValueError(f"alibi_slopes has {len(alibi_slopes)} rows; it must have {len(kv_lens)}, the batch")
 
+    lse = options.pop("lse", None)
     part = None if lse is None else torch.empty_like(lse.fill_(-math.inf))
     out: Any = 0
-    for own_slopes, own_lens in zip(slopes, kv_lens.diag(), strict=True):
-        out = out + attend(*tensors, alibi_slopes=own_slopes, kv_lens=own_lens, lse=part, **options)
+    for slopes, lengths in zip(alibi_slopes, kv_lens.diag(), strict=True):
+        out = out + attend(
+            overloads, (q, k, v, table, lengths, *rest), alibi_slopes=slopes, lse=part, **options
+        )
         if lse is not None:
             lse.copy_(torch.maximum(lse, part))
     return out
 
 
 def _run(
-    attend: Callable[..., Tensor], tensors: tuple[Tensor, ...], options: dict[str, Any], with_lse: bool
+    overloads: Overloads,
+    inputs: tuple[Any, ...],
+    causal: bool,
+    scale: float | None,
+    options: dict[str, Any],
+    with_lse: bool,
 ) -> Any:
     if with_lse:
         # FlashAttention puts heads before tokens.
-        *batch, tokens, heads, _ = tensors[0].shape
-        lse = tensors[0].new_empty((*batch, heads, tokens), dtype=torch.float32)
+        *batch, tokens, heads, _ = inputs[0].shape
+        lse = inputs[0].new_empty((*batch, heads, tokens), dtype=torch.float32)
         options["lse"] = lse.transpose(-1, -2)
     if "alibi_slopes" in options and options["alibi_slopes"].dim() == 2:
-        out = _each_request(attend, tensors, options)
+        out = _each_request(overloads, inputs, layout="bshd", causal=causal, scale=scale, **options)
     else:
-        out = attend(*tensors, **options)
+        out = attend(overloads, inputs, "bshd", causal, scale, **options)
     # Its mark of a query that sees no key is +inf.
     return (out, lse.masked_fill(lse == -math.inf, math.inf)) if with_lse else out
 
@@ -90,10 +96,7 @@ def flash_attn_func(
     of which the last is empty, as FlashAttention's is without dropout. Every call is deterministic.
     """
     options = _options(dropout_p, window_size, softcap, alibi_slopes)
-    if not options and not return_attn_probs:
-        return flash_attention(q, k, v, layout="bshd", causal=causal, scale=softmax_scale)
-    options.update(layout="bshd", causal=causal, scale=softmax_scale)
-    result = _run(flash_attention, (q, k, v), options, return_attn_probs)
+    result = _run(FLASH, (q, k, v, None, None), causal, softmax_scale, options, return_attn_probs)
     return (*result, q.new_empty(0)) if return_attn_probs else result
 
 
@@ -121,14 +124,13 @@ def flash_attn_varlen_func(
     `[pages, page, Hkv, D]`, of any page size. It returns what `flash_attn_func` does, with `lse [Hq, T]`.
     """
     options = _options(dropout_p, window_size, softcap, alibi_slopes)
-    max_q_len = int(max_seqlen_q) if isinstance(max_seqlen_q, Tensor) else max_seqlen_q
-    options.update(q_indptr=cu_seqlens_q, max_q_len=max_q_len, causal=causal, scale=softmax_scale)
+    options["q_indptr"] = cu_seqlens_q
+    options["max_q_len"] = int(max_seqlen_q) if isinstance(max_seqlen_q, Tensor) else max_seqlen_q
     if block_table is None:
-        options["kv_indptr"] = cu_seqlens_k
-        result = _run(flash_attention, (q, k, v), options, return_attn_probs)
+        result = _run(FLASH, (q, k, v, cu_seqlens_k, None), causal, softmax_scale, options, return_attn_probs)
     else:
-        options["kv_lens"] = cu_seqlens_k.diff()
-        result = _run(paged_attention, (q, k, v, block_table), options, return_attn_probs)
+        inputs = q, k, v, block_table, cu_seqlens_k.diff(), _NHD
+        result = _run(PAGED, inputs, causal, softmax_scale, options, return_attn_probs)
     return (*result, q.new_empty(0)) if return_attn_probs else result
 
 
@@ -171,7 +173,6 @@ def flash_attn_with_kvcache(
     `return_softmax_lse` `(out, lse [B, Hq, Sq])`.
     """
     options = _options(0, window_size, softcap, alibi_slopes)
-    batch, page = q.shape[0], k_cache.shape[1]
     if block_table is not None and (cache_batch_idx is not None or cache_leftpad is not None):
         raise ValueError("block_table goes with neither cache_batch_idx nor cache_leftpad")
     if (k is None) != (v is None) or (k is not None and cache_seqlens is None):
@@ -181,13 +182,18 @@ def flash_attn_with_kvcache(
 
     # A dense cache is a paged one with one page for each request.
     table = block_table if cache_batch_idx is None else cache_batch_idx[:, None]
-    if table is None and (k is not None or cache_leftpad is not None or k_cache.shape[0] != batch):
-        table = torch.arange(batch, device=q.device)[:, None]
+    if table is None and (k is not None or cache_leftpad is not None or k_cache.shape[0] != q.shape[0]):
+        table = torch.arange(q.shape[0], device=q.device)[:, None]
     kv_lens: Any = cache_seqlens
     if kv_lens is None and table is not None:
-        kv_lens = page * table.shape[1]
+        kv_lens = k_cache.shape[1] * table.shape[1]
     if kv_lens is not None and not isinstance(kv_lens, Tensor):
-        kv_lens = torch.full((batch,), kv_lens, dtype=torch.int32, device=q.device)
+        room = k_cache.shape[1] * (1 if table is None else table.shape[1]) - (0 if k is None else k.shape[1])
+        if not 0 <= kv_lens <= room:
+            raise ValueError(
+                f"cache_seqlens is {kv_lens}; for all the keys to fit the cache it must be 0 to {room}"
+            )
+        kv_lens = torch.full(q.shape[:1], kv_lens, dtype=torch.int32, device=q.device)
 
     if k is not None and v is not None and table is not None:
         positions = kv_lens[:, None] + torch.arange(k.shape[1], device=q.device)
@@ -197,18 +203,23 @@ def flash_attn_with_kvcache(
             is_ordered = causal or "window_left" in options or "window_right" in options
             steps = torch.arange(q.shape[1] if is_ordered else 1, device=q.device)
             q = rotate(q, rotary_cos, rotary_sin, kv_lens[:, None] + steps, rotary_interleaved)
-        append_kv(k.flatten(0, 1), v.flatten(0, 1), k_cache, v_cache, _slots(positions, table, page))
+        append_kv(
+            k.flatten(0, 1), v.flatten(0, 1), k_cache, v_cache, _slots(positions, table, k_cache.shape[1])
+        )
         kv_lens = kv_lens + k.shape[1]
 
     if cache_leftpad is not None and table is not None:
         # With pages of one token, a table can start after the padding, which is then never read.
+        page = k_cache.shape[1]
         table = table * page + cache_leftpad[:, None] + torch.arange(page, device=q.device)
         k_cache, v_cache = k_cache.flatten(0, 1)[:, None], v_cache.flatten(0, 1)[:, None]
         kv_lens = kv_lens - cache_leftpad
 
-    options.update(kv_lens=kv_lens, layout="bshd", causal=causal, scale=softmax_scale)
     if num_splits == 1:
         options["batch_invariant"] = True
     if table is None:
-        return _run(flash_attention, (q, k_cache, v_cache), options, return_softmax_lse)
-    return _run(paged_attention, (q, k_cache, v_cache, table), options, return_softmax_lse)
+        return _run(
+            FLASH, (q, k_cache, v_cache, None, kv_lens), causal, softmax_scale, options, return_softmax_lse
+        )
+    inputs = q, k_cache, v_cache, table, kv_lens, _NHD
+    return _run(PAGED, inputs, causal, softmax_scale, options, return_softmax_lse)

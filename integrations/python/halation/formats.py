@@ -11,7 +11,7 @@ from .operators import PACKINGS
 Packing = Literal["e2m1", "q8_0", "q4_0"]
 Format = Literal["e4m3fn", "e5m2", "nvfp4", "mxfp4", "q8_0", "q4_0"]
 
-_ELEMENTS_OF_32_CHANNELS = {None: 32, "e2m1": 16, "q8_0": 34, "q4_0": 18}
+_ELEMENTS_OF_32_CHANNELS = 32, 16, 34, 18  # in the order of PACKINGS
 
 
 class Quantized(NamedTuple):
@@ -28,12 +28,12 @@ class Quantized(NamedTuple):
     """float32, float8_e4m3fn or float8_e8m0fnu, of the data's shape but with one for a block of channels."""
     packing: Packing | None = None
 
-    @property
-    def channels(self) -> int:
-        return self.data.shape[-1] * 32 // _ELEMENTS_OF_32_CHANNELS[self.packing]
-
 
 Stored = Tensor | Quantized
+
+
+def channels_of(data: Tensor, packing: int) -> int:
+    return data.shape[-1] * 32 // _ELEMENTS_OF_32_CHANNELS[packing]
 
 
 def unwrap(stored: Any, side: Literal["k", "v"], fields: dict[str, Any]) -> Any:
@@ -69,7 +69,9 @@ def quantized_zeros(
         case "mxfp4":
             return Quantized(zeros(torch.uint8, 16, 32), None, zeros(torch.float8_e8m0fnu, 1, 32), "e2m1")
         case "q8_0" | "q4_0":
-            return Quantized(zeros(torch.uint8, _ELEMENTS_OF_32_CHANNELS[format], 32), packing=format)
+            return Quantized(
+                zeros(torch.uint8, _ELEMENTS_OF_32_CHANNELS[PACKINGS[format]], 32), packing=format
+            )
     raise ValueError(f"format is {format!r}; it must be e4m3fn, e5m2, nvfp4, mxfp4, q8_0 or q4_0")
 
 

@@ -1,5 +1,6 @@
 """Loads torch.ops.halation, and tells autograd and torch.compile what its operators do."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -9,23 +10,15 @@ from torch import Tensor
 torch.ops.load_library(str(Path(__file__).with_name("libhalation_operators.so")))
 ops = torch.ops.halation
 
-_NAMES = (
-    "flash_attention",
-    "paged_attention",
-    "mla_decode",
-    "select_keys",
-    "merge_states",
-    "append_kv",
-    "append_mla",
-)
 _library = torch.library.Library("halation", "FRAGMENT")
-for _name in _NAMES:
-    for _overload in getattr(ops, _name).overloads():
-        _operator = getattr(getattr(ops, _name), _overload)
-        # An operator only writes into its arguments, so there is nothing to infer.
-        torch.library.register_fake(_operator, lambda *args, **kwargs: None, lib=_library)
-        # refuse_gradient speaks to autograd, and only when a call needs it.
-        _library.impl(_operator, torch.library.fallthrough_kernel, "Autograd")
+
+
+def declare(operator: Any, result: Callable[..., Tensor | None] = lambda *args, **kwargs: None) -> Any:
+    """Returns the operator, once torch.compile knows its `result`. Most only write into their arguments."""
+    torch.library.register_fake(operator, result, lib=_library)
+    # refuse_gradient speaks to autograd, and only when a call needs it.
+    _library.impl(operator, torch.library.fallthrough_kernel, "Autograd")
+    return operator
 
 
 class Choices(dict[str | None, int]):

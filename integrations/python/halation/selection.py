@@ -7,7 +7,9 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from .attention import KvLayout
-from .operators import KV_LAYOUTS, ops
+from .operators import KV_LAYOUTS, declare, ops
+
+_select_keys = declare(ops.select_keys.default)
 
 
 class SelectionOptions(TypedDict, total=False):
@@ -50,7 +52,5 @@ def select_keys(
     """
     key_lists = q.new_empty((q.shape[0], 1, max(top_k, 0)), dtype=torch.int32)
     keys = (None, k) if k.dim() > 3 else (k, None)
-    ops.select_keys.default(
-        q, index_weights, key_lists, top_k, *keys, k_scale, KV_LAYOUTS[kv_layout], **options
-    )
+    _select_keys(q, index_weights, key_lists, top_k, *keys, k_scale, KV_LAYOUTS[kv_layout], **options)
     return key_lists

@@ -10,8 +10,6 @@
 namespace halation::pytorch {
 namespace {
 
-using torch::headeronly::ScalarType;
-
 halation_dtype dtype_of(const char *name, const Tensor &tensor) {
     // Tensor::scalar_type refuses the types that the stable ABI of 2.10 did not name, E8M0 among them.
     int32_t code = 0;
@@ -126,16 +124,21 @@ const Context &Call::context() {
     return *context_;
 }
 
+Tensor Call::allocate(ScalarType type, int32_t rank, const int64_t *shape) const {
+    const halation_tensor packed = halation_contiguous(nullptr, HALATION_DTYPE_NONE, rank, shape);
+    AtenTensorHandle handle = nullptr;
+    if (aoti_torch_empty_strided(rank, shape, packed.strides, static_cast<int32_t>(type), device_type_,
+                                 device_index_, &handle) != AOTI_TORCH_SUCCESS)
+        throw std::runtime_error(device_name(device_type_, device_index_) +
+                                 " is out of memory for attention's result or workspace");
+    return Tensor(handle);
+}
+
 void Call::allocate_workspace(size_t bytes) {
     if (bytes == 0) return;
-    const int64_t extent = static_cast<int64_t>(bytes), stride = 1;
-    AtenTensorHandle handle = nullptr;
-    if (aoti_torch_empty_strided(1, &extent, &stride, aoti_torch_dtype_uint8(), device_type_, device_index_,
-                                 &handle) != AOTI_TORCH_SUCCESS)
-        throw std::runtime_error("out of memory: PyTorch could not allocate a workspace of " +
-                                 std::to_string(bytes) + " bytes");
+    const auto extent = static_cast<int64_t>(bytes);
     context();
-    context_->workspace = tensors_.emplace_back(handle).data_ptr();
+    context_->workspace = tensors_.emplace_back(allocate(ScalarType::Byte, 1, &extent)).data_ptr();
     context_->workspace_bytes = bytes;
 }
 

@@ -10,6 +10,7 @@
 
 namespace halation::pytorch {
 
+using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
 
 class Call {
@@ -23,6 +24,8 @@ public:
 
     // For the tensors' device, with PyTorch's current stream or its threads.
     const Context &context();
+    // A contiguous tensor on that device, from PyTorch's allocator.
+    Tensor allocate(ScalarType type, int32_t rank, const int64_t *shape) const;
     // Adds scratch to the context. The allocator reuses it only in stream order, so it may go with the call.
     void allocate_workspace(size_t bytes);
     bool is_on_gpu() const { return device_type_ != aoti_torch_device_type_cpu(); }

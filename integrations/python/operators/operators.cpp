@@ -1,5 +1,5 @@
-// torch.ops.halation: the C API on PyTorch's stable ABI. Each operator writes into tensors that it is given.
-#include <string_view>
+// torch.ops.halation: the C API on PyTorch's stable ABI. An operator writes into tensors that it is given.
+#include <algorithm>
 
 #include "parameters.h"
 
@@ -17,14 +17,14 @@ struct Validated : Args {
 #define WRITTEN(name) Parameter<Args>(#name, &Args::name, Kind::written)
 
 // clang-format off
-// What the three attention operators share: the usual options, which end with `scale`, and then the rest.
+// What the three attention operators share: the usual options, and from `out` on the rest.
 #define ATTENTION_OPTIONS                                                                                    \
-    WRITTEN(out), FIELD(layout), FIELD(q_indptr), Parameter<Args>("max_q_len", &Args::max_q_len, Kind::length), \
-    FIELD(causal), Parameter<Args>("scale", &Args::scale, &Args::has_scale),                                 \
-    WRITTEN(lse), FIELD(lse_base), FIELD(window_left), FIELD(window_right), FIELD(softcap), FIELD(sinks),    \
-    FIELD(alibi_slopes), IN_PLACE(mask), FIELD(q_positions), FIELD(key_ranges), FIELD(key_lists),            \
-    FIELD(key_list_lens), FIELD(key_run), IN_PLACE(q_scale), IN_PLACE(k_scale), IN_PLACE(k_block_scale),     \
-    FIELD(k_format), FIELD(batch_invariant), FIELD(chunk_invariant), FIELD(validate)
+    FIELD(layout), FIELD(causal), Parameter<Args>("scale", &Args::scale, &Args::has_scale), FIELD(q_indptr), \
+    Parameter<Args>("max_q_len", &Args::max_q_len, Kind::length),                                            \
+    WRITTEN(out), WRITTEN(lse), FIELD(lse_base), FIELD(window_left), FIELD(window_right), FIELD(softcap),    \
+    FIELD(sinks), FIELD(alibi_slopes), IN_PLACE(mask), FIELD(q_positions), FIELD(key_ranges),                \
+    FIELD(key_lists), FIELD(key_list_lens), FIELD(key_run), IN_PLACE(q_scale), IN_PLACE(k_scale),            \
+    IN_PLACE(k_block_scale), FIELD(k_format), FIELD(batch_invariant), FIELD(chunk_invariant), FIELD(validate)
 #define VALUE_FORMAT IN_PLACE(v_scale), IN_PLACE(v_block_scale), FIELD(v_format)
 #define CSR_TABLE FIELD(kv_indptr), FIELD(kv_indices), FIELD(kv_last_page_len)
 
@@ -97,9 +97,7 @@ struct AppendMla : Append {
 // clang-format on
 
 template <class Operator>
-void run(StableIValue *stack, uint64_t arguments, uint64_t /*results*/) {
-    Call call;
-    const auto args = read_arguments(Operator::kParameters, stack, arguments, call);
+void launch(const typename Operator::Args &args, Call &call) {
     if constexpr (!std::is_null_pointer_v<decltype(Operator::kValidate)>)
         if (args.validate != 0) check(Operator::kValidate(&args, &call.context()));
     if constexpr (!std::is_null_pointer_v<decltype(Operator::kWorkspace)>) {
@@ -108,6 +106,34 @@ void run(StableIValue *stack, uint64_t arguments, uint64_t /*results*/) {
         call.allocate_workspace(bytes);
     }
     check(Operator::kRun(&args, &call.context()));
+}
+
+template <class Operator>
+void run(StableIValue *stack, uint64_t arguments, uint64_t /*results*/) {
+    Call call;
+    launch<Operator>(read_arguments(Operator::kParameters, stack, arguments, call), call);
+}
+
+// PyTorch spends about 0.1 µs on each parameter, given or not. So attention also has an overload "brief",
+// which takes only the parameters before `out`, and returns a new tensor.
+template <class Operator>
+void run_brief(StableIValue *stack, uint64_t arguments, uint64_t /*results*/) {
+    Call call;
+    auto args = read_arguments(Operator::kParameters, stack, arguments, call);
+    halation_tensor like = args.q_nope.rank > 0 ? args.q_nope : args.q;
+    const halation_tensor &values = args.v.rank > 0 ? args.v : args.v_cache;
+    // The call itself refuses other ranks.
+    like.rank = std::min(like.rank, HALATION_MAX_RANK);
+    if (like.rank > 0 && values.rank >= 2 && values.rank <= HALATION_MAX_RANK)
+        like.shape[like.rank - 1] =
+            values.shape[values.rank - (args.kv_layout == HALATION_KV_BLOCKED ? 2 : 1)];
+    const ScalarType type = like.dtype == HALATION_F32   ? ScalarType::Float
+                            : like.dtype == HALATION_F16 ? ScalarType::Half
+                                                         : ScalarType::BFloat16;
+    const Tensor out = call.allocate(type, like.rank, like.shape);
+    args.out = call.view("out", out);
+    launch<Operator>(args, call);
+    stack[0] = torch::stable::detail::from(out);
 }
 
 void initialize(StableIValue *stack, uint64_t /*arguments*/, uint64_t /*results*/) {
@@ -121,12 +147,15 @@ template <class Visitor>
 void for_each_overload(const Visitor &visit) {
     const auto add = [&](auto kind, const std::string &name) {
         using Operator = decltype(kind);
-        const auto &parameters = Operator::kParameters;
-        visit(name, schema_of(name, parameters, parameters.size()), run<Operator>);
-        // PyTorch spends about 0.1 µs on each parameter, given or not. So most calls take a brief overload.
-        for (size_t n = 0; n < parameters.size(); n++)
-            if (parameters[n].name == std::string_view("scale"))
-                visit(name + ".brief", schema_of(name + ".brief", parameters, n + 1), run<Operator>);
+        const auto &all = Operator::kParameters;
+        visit(name, name + declare(all.begin(), all.end()) + " -> ()", run<Operator>);
+        if constexpr (std::is_base_of_v<Attention, Operator>) {
+            const auto out = std::find_if(all.begin(), all.end(), [](const auto &parameter) {
+                return parameter.kind == Kind::written;
+            });
+            visit(name + ".brief", name + ".brief" + declare(all.begin(), out) + " -> Tensor",
+                  run_brief<Operator>);
+        }
     };
     add(FlashAttention(), "flash_attention");
     add(PagedAttention(), "paged_attention");

@@ -75,12 +75,13 @@ struct Parameter {
     float Args::*real = nullptr;
 };
 
-// Such as "merge(Tensor? outs=None, Tensor(out!)? out=None, int lse_base=0) -> ()", of the first `count`.
-template <class Parameters>
-std::string schema_of(const std::string &name, const Parameters &parameters, size_t count) {
+// Such as "(Tensor? outs=None, Tensor(out!)? out=None, int lse_base=0)".
+template <class Args>
+std::string declare(const Parameter<Args> *begin, const Parameter<Args> *end) {
     std::string list;
-    for (size_t n = 0; n < count; n++) list += (n > 0 ? ", " : "") + parameters.at(n).declaration();
-    return name + "(" + list + ") -> ()";
+    for (const Parameter<Args> *parameter = begin; parameter != end; parameter++)
+        list += (list.empty() ? "" : ", ") + parameter->declaration();
+    return "(" + list + ")";
 }
 
 // The stack holds the first `count` parameters, and the rest keep their defaults.

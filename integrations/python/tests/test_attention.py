@@ -97,7 +97,7 @@ def decoded(cache: halation.Quantized) -> Tensor:
         codes = torch.stack([cache.data & 15, cache.data >> 4], -1).flatten(-2).long()
         values = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * (1 - 2 * (codes >> 3))
     else:
-        blocks = cache.data.unflatten(-1, (cache.channels // 32, -1))
+        blocks = cache.data.unflatten(-1, (-1, 34 if cache.packing == "q8_0" else 18))
         step, body = blocks[..., :2].contiguous().view(torch.float16), blocks[..., 2:]
         codes = (
             body.view(torch.int8) if cache.packing == "q8_0" else torch.cat([body & 15, body >> 4], -1) - 8.0
@@ -105,7 +105,7 @@ def decoded(cache: halation.Quantized) -> Tensor:
         values = (codes.double() * step).flatten(-2)
     if cache.block_scale is not None:
         values = values * cache.block_scale.float().repeat_interleave(
-            cache.channels // cache.block_scale.shape[-1], -1
+            values.shape[-1] // cache.block_scale.shape[-1], -1
         )
     return values if cache.scale is None else values * cache.scale[..., None]
 
