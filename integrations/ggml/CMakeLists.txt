@@ -36,7 +36,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 halation_add_kernels(ggml_alibi_kernels SOURCES alibi.cpp KERNEL ggml_alibi VARIANT ggml_alibi
   LIKE "^((x86_64|avx2|avx512|neon)_decode4|(x86_64_prefill8|avx2_prefill16|neon_prefill16|avx512_prefill32)(_fp8)?)_[bf0-9]+_d512$")
 
-halation_add_module(ggml-halation backend.cpp flash_attn_ext.cpp)
+halation_add_module(ggml-halation backend.cpp flash_attn_ext.cpp unified_cache.cpp)
 target_link_libraries(ggml-halation PRIVATE ggml_alibi_kernels ggml_base OpenMP::OpenMP_CXX)
 file(STRINGS "${ggml_sources}/include/ggml.h" has_fp8 REGEX "GGML_TYPE_F8_E4M3 *=")
 if(has_fp8)

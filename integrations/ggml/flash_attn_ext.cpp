@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "unified_cache.h"
+
 namespace halation::ggml {
 namespace {
 
@@ -123,8 +125,15 @@ void FlashAttnExt::list_rows(const ggml_tensor &rows) {
 std::string FlashAttnExt::kernel() const { return explain(args_).kernel; }
 
 void FlashAttnExt::compute(const Context &context) const {
-    if (rows_ == nullptr) return flash_attention(args_, context);
+    if (rows_ != nullptr)
+        attend_to_rows(context);
+    else if (args_.mask.rank > 0 && args_.q.shape[0] == 1 && args_.mask.shape[1] == 1)
+        attend_by_sequence(args_, context);
+    else
+        flash_attention(args_, context);
+}
 
+void FlashAttnExt::attend_to_rows(const Context &context) const {
     // A negative row is padding, which the mask hides. A page table must still name a page there.
     const auto *rows = static_cast<const int32_t *>(rows_->data);
     std::vector<int32_t> table(ggml_nelements(rows_)),

@@ -25,6 +25,7 @@ public:
 private:
     void apply_mask(const ggml_tensor &mask, float max_bias);
     void list_rows(const ggml_tensor &rows);
+    void attend_to_rows(const Context &context) const;
 
     AttentionArgs args_;
     std::vector<float> slopes_;

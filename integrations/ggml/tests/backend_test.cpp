@@ -3,6 +3,7 @@
 #include <ggml-cpp.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <random>
@@ -18,6 +19,7 @@ struct Case {
     ggml_type k_type = GGML_TYPE_F16, v_type = GGML_TYPE_F16;
     float max_bias = 0, softcap = 0;
     bool has_mask = true, has_sinks = false, value_is_view = false, lists_rows = false;
+    bool is_unified = false, mask_has_bias = false;
 };
 
 ggml_backend_dev_t halation_device() {
@@ -100,18 +102,27 @@ private:
 
     static bool is_padding(int64_t key) { return key % 50 == 7; }
 
+    // In a unified cache: a prompt of 3 tokens, 5 sequences that decode, and a prompt of the rest. Their keys
+    // lie in runs of 40, and then take turns.
+    static int64_t owner_of(const Case &given, int64_t key) {
+        const int64_t token = key - (kKeys - given.tokens);
+        return token >= 0 ? std::clamp<int64_t>(token - 2, 0, 6) : key < 200 ? key / 40 : key % 7;
+    }
+
     // A causal window whose length differs by sequence. With ALiBi it holds distances.
+    static float mask_at(const Case &given, int64_t sequence, int64_t position, int64_t key) {
+        if (key > position || position - key >= 200 - 70 * sequence || is_padding(key)) return -INFINITY;
+        if (given.is_unified && owner_of(given, key) != owner_of(given, position)) return -INFINITY;
+        if (given.mask_has_bias) return static_cast<float>(key % 3);
+        return given.max_bias > 0 ? static_cast<float>(key - position) : 0;
+    }
+
     ggml_tensor *make_mask(const Case &given) {
         std::vector<float> values;
         for (int64_t sequence = 0; sequence < given.sequences; sequence++)
             for (int64_t position = kKeys - given.tokens; position < kKeys; position++)
-                for (int64_t key = 0; key < kKeys; key++) {
-                    const bool is_seen =
-                        key <= position && position - key < 200 - 70 * sequence && !is_padding(key);
-                    values.push_back(!is_seen             ? -INFINITY
-                                     : given.max_bias > 0 ? static_cast<float>(key - position)
-                                                          : 0);
-                }
+                for (int64_t key = 0; key < kKeys; key++)
+                    values.push_back(mask_at(given, sequence, position, key));
         return holding(GGML_TYPE_F16, {kKeys, given.tokens, 1, given.sequences}, values);
     }
 
@@ -184,6 +195,17 @@ TEST(GgmlBackend, TakesMlaWhoseValuesAreAViewOfItsKeys) {
     given.value_dim = 512;
     given.value_is_view = true;
     expect_as_ggml(given);
+}
+
+TEST(GgmlBackend, TellsTheSequencesOfAUnifiedCacheApart) {
+    for (const ggml_type type : {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_Q8_0})
+        for (const bool has_bias : {false, true}) {
+            Case given;
+            given.is_unified = given.has_sinks = true;
+            given.k_type = given.v_type = type;
+            given.mask_has_bias = has_bias;
+            expect_as_ggml(given);
+        }
 }
 
 TEST(GgmlBackend, TakesAListOfRowsForEachSequence) {
