@@ -39,8 +39,8 @@ halation_dtype dtype_of(const char *name, const Tensor &tensor) {
         case ScalarType::Float4_e2m1fn_x2:
             return HALATION_U8;
         default:
-            throw std::invalid_argument(std::string(name) + " has the type " +
-                                        torch::headeronly::toString(type) + ", which Halation does not take");
+            throw std::runtime_error(std::string(name) + " has the type " +
+                                     torch::headeronly::toString(type) + ", which Halation does not take");
     }
 }
 
@@ -96,8 +96,8 @@ halation_tensor Call::view(const char *name, Tensor tensor) {
         device_type_ = type;
         device_index_ = index;
     } else if (type != device_type_ || index != device_index_) {
-        throw std::invalid_argument(std::string(name) + " is on " + device_name(type, index) + ", but " +
-                                    first_name_ + " is on " + device_name(device_type_, device_index_));
+        throw std::runtime_error(std::string(name) + " is on " + device_name(type, index) + ", but " +
+                                 first_name_ + " is on " + device_name(device_type_, device_index_));
     }
 
     const auto shape = tensor.sizes(), strides = tensor.strides();

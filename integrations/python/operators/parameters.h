@@ -63,8 +63,8 @@ struct Parameter {
             const auto value = to<int64_t>(given);
             args.*integer = static_cast<int32_t>(value);
             if (args.*integer != value)
-                throw std::invalid_argument(std::string(name) + " is " + std::to_string(value) +
-                                            "; it must fit 32 bits");
+                throw std::runtime_error(std::string(name) + " is " + std::to_string(value) +
+                                         "; it must fit 32 bits");
         }
     }
 

@@ -36,11 +36,11 @@ def decode_step(q: Tensor, k: Tensor, k_cache: Tensor, v_cache: Tensor, lengths:
 
 def sparse_step(q: Tensor, k: Tensor, k_cache: Any, v_cache: Any, lengths: Tensor) -> Tensor:
     """Through the other operators."""
-    q, k, table = q[:, 0], k[:, 0], torch.arange(len(q))[:, None]
+    q, k, table = q[:, 0], k[:, 0], torch.arange(len(q), device=q.device)[:, None]
     halation.append_kv(k, -k, k_cache, v_cache, table[:, 0] * 4096 + lengths - 1)
     pages = {"block_table": table, "kv_lens": lengths}
-    lists = halation.select_keys(q, torch.ones(q.shape[:2]), k_cache[:, :, :1], 16, **pages)
-    lse = torch.empty(q.shape[:2])
+    lists = halation.select_keys(q, torch.ones(q.shape[:2], device=q.device), k_cache[:, :, :1], 16, **pages)
+    lse = torch.empty(q.shape[:2], device=q.device)
     out = halation.paged_attention(q, k_cache, v_cache, key_lists=lists, lse=lse, **pages)
     latent = halation.mla_decode(q, None, k_cache[:, :, 0], None, scale=0.1, **pages)
     return halation.merge_states(out, lse, latent, lse + 1)[0]

@@ -7,14 +7,17 @@ from typing import Any
 
 import pytest
 import torch
+from reference import counting_calls
 
 FACTS = " ".join(f"The square of {n} is {n * n}." for n in range(30))
 PROMPTS = [FACTS + f" Tell me about the number {n}." * (1 + n % 3) for n in range(16)]
 
 
-def generate(backend: str | None) -> list[Any]:
+def generate(backend: str | None) -> tuple[list[Any], int]:
+    """Returns the results, and how often Halation's attention ran outside any graph."""
     # By default vLLM looks for the host's outward address, and reports its use.
     os.environ |= {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1"}
+    os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # so that the calls can be counted here
     from vllm import LLM, SamplingParams
 
     on_gpu = torch.cuda.is_available()
@@ -30,19 +33,17 @@ def generate(backend: str | None) -> list[Any]:
         kv_cache_memory_bytes=1 << 30,
         gpu_memory_utilization=0.1,
     )
-    return engine.generate(PROMPTS, SamplingParams(temperature=0, max_tokens=24, logprobs=5))
+    results = engine.generate(PROMPTS, SamplingParams(temperature=0, max_tokens=24, logprobs=5))
+    with counting_calls() as calls:
+        engine.generate("Another prompt", SamplingParams(max_tokens=1))
+    return results, calls["halation::paged_attention"]
 
 
-def in_a_new_process(backend: str | None) -> list[Any]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(generate, backend).result()
-
-
-def test_a_real_model_gives_the_engines_own_greedy_tokens(capfd: pytest.CaptureFixture[str]) -> None:
-    expected = in_a_new_process(None)
-    assert "runs on Halation" not in "".join(capfd.readouterr())
-    found = in_a_new_process("HALATION")
-    assert "runs on Halation" in "".join(capfd.readouterr())
+def test_a_real_model_gives_the_engines_own_greedy_tokens() -> None:
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        (expected, own_calls), (found, calls) = pool.map(generate, [None, "HALATION"])
+    assert own_calls == 0
+    assert calls > 0
     assert sum(request.num_cached_tokens > 0 for request in found) >= 15
 
     for ours, own in zip(

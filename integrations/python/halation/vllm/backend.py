@@ -101,8 +101,8 @@ class HalationImpl(AttentionImpl[HalationMetadata]):
         if logits_soft_cap:
             self.options["softcap"] = logits_soft_cap
         if alibi_slopes is not None:
-            slopes = torch.as_tensor(alibi_slopes, dtype=torch.float32, device=current_platform.device_type)
-            self.options["alibi_slopes"] = slopes
+            # vLLM makes the model's device the default one while it builds the layers.
+            self.options["alibi_slopes"] = torch.tensor(alibi_slopes, dtype=torch.float32)
         if sinks is not None:
             self.options["sinks"] = sinks
         if envs.VLLM_BATCH_INVARIANT:
