@@ -96,6 +96,14 @@ def test_an_fp8_cache_has_the_layers_scales(device: str, name: str, dtype: torch
         assert_near(out, layer.expected(request))
 
 
+def test_batch_invariance_holds_over_chunks(device: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    layer = Layer(device)
+    wholes = layer.step((0, 0, 0), KV_LENS)
+    for whole, end in zip(wholes, layer.step((69, 36, 89), KV_LENS), strict=True):
+        assert torch.equal(whole[-1:], end)
+
+
 def test_an_encoder_needs_no_cache(device: str) -> None:
     layer = Layer(device, attn_type="encoder_only", sliding_window=9)
     layer.cache = torch.empty(0)
@@ -129,7 +137,7 @@ def test_the_choice_reaches_a_process_that_has_loaded_no_plug_in() -> None:
     assert subprocess.check_output([sys.executable, "-c", program], input=choice).split()[-1] == b"HALATION"
 
 
-@pytest.mark.parametrize("release", ["0.31.2", "0.37.0rc1", "1.0.0"])
+@pytest.mark.parametrize("release", ["0.31.2", "0.37.0rc1", "1.0.0", "dev"])
 def test_another_release_is_refused(release: str, monkeypatch: pytest.MonkeyPatch, caplog: Any) -> None:
     monkeypatch.setattr(vllm, "__version__", release)
     monkeypatch.setattr(logging.getLogger("vllm"), "propagate", True)

@@ -1,6 +1,7 @@
 """The plug-in that vLLM finds by entry point. It adds `--attention-backend HALATION`; see docs/vllm.md."""
 
 import logging
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -9,8 +10,8 @@ OLDEST, NEWEST = (0, 32), (0, 36)
 
 
 def supports(release: str) -> bool:
-    major, minor = release.split(".")[:2]
-    return OLDEST <= (int(major), int(minor)) <= NEWEST
+    numbers = tuple(int(number) for number in re.findall(r"\d+", release)[:2])
+    return OLDEST <= numbers <= NEWEST
 
 
 def _named_backend() -> Any:
