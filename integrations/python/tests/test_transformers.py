@@ -8,7 +8,7 @@ import transformers
 from reference import assert_near, counting_calls
 from torch import Tensor
 
-import halation.transformers  # noqa: F401
+import halation.transformers
 
 SMALL = {
     "vocab_size": 99,
@@ -115,6 +115,13 @@ def test_training_is_refused() -> None:
         model(tokens, labels=tokens).loss.backward()
     with pytest.raises(NotImplementedError, match="dropout"):
         model.train()(tokens)
+
+
+@pytest.mark.parametrize("name", ["sinks", "block_indices", "output_attentions"])
+def test_an_argument_that_would_be_ignored_is_refused(name: str) -> None:
+    q = torch.ones(1, 1, 1, 64)
+    with pytest.raises(NotImplementedError, match=name):
+        halation.transformers.attend(torch.nn.Module(), q, q, q, None, **{name: torch.ones(1)})
 
 
 def test_a_real_model_gives_its_own_greedy_tokens() -> None:
