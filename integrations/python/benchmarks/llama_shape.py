@@ -52,9 +52,8 @@ def compare_logits(model: Any) -> None:
     exact = logits(copy.deepcopy(model).float(), "sdpa")
     found = {name: logits(model, name) for name in CONTENDERS}
     for name, result in found.items():
-        print(
-            f"{name}: relative L2 error of the logits against float32 {(result - exact).norm() / exact.norm():.4f}"
-        )
+        error = (result - exact).norm() / exact.norm()
+        print(f"{name}: relative L2 error of the logits against float32 {error:.4f}")
     print(f"between the two {(found['halation'] - found['sdpa']).norm() / exact.norm():.4f}")
 
 
@@ -99,9 +98,7 @@ def race(model: Any, title: str, prepare: Callable[[Any, int, int], Work], batch
             torch.cuda.synchronize()
             times[name].append((time.perf_counter() - start) * 1e3)
     theirs, ours = (statistics.median(times[name][1:]) for name in CONTENDERS)
-    print(
-        f"{title}, {batch} x {length}: sdpa {theirs:.1f} ms, halation {ours:.1f} ms, {theirs / ours:.2f} times the speed"
-    )
+    print(f"{title}, {batch} x {length}: sdpa {theirs:.1f} ms, halation {ours:.1f} ms, {theirs / ours:.2f} x")
 
 
 @torch.no_grad()

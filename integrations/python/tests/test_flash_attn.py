@@ -167,7 +167,7 @@ def test_what_cannot_be_honoured_is_named() -> None:
         flash_attn_func(q, q, q, 0.1)
     with pytest.raises(ValueError, match="cache_seqlens"):
         flash_attn_with_kvcache(q, q, q, q, q)
-    with pytest.raises(ValueError, match="cache_seqlens is 1; .* must be 0 to 0"):
+    with pytest.raises(ValueError, match=r"cache_seqlens is 1; .* must be 0 to 0"):
         flash_attn_with_kvcache(q, q, q, q, q, cache_seqlens=1)
     with pytest.raises(ValueError, match="rotary_cos, rotary_sin, k and v"):
         flash_attn_with_kvcache(q, q, q, rotary_cos=q, rotary_sin=q)

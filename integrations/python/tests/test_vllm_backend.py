@@ -90,7 +90,7 @@ def test_chunks_and_decodes_share_a_step(device: str, has_options: bool) -> None
 def test_an_fp8_cache_has_the_layers_scales(device: str, name: str, dtype: torch.dtype) -> None:
     layer = Layer(device, name)
     for request, out in enumerate(layer.step((0, 0, 0), KV_LENS)):
-        q, k, v = layer.split(layer.qkv[request])
+        _, k, v = layer.split(layer.qkv[request])
         for values, scale in (k, layer.module._k_scale), (v, layer.module._v_scale[:, None]):
             values.copy_((values / scale).to(dtype).float() * scale)
         assert_near(out, layer.expected(request))
