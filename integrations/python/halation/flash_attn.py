@@ -38,9 +38,11 @@ def _each_request(
     overloads: Overloads, inputs: tuple[Any, ...], alibi_slopes: Tensor, **options: Any
 ) -> Tensor:
     """A call has one set of ALiBi slopes. So each request gets a call, in which the others have no keys."""
-    q, k, v, table, kv_lens, *rest = inputs
-    if kv_lens is None:
-        kv_lens = torch.full(k.shape[:1], k.shape[1], device=k.device) if table is None else table.diff()
+    q, k, v, indptr_or_table, kv_lens, *rest = inputs
+    if kv_lens is None and indptr_or_table is None:
+        kv_lens = torch.full(k.shape[:1], k.shape[1], device=k.device)
+    elif kv_lens is None:  # a table always comes with lengths
+        kv_lens = indptr_or_table.diff()
     if len(alibi_slopes) != len(kv_lens):
         raise ValueError(f"alibi_slopes has {len(alibi_slopes)} rows; it must have {len(kv_lens)}, the batch")
 
@@ -48,9 +50,8 @@ def _each_request(
     part = None if lse is None else torch.empty_like(lse.fill_(-math.inf))
     out: Any = 0
     for slopes, lengths in zip(alibi_slopes, kv_lens.diag(), strict=True):
-        out = out + attend(
-            overloads, (q, k, v, table, lengths, *rest), alibi_slopes=slopes, lse=part, **options
-        )
+        own = q, k, v, indptr_or_table, lengths, *rest
+        out = out + attend(overloads, own, alibi_slopes=slopes, lse=part, **options)
         if lse is not None:
             lse.copy_(torch.maximum(lse, part))
     return out

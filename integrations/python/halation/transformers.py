@@ -89,10 +89,9 @@ def attend(
         # Autocast leaves what a float32 rotary embedding or norm made in float32.
         query, key = query.to(value.dtype), key.to(value.dtype)
 
-    out = value.new_empty((batch, tokens, heads, value.shape[-1])).transpose(1, 2)
-    return flash_attention(query, key, value, out=out, causal=causal, scale=scaling, **options).transpose(
-        1, 2
-    ), None
+    out = value.new_empty((batch, tokens, heads, value.shape[-1]))
+    flash_attention(query, key, value, out=out.transpose(1, 2), causal=causal, scale=scaling, **options)
+    return out, None
 
 
 AttentionInterface.register("halation", attend)
