@@ -9,8 +9,9 @@ import torch
 
 import cpu_peers
 import gpu_peers
+import openvino_peers
 import sparse_peers
-from ceilings import PureRead, reading_may_bind
+from ceilings import PureRead, cpu_peak_flops, reading_may_bind
 from halation_abi import DEFAULT_LIBRARY, Attention, Halation, HalationError
 from problem import Contender, Inputs, Peer, Problem, Sample
 from results import HALATION, PURE_READ, Outcome, Timing
@@ -205,7 +206,10 @@ class Contest:
     def machine(self) -> str:
         name = self.library.info.name.decode()
         if self.device.type == "cpu":
-            return f"{name}, {self.library.threads} threads, PyTorch {torch.__version__}"
+            machine = f"{name}, {self.library.threads} threads, PyTorch {torch.__version__}"
+            if any(peer.startswith("openvino") for peer in self.peers) and openvino_peers.version():
+                machine += f", OpenVINO {openvino_peers.version()}"
+            return machine
         method = "in a layer" if self.stopwatch.in_layer else "back to back"
         return f"{name}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, {method}"
 
@@ -233,4 +237,6 @@ class Contest:
         field.race(read.gpu_loops() if read and self.device.type != "cpu" else [])
         if read and self.device.type == "cpu":
             outcome.timings.append(Timing(PURE_READ, seconds=read.cpu_seconds()))
+        if self.device.type == "cpu":
+            outcome.peak_flops = cpu_peak_flops(self.library)
         _set_coarse_peers_apart(outcome, workload)

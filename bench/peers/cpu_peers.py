@@ -1,6 +1,6 @@
-"""The peers on a CPU: PyTorch, and llama.cpp's ggml where it is installed.
+"""The peers on a CPU: PyTorch, and llama.cpp's ggml and OpenVINO where they are installed.
 
-Neither takes a page table, so both get contiguous K and V, in each type that may be their faster one.
+The first two take no page table, so they get contiguous K and V, in each type that may be their faster one.
 """
 
 import functools
@@ -9,6 +9,7 @@ import math
 import torch
 
 import ggml
+import openvino_peers
 from problem import Contender, Peer, Problem
 
 TYPE_NAMES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
@@ -76,4 +77,7 @@ PEERS: dict[str, Peer] = {
     "pytorch-f32": functools.partial(_pytorch, torch.float32),
     "ggml-bf16": functools.partial(_ggml, torch.bfloat16),
     "ggml-f16": functools.partial(_ggml, torch.float16),
+    "openvino-sdpa": functools.partial(openvino_peers.scaled_dot_product, True),
+    "openvino-sdpa-unfused": functools.partial(openvino_peers.scaled_dot_product, False),
+    "openvino-paged": openvino_peers.paged,
 }

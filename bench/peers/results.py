@@ -31,6 +31,7 @@ class Outcome:
     flops: float
     timings: list[Timing] = field(default_factory=list)
     title: str = ""
+    peak_flops: float = 0  # of a CPU, measured right after the row
 
     @property
     def label(self) -> str:
@@ -55,6 +56,10 @@ class Outcome:
 
     def speed_over_best(self) -> float | None:
         return self.speed_over(best.name) if (best := self.best_peer()) else None
+
+    def share_of_peak(self) -> float | None:
+        ours = self.seconds(HALATION)
+        return self.flops / ours / self.peak_flops if ours and self.peak_flops > 0 else None
 
     def rate(self, seconds: float) -> str:
         if not self.flops:

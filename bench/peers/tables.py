@@ -31,16 +31,22 @@ def _named_time(peer: Timing) -> str:
     return f"{peer.name.removesuffix(' (planned)')} {microseconds(peer.seconds)}"
 
 
+def _rate(outcome: Outcome) -> str:
+    """Halation's share of a read, or else its rate; and its share of the peak if that is the nearer limit."""
+    ours, read, peak = outcome.seconds(HALATION), outcome.speed_over(PURE_READ), outcome.share_of_peak()
+    rate = f"{read:.0%} of a read" if read else outcome.rate(ours) if ours else ""
+    return f"{rate}, {peak:.0%} of the peak" if peak and peak > (read or 0) else rate
+
+
 def _best_peer_row(outcome: Outcome) -> list[str]:
     ours, best, ratio = outcome.seconds(HALATION), outcome.best_peer(), outcome.speed_over_best()
-    share = outcome.speed_over(PURE_READ)
     apart = [f"{_named_time(peer)} ({peer.apart})" for peer in outcome.peers() if peer.apart]
     failed = [f"{timing.name} failed" for timing in outcome.timings if timing.failure and not timing.is_ours]
     return [
         outcome.label,
         outcome.name,
         microseconds(ours),
-        f"{share:.0%} of a read" if share else outcome.rate(ours) if ours else "",
+        _rate(outcome),
         _named_time(best) if best else "",
         "" if ratio is None else f"{ratio:.2f}" if ratio >= LEVEL else f"**{ratio:.2f}**",
         "; ".join(apart[:1] + failed),
