@@ -3,8 +3,8 @@
 include_guard(GLOBAL)
 
 # Within a kind of processor, each is better than those before it.
-set(HALATION_KNOWN_TARGETS x86_64 avx2 avx512 avx512_bf16 amx neon sm_80 sm_90a gfx90a gfx942 gfx950 gfx1100
-  CACHE INTERNAL "")
+set(HALATION_KNOWN_TARGETS x86_64 avx2 avx512 avx512_bf16 amx neon neon_bf16 sm_80 sm_90a gfx90a gfx942
+  gfx950 gfx1100 CACHE INTERNAL "")
 
 # A compiler that was found, and not given, is looked for anew each time, since a better one may have been
 # installed in between.

@@ -32,6 +32,7 @@ struct Demand {
     int64_t keys = kMaxLength;  // that a row sees, on average and at most
     int64_t keys_if_large = 0;  // that a row sees, on average and at least; 0 in a small call
     bool may_skip = false;      // a mask may hide whole blocks
+    bool for_any_rows = false;  // the same kernel must serve prefill too
 };
 
 // With batch_invariant the shapes must not count, as they change with the batch.
@@ -62,7 +63,8 @@ Demand demand_of(const KernelSet &set, const AttentionCall &call, int64_t rows) 
             call.group,
             mean_visible_keys(call),
             keys_if_large(call),
-            call.mask_type != HALATION_DTYPE_NONE && !call.has_lists()};
+            call.mask_type != HALATION_DTYPE_NONE && !call.has_lists(),
+            call.chunk_invariant != 0};
 }
 
 std::string describe(const Demand &demand) {
@@ -129,20 +131,23 @@ int64_t padded_work(const Kernel &kernel, const Demand &demand, const DispatchRu
            (is_too_small || wastes_blocks ? 2 : 1);
 }
 
-// Earlier targets win, then less work, then a kernel with no idle code for sparse calls, then the more
-// specialized one, then the earlier entry.
+// Earlier targets win, then less work, then a kernel whose tiles share their loads, then one with no idle
+// code for sparse calls, then the more specialized one, then the earlier entry.
 const Kernel *cheapest(const std::vector<std::vector<const Kernel *>> &groups, const DispatchRules &rules,
                        const Demand &demand) {
     for (const std::vector<const Kernel *> &of_one_target : groups) {
         const Kernel *best = nullptr;
-        std::tuple<int64_t, int, int> least;
+        std::tuple<int64_t, bool, int, int> least;
         for (const Kernel *kernel : of_one_target) {
             // Most fail these two tests, and this loop is much of a GPU call's time on the host.
             if (kernel->type != demand.type || (demand.abilities & ~kernel->abilities) != 0 ||
                 kernel->format != nullptr || obstacle(*kernel, demand) != nullptr)
                 continue;
             const uint32_t idle = kernel->abilities & ~demand.abilities & (kKeyLists | kKeyRanges);
-            const std::tuple cost{padded_work(*kernel, demand, rules), __builtin_popcount(idle),
+            const bool reloads = rules.prefill_shares_loads && kernel->kind == KernelKind::attention &&
+                                 (demand.rows > kernel->rows || demand.for_any_rows) &&
+                                 rules.is_for_decode(*kernel);
+            const std::tuple cost{padded_work(*kernel, demand, rules), reloads, __builtin_popcount(idle),
                                   __builtin_popcount(kernel->abilities)};
             if (best == nullptr || cost < least) std::tie(best, least) = std::tie(kernel, cost);
         }

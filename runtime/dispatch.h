@@ -18,6 +18,8 @@ struct DispatchRules {
     // Queries are multiplied by q_scale as they are loaded, which takes a kernel whose operands hold the
     // product.
     bool scales_queries_in_f32 = false;
+    // A prefill kernel loads a block once for several tiles, and a decode kernel once for each.
+    bool prefill_shares_loads = false;
 };
 
 // The kernels that one device can run.

@@ -133,8 +133,9 @@ std::vector<double (*)()> multipliers(const std::string &architecture) {
 
 #else
 
+constexpr int kNeonChains = 2 * kChains;  // for up to four pipes
+
 double multiply_neon() {
-    constexpr int kNeonChains = 2 * kChains;  // for up to four pipes
     std::array<float32x4_t, kNeonChains> sums{};
     float32x4_t factor = vdupq_n_f32(0);
     for (int step = 0; step < kSteps; step++)
@@ -143,7 +144,20 @@ double multiply_neon() {
     return 2.0 * 4 * kNeonChains * kSteps;
 }
 
-std::vector<double (*)()> multipliers(const std::string & /*architecture*/) { return {multiply_neon}; }
+double multiply_neon_bf16() {
+    std::array<float32x4_t, kNeonChains> sums{};
+    float32x4_t factor = vdupq_n_f32(0);
+    for (int step = 0; step < kSteps; step++)
+#pragma GCC unroll 24
+        for (float32x4_t &sum : sums)
+            asm volatile(".arch armv8.2-a+bf16\nbfdot %0.4s, %1.8h, %1.8h" : "+w"(sum) : "w"(factor));
+    return 2.0 * 8 * kNeonChains * kSteps;
+}
+
+std::vector<double (*)()> multipliers(const std::string &architecture) {
+    if (architecture == "neon_bf16") return {multiply_neon, multiply_neon_bf16};
+    return {multiply_neon};
+}
 
 #endif
 

@@ -43,8 +43,7 @@ struct Nest {
     Expr index, value;
     std::string func;
 
-    explicit Nest(Stmt body) {
-        std::vector<const LetStmt *> lets;
+    Nest(Stmt body, std::vector<const LetStmt *> lets) {
         const Stmt keep_alive = body;
         while (body.as<Store>() == nullptr) {
             if (const auto *let = body.as<LetStmt>()) {
@@ -114,8 +113,16 @@ std::vector<Expr> tile_of(const Access &access, int bytes, size_t rows, int m, i
             make_const(Int(64), access.steps.at(rows) * bytes)};
 }
 
-Stmt multiply_tiles(const For *sum) {
-    const Nest nest(sum->body);
+// One step of a sum, and what must happen around all its steps.
+struct TileCode {
+    std::vector<std::string> accumulators;
+    std::vector<Stmt> before, after;
+    Stmt step = Evaluate::make(0);
+};
+
+Type accumulator_type() { return Float(32, kTileRows * kRowBytes / 4); }
+
+TileCode multiply_tiles(const Nest &nest) {
     nest.require(std::count(nest.loops.begin(), nest.loops.end(), nullptr) == 0, "whole tiles");
     const auto *add = nest.value.as<Add>();
     const Mul *product = add == nullptr                ? nullptr
@@ -130,7 +137,7 @@ Stmt multiply_tiles(const For *sum) {
     nest.require(b.steps[0] == 1 && b.steps[2] == 2 && b.steps[3] == 0, b.buffer + " to be stored in pairs");
     nest.require(c.steps[2] == 1, "its result to be dense along n");
 
-    const Type floats = Float(32, kTileRows * kRowBytes / 4), halves = BFloat(16, kTileRows * kRowBytes / 2);
+    const Type floats = accumulator_type(), halves = BFloat(16, kTileRows * kRowBytes / 2);
     const Expr whole = Ramp::make(0, 1, floats.lanes()), always = const_true(floats.lanes());
     const auto intrinsic = [](Type type, const char *name, const std::vector<Expr> &arguments) {
         return Call::make(type, name, arguments, Call::Intrinsic);
@@ -138,18 +145,17 @@ Stmt multiply_tiles(const For *sum) {
     const auto operand_name = [](const Access &from, int n) {
         return from.buffer + ".tile" + std::to_string(n);
     };
-    const int ns = nest.extent(2) / kTileRows;
-    std::vector<std::string> accumulators;
-    std::vector<Stmt> before, after;
-    Stmt step = Evaluate::make(0);
-    // Built from the inside out. Tile registers are not renamed, so a load into one waits for its readers:
-    // the second tile of `a` is loaded while the first is live, which gives it a register of its own.
+    const int ns = nest.extent(2) / kTileRows, ms = nest.extent(3) / kTileRows;
+    TileCode code;
+    Stmt &step = code.step;
+    // Built from the inside out. A step loads all its operands first, so each has a register of its own: tile
+    // registers are not renamed, and a load into one waits for its readers.
     const auto load = [&](const Access &from, int number, const std::vector<Expr> &tile) {
         step = LetStmt::make(operand_name(from, number), intrinsic(halves, "tile_load", tile), step);
     };
-    for (int m = 1; m >= 0; m--) {
+    for (int m = ms - 1; m >= 0; m--) {
         for (int n = ns - 1; n >= 0; n--) {
-            const std::string name = accumulators.emplace_back(operand_name(c, m * ns + n));
+            const std::string name = code.accumulators.emplace_back(operand_name(c, m * ns + n));
             const Expr held = Load::make(floats, name, whole, {}, {}, always, {});
             const auto assign = [&](const Expr &value) {
                 return Store::make(name, value, whole, {}, always, {});
@@ -157,25 +163,51 @@ Stmt multiply_tiles(const For *sum) {
             const Expr rows = short_number(kTileRows), bytes = short_number(kRowBytes);
             const Expr left = Variable::make(halves, operand_name(a, m)),
                        right = Variable::make(halves, operand_name(b, n));
-            before.insert(before.begin(), assign(intrinsic(floats, "tile_zero", {rows, bytes})));
+            code.before.insert(code.before.begin(), assign(intrinsic(floats, "tile_zero", {rows, bytes})));
             step = Block::make(
                 assign(intrinsic(floats, "tile_matmul", {rows, bytes, bytes, held, left, right})), step);
-            if (m == 0 && n == ns - 1) load(a, 1, tile_of(a, 2, 3, 1, 0));
-            if (m == 0) load(b, n, tile_of(b, 2, 1, 0, n));
             std::vector<Expr> stored = tile_of(c, 4, 3, m, n);
             stored.push_back(held);
-            after.insert(after.begin(), Evaluate::make(intrinsic(Int(32), "tile_store", stored)));
+            code.after.insert(code.after.begin(), Evaluate::make(intrinsic(Int(32), "tile_store", stored)));
         }
     }
-    load(a, 0, tile_of(a, 2, 3, 0, 0));
-    Stmt all = Block::make({Block::make(before),
-                            For::make(sum->name, sum->min, sum->extent, ForType::Serial, Partition::Never,
-                                      sum->device_api, step),
-                            Block::make(after)});
-    for (const std::string &name : accumulators)
-        all = Allocate::make(name, floats, MemoryType::AMXTile, {1}, const_true(), all);
-    return all;
+    for (int n = ns - 1; n >= 0; n--) load(b, n, tile_of(b, 2, 1, 0, n));
+    for (int m = ms - 1; m >= 0; m--) load(a, m, tile_of(a, 2, 3, m, 0));
+    return code;
 }
+
+// Replaces the nest inside a loop over a sum's steps, and leaves whatever else is computed there.
+class UseTilesInSum : public IRMutator {
+public:
+    Stmt replace(const For *sum) {
+        const Stmt steps = For::make(sum->name, sum->min, sum->extent, ForType::Serial, Partition::Never,
+                                     sum->device_api, mutate(sum->body));
+        if (code_.accumulators.empty()) throw std::invalid_argument(sum->name + ": AMX needs whole tiles");
+        Stmt all = Block::make({Block::make(code_.before), steps, Block::make(code_.after)});
+        for (const std::string &name : code_.accumulators)
+            all = Allocate::make(name, accumulator_type(), MemoryType::AMXTile, {1}, const_true(), all);
+        return all;
+    }
+
+private:
+    using IRMutator::visit;
+
+    Stmt visit(const LetStmt *let) override {
+        lets_.push_back(let);
+        Stmt changed = IRMutator::visit(let);
+        lets_.pop_back();
+        return changed;
+    }
+
+    Stmt visit(const For *loop) override {
+        if (!ends_with(loop->name, kInnerLoops.back())) return IRMutator::visit(loop);
+        code_ = multiply_tiles(Nest(loop, lets_));
+        return code_.step;
+    }
+
+    std::vector<const LetStmt *> lets_;
+    TileCode code_;
+};
 
 class UseTiles : public IRMutator {
 public:
@@ -193,7 +225,7 @@ private:
         if (!available_)
             throw std::invalid_argument(loop->name.substr(0, loop->name.find_first_of("$.")) +
                                         ": tile_matmul needs the amx target");
-        return multiply_tiles(loop);
+        return UseTilesInSum().replace(loop);
     }
 
     bool available_;
@@ -201,15 +233,16 @@ private:
 
 }  // namespace
 
-void tile_matmul(Func f, const Var &n, int n_extent, const Var &m, const RVar &k) {
+RVar tile_matmul(Func f, const Var &n, int n_extent, const Var &m, const RVar &k, int m_extent) {
     if (!is_const_zero(f.value())) throw std::invalid_argument(f.name() + ": tile_matmul starts from 0");
     const RVar pair(kInnerLoops[0]), inner_k(kInnerLoops[1]), sum(kOuterSum);
     const Var inner_n(kInnerLoops[2]), inner_m(kInnerLoops[3]);
     f.rename(n, Var(kStart));
     Stage update = f.update();
     update.split(k, sum, inner_k, kBlock).split(inner_k, inner_k, pair, 2);
-    update.split(n, n, inner_n, n_extent % kBlock == 0 ? kBlock : kTileRows).split(m, m, inner_m, kBlock);
+    update.split(n, n, inner_n, n_extent % kBlock == 0 ? kBlock : kTileRows).split(m, m, inner_m, m_extent);
     update.reorder(pair, inner_k, inner_n, inner_m, sum, n, m);
+    return sum;
 }
 
 Stmt use_amx_tiles(const Stmt &body, const Isa &isa) { return UseTiles(isa.amx).mutate(body); }

@@ -100,19 +100,23 @@ void redirect(const Func &consumer, const std::string &producer,
     consumer.function().mutate(&mutator);
 }
 
-Func store_in_pairs(const Func &producer, const Func &consumer, const Var &pair) {
+Func store_in_pairs(const Func &producer, const Func &consumer, const Var &pair, int dimension) {
     std::vector<Var> variables = producer.args();
     std::vector<Expr> at(variables.begin(), variables.end());
-    at.front() = at.front() * 2 + pair;
+    at.at(dimension) = at.at(dimension) * 2 + pair;
     variables.insert(variables.begin(), pair);
     Func paired("paired_" + producer.name());
     paired(variables) = producer(at);
     redirect(consumer, producer.name(), [&](std::vector<Expr> indices) {
-        indices.insert(indices.begin(), indices.front() % 2);
-        indices[1] /= 2;
+        indices.insert(indices.begin(), indices[dimension] % 2);
+        indices[dimension + 1] /= 2;
         return Expr(paired(indices));
     });
     return paired;
+}
+
+Expr every_other(const Expr &load, const Expr &odd) {
+    return Call::make(Float(32), kEveryOtherMarker, {load, odd}, Call::PureExtern);
 }
 
 void take_one_block(const OnlineSoftmax &softmax) {
@@ -136,6 +140,8 @@ void prefetch_next_block(Stage stage, const VarOrRVar &loop, int lines) {
 std::string prefetching_loop(int lines) {
     return kPrefetchingLoop + std::to_string(std::clamp(lines, 1, internal::kMostPrefetches));
 }
+
+Expr listed_line(const Expr &n) { return Call::make(UInt(8), kListedLineMarker, {n}, Call::PureExtern); }
 
 Expr with_prefetch(const Expr &value, const Expr &next, const Expr &starts_line) {
     return Call::make(value.type(), kPrefetchMarker, {value, next, starts_line}, Call::PureExtern);

@@ -32,9 +32,14 @@ void shorten(const Func &f, const Expr &extent);
 void redirect(const Func &consumer, const std::string &producer,
               const std::function<Expr(const std::vector<Expr> &)> &change);
 
-// Stores `producer` for `consumer` with neighbours in its first dimension side by side, as dot product
-// instructions want them. The returned Func is f(pair, x, ...) = producer(2 * x + pair, ...).
-Func store_in_pairs(const Func &producer, const Func &consumer, const Var &pair);
+// Stores `producer` for `consumer` with neighbours in one dimension side by side, as dot product
+// instructions want them. For the first, the returned Func is f(pair, x, ...) = producer(2 * x + pair, ...).
+Func store_in_pairs(const Func &producer, const Func &consumer, const Var &pair, int dimension = 0);
+
+// For a dense vector of bf16 loads, widened. Where `odd` is false it becomes the even elements of those that
+// start there, and else the odd ones of those that end there. So no lane has to move.
+Expr every_other(const Expr &load, const Expr &odd);
+constexpr const char *kEveryOtherMarker = "every_other";
 
 // Folds the first block only.
 void take_one_block(const OnlineSoftmax &softmax);
@@ -44,11 +49,18 @@ void take_one_block(const OnlineSoftmax &softmax);
 constexpr int kAllTerms = 1 << 30;
 void fold_all_terms(OnlineSoftmax &softmax, const Expr &count, int lanes);
 
+// A loop of this name is compiled once for each specialization of the Funcs that are computed in it. So their
+// values stay in registers on the way to their readers.
+constexpr const char *kUnswitchedLoop = "unswitched";
+
 // The same value. Wherever it is loaded with `starts_line` true, the load `next` becomes a prefetch.
 Expr with_prefetch(const Expr &value, const Expr &next, const Expr &starts_line);
+// Stands for such a load: of the n-th line of the launcher's list, or of its last.
+Expr listed_line(const Expr &n);
+constexpr const char *kListedLineMarker = "listed_line";
 constexpr const char *kPrefetchMarker = "with_prefetch";
 
-// For a kernel that packs. Each turn of the loop prefetches up to `lines` more cache lines of the next block,
+// Each turn of the loop prefetches up to `lines` more cache lines of the next block,
 // from a list that the launcher makes. This renames the loop, so say it last.
 void prefetch_next_block(Halide::Stage stage, const Halide::VarOrRVar &loop, int lines);
 // The name that it gives, for loops that compute_with or compute_at must know by name.

@@ -16,8 +16,9 @@ Isa Isa::named(const std::string &name) {
     if (name == "avx512_bf16") return {target(avx512_bf16), 16, 32, true, false};
     if (name == "amx") return {target(avx512_bf16 + "-avx512_sapphirerapids"), 16, 32, true, true};
     if (name == "neon") return {target("arm-64-linux"), 4, 32, false, false};
+    if (name == "neon_bf16") return {target("arm-64-linux-arm_dot_prod"), 4, 32, true, false};
     throw std::invalid_argument("no CPU target is named '" + name +
-                                "'; there are: x86_64 avx2 avx512 avx512_bf16 amx neon");
+                                "'; there are: x86_64 avx2 avx512 avx512_bf16 amx neon neon_bf16");
 }
 
 }  // namespace halation::cpu

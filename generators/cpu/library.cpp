@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "generators/cpu/amx.h"
+#include "generators/cpu/instructions.h"
 #include "generators/cpu/passes.h"
 #include "generators/kernel_generator.h"
 #include "runtime/abi/head_dims.h"
@@ -58,8 +59,11 @@ Module lower_part(const Part &part, const Isa &isa, const std::string &symbol, B
     Stmt body = lowered.body;
     body = use_amx_tiles(body, isa);
     body = keep_on_stack(body);
+    body = unswitch_loops(body);
+    body = sink_into_guards(body);
     body = branch_on_whole_vectors(body);
     body = use_words_for_pairs(body);
+    body = use_stand_ins(body, isa);
     body = keep_nan_in_rounding(body);
     if (isa.registers <= 16 && isa.target.has_feature(Target::F16C)) body = widen_after_broadcast(body);
     body = transpose_in_stages(body);
@@ -125,13 +129,11 @@ std::string Library::include(const Part &part, const Isa &isa, const std::string
             write_if_changed(file(".stmt"), lowered.str());
             write_if_changed(file(".key"), key);
         }
-        std::string text = Internal::replace_all(read_file(file(".s")), ".L", ".L" + part.name + ".");
+        const std::string text = Internal::replace_all(with_real_instructions(read_file(file(".s")), isa),
+                                                       ".L", ".L" + part.name + ".");
         // Halide reaches the bf16 instructions by naming AMD's Zen 4, but Intel's processors run them too.
         if (text.find("\textrq") != std::string::npos || text.find("\tinsertq") != std::string::npos)
             throw std::invalid_argument(part.name + ": LLVM chose SSE4A, which only AMD's processors have");
-        // Halide's only prefetch bypasses the second-level cache, which is where the next rows must wait.
-        text = Internal::replace_all(text, "prefetchnta", "prefetcht1");
-        text = Internal::replace_all(text, "pldl1strm", "pldl2keep");
         assembly_ << text << "\t.hidden\t" << symbol << '\n';
 
         std::string types, values;
@@ -154,7 +156,8 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
                                     const ScheduleContext &context) {
     const Spec &spec = context.spec;
     const Staging &staging = Staging::of(context);
-    const bool in_place = staging.layout() == Layout::in_place;
+    if (staging.is_hopeful()) throw std::invalid_argument("the parameter hopeful is the generator's own");
+    const bool in_place = staging.reads_in_place();
     const Isa isa = Isa::named(context.target);
     const bool attends = request.kind() == "attention";
     const Parts parts(context);
@@ -197,16 +200,24 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
         table(internal::kStorages, is_packed, [&](int n) { return parts.pack_keys(internal::Storage{n}); });
     code +=
         table(internal::kStorages, is_packed, [&](int n) { return parts.pack_values(internal::Storage{n}); });
-    code += in_place ? "nullptr, " : part(parts.transpose());
+    for (const std::optional<Part> &wanted : {parts.arrange_queries(), parts.arrange_state()})
+        code += wanted ? part(*wanted) : "nullptr, ";
     code += folding;
+    const auto hopeful = [&] {
+        return build_pipeline(request.generator, request.with_parameter("hopeful=1"), isa.target).pipeline;
+    };
+    code += staging.has_hopeful_fold() ? part({"hopeful_" + name.str(), hopeful}) : "nullptr, ";
     const std::string variant = spec.hides_by_variant() ? "_" + digest(request.settings.at("variant")) : "";
     for (const Part &wanted : {parts.join(), parts.bound_keys(variant)})
         code += attends ? part(wanted) : "nullptr, ";
     code += table(
         static_cast<int>(internal::MaskForm::any) + 1, [&](int /*form*/) { return attends; },
         [&](int form) { return parts.screen(variant, static_cast<internal::MaskForm>(form)); });
+    const char *reading = !in_place                              ? "packed"
+                          : staging.layout() == Layout::in_place ? "in_place"
+                                                                 : "in_two_parts";
     return code + std::to_string(staging.query_type().bytes()) + ", " +
-           std::to_string(context.tiling.operand.bytes());
+           std::to_string(context.tiling.operand.bytes()) + ", Reading::" + reading;
 }
 
 void Library::add(const KernelRequest &request) {

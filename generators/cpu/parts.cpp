@@ -1,5 +1,7 @@
 #include "generators/cpu/parts.h"
 
+#include <numeric>
+
 #include "generators/algorithm/screen.h"
 #include "generators/algorithm/visibility.h"
 #include "runtime/abi/head_dims.h"
@@ -11,6 +13,8 @@ namespace {
 
 // `locate` rounds its keys up to a multiple of this. The launcher's buffers are whole cache lines.
 constexpr int kLocatedKeys = 8;
+// Keys are packed so many at a time.
+constexpr int kPackedKeys = 16;
 
 // NOLINTNEXTLINE(cert-err58-cpp)
 const Var x{"x"}, y{"y"}, xi{"xi"}, yi{"yi"}, pair{"pair"}, chunk{"chunk"};
@@ -20,10 +24,11 @@ Expr extent(const std::string &name, int unit = 1) {
     return clamp(Param<int>(name) / unit, 1, (1 << 16) / unit) * unit;
 }
 
-// Schedules `to`, whose value at (x, y) comes from `rows` at (y, x), a square of vectors at a time.
-void transpose_in_registers(Func to, Func rows, int lanes) {
+// Schedules `to`, whose value at (x, y) comes from `rows` at (y, x), `width` of its vectors at a time.
+void transpose_in_registers(Func to, Func rows, int lanes, int width) {
     const Var along = rows.args()[0], across = rows.args()[1];
-    to.tile(x, y, xi, yi, lanes, lanes, TailStrategy::RoundUp).vectorize(xi).unroll(yi);
+    to.split(x, x, xi, width, width == lanes ? TailStrategy::RoundUp : TailStrategy::ShiftInwards);
+    to.split(y, y, yi, lanes, TailStrategy::RoundUp).reorder(xi, yi, x, y).vectorize(xi).unroll(yi);
     std::vector<Var> storage = rows.args();
     std::swap(storage[0], storage[1]);
     rows.compute_at(to, x).reorder_storage(storage).vectorize(along).unroll(across);
@@ -31,12 +36,6 @@ void transpose_in_registers(Func to, Func rows, int lanes) {
 
 Expr in_strides(const Expr &index, const ImageParam &tensor, int dimension) {
     return cast<int64_t>(index) * cast<int64_t>(tensor.dim(dimension).stride());
-}
-
-// An element of a row of keys or values. Loading it prefetches the same one of the rows that come next.
-Expr read_ahead(const std::string &side, Type type, const Expr &offset, const Expr &row) {
-    return with_prefetch(row_element(side, type, offset, row), row_element("next_" + side, type, offset, row),
-                         Internal::const_true());
 }
 
 Type float_type(int32_t type) {
@@ -54,7 +53,10 @@ Parts::Parts(const ScheduleContext &context)
       spec_(context.spec),
       tiling_(context.tiling),
       layout_(Staging::of(context).layout()),
-      query_type_(Staging::of(context).query_type()) {
+      query_type_(Staging::of(context).query_type()),
+      key_unit_(Staging::of(context).key_unit()),
+      parted_key_lanes_(Staging::of(context).parted_key_lanes()),
+      parted_value_lanes_(Staging::of(context).parted_value_lanes()) {
     spec_.addressing = Addressing::either;
     spec_.rope_dim = 0;
     spec_.softcap = spec_.biases = true;
@@ -100,10 +102,12 @@ Part Parts::gather_keys() const {
     return {"gather_keys_" + std::to_string(bytes * 8), [*this, run] {
                 const CacheInputs in(spec_);
                 Func to("to");
-                to(x, chunk, j) = read_ahead("key", spec_.cache_type(), x + in_strides(chunk, in.k, 2), j);
+                to(x, chunk, j) = row_element("key", spec_.cache_type(), x + in_strides(chunk, in.k, 2), j);
                 write_to_scratch(to, {run, extent("width", run) / run, extent("height")});
                 to.output_buffer().dim(1).set_extent(extent("channels", run) / run);
-                to.vectorize(x);
+                // Neighbouring keys share each cache line.
+                to.split(j, j, yi, internal::kLineBytes / internal::kRunBytes, TailStrategy::GuardWithIf);
+                to.reorder(x, yi, chunk, j).vectorize(x).unroll(yi);
                 return Pipeline(to);
             }};
 }
@@ -112,7 +116,7 @@ Part Parts::gather_values() const {
     return {"gather_values_" + std::to_string(spec_.cache_type().bits()), [*this] {
                 const CacheInputs in(spec_);
                 Func to("to");
-                to(d, j) = read_ahead("value", spec_.cache_type(), in_strides(d, in.v, 0), j);
+                to(d, j) = row_element("value", spec_.cache_type(), in_strides(d, in.v, 0), j);
                 write_to_scratch(to, {extent("width"), extent("height")});
                 to.output_buffer().dim(0).set_extent(extent("channels"));
                 return Pipeline(to);
@@ -125,11 +129,11 @@ Part Parts::gather_value_runs() const {
                 const CacheInputs in(spec_);
                 Func runs("runs"), to("to");
                 runs(j, d, chunk) =
-                    read_ahead("value", spec_.cache_type(), j + in_strides(d, in.v, 0), chunk * run);
+                    row_element("value", spec_.cache_type(), j + in_strides(d, in.v, 0), chunk * run);
                 to(x, y, chunk) = runs(y, x, chunk);
                 write_to_scratch(to, {extent("width", run), run, extent("height", run) / run});
                 to.output_buffer().dim(0).set_extent(extent("channels", run));
-                transpose_in_registers(to, runs, run);
+                transpose_in_registers(to, runs, run, std::min(run * isa_.lanes / 4, kChunk));
                 return Pipeline(to);
             }};
 }
@@ -219,9 +223,15 @@ Func Parts::cache_rows(internal::Storage storage) const {
 }
 
 std::string Parts::packing(internal::Storage storage) const {
-    return std::to_string(tiling_.key_block) + "_" +
+    return std::to_string(tiling_.key_block) + (key_unit_ == kChunk ? "_by_chunks_" : "_") +
            (spec_.has_own_format ? spec_.format_name : kStorageNames.at(static_cast<size_t>(storage))) +
            "_as_" + short_name(tiling_.operand);
+}
+
+// AMX's blocks are long, and its folds stop after the chunk that holds the last key.
+Expr Parts::packed_keys() const {
+    if (key_unit_ != kChunk) return tiling_.key_block;
+    return clamp((Param<int>("height") + kChunk - 1) / kChunk, 1, tiling_.key_block / kChunk) * kChunk;
 }
 
 Part Parts::pack_keys(internal::Storage storage) const {
@@ -229,9 +239,12 @@ Part Parts::pack_keys(internal::Storage storage) const {
                 Func to("to");
                 to(d, j, chunk) = cache_rows(storage)(chunk * kChunk + d, j);
                 write_to_scratch(to, {kChunk, tiling_.key_block, extent("width", kChunk) / kChunk});
+                to.output_buffer().dim(1).set_extent(packed_keys());
                 const int lanes =
                     storage > internal::Storage::fp8 ? std::min(2 * isa_.lanes, kPackedRun) : 2 * isa_.lanes;
-                to.reorder(d, chunk, j).vectorize(d, lanes).unroll(d);
+                // Stores that miss the first-level cache are much faster when they follow each other.
+                to.split(j, j, yi, std::gcd(tiling_.key_block, kPackedKeys)).reorder(d, yi, chunk, j);
+                to.vectorize(d, lanes).unroll(d);
                 return Pipeline(to);
             }};
 }
@@ -253,7 +266,8 @@ Part Parts::pack_values(internal::Storage storage) const {
                 } else {
                     to(x, y, j, chunk) = words(y, j * (kChunk / 2) + x, chunk);
                     write_to_scratch(to, {kChunk / 2, kChunk, tiling_.key_block / kChunk, chunks});
-                    transpose_in_registers(to, words, isa_.lanes);
+                    to.output_buffer().dim(2).set_extent(packed_keys() / kChunk);
+                    transpose_in_registers(to, words, isa_.lanes, isa_.lanes);
                     to.reorder(chunk, j);
                 }
                 return Pipeline(to);
@@ -269,9 +283,33 @@ Part Parts::transpose() const {
                 rows(x, y) = from(x, y);
                 to(x, y) = rows(y, x);
                 write_to_scratch(to, {height, width});
-                transpose_in_registers(to, rows, lanes);
+                transpose_in_registers(to, rows, lanes, lanes);
                 return Pipeline(to);
             }};
+}
+
+std::optional<Part> Parts::arrange_queries() const {
+    if (layout_ != Layout::in_place) return transpose();
+    const int lanes = parted_key_lanes_;
+    if (lanes == 0) return std::nullopt;
+    return Part{"part_even_and_odd", [lanes] {
+                    Func to("to");
+                    to(x, pair, y) = scratch(Float(32), "from", {2, lanes})(pair, x, y);
+                    write_to_scratch(to, {lanes, 2, extent("width") * extent("height") / (2 * lanes)});
+                    return Pipeline(to.vectorize(x).unroll(pair));
+                }};
+}
+
+std::optional<Part> Parts::arrange_state() const {
+    if (layout_ != Layout::in_place && layout_ != Layout::tiles_in_place) return transpose();
+    const int lanes = parted_value_lanes_;
+    if (lanes == 0) return std::nullopt;
+    return Part{"join_even_and_odd", [lanes] {
+                    Func to("to");
+                    to(pair, x, y) = scratch(Float(32), "from", {lanes, 2})(x, pair, y);
+                    write_to_scratch(to, {2, lanes, extent("width") * extent("height") / (2 * lanes)});
+                    return Pipeline(to.vectorize(x).unroll(pair));
+                }};
 }
 
 // A variant that changes logits has another gain.
@@ -280,14 +318,17 @@ std::string Parts::gain() const { return spec_.variant != nullptr && spec_.varia
 Part Parts::join() const {
     return {"join" + gain(), [*this] {
                 const Tiling tiling{1, kAllTerms, Float(32), tiling_.exp2};
-                MergeSplits merge(AttentionInputs(spec_, tiling), spec_, tiling, kChunk);
+                MergeSplits merge(AttentionInputs(spec_, tiling), spec_, tiling, internal::kMaxKeyDim);
                 fold_all_terms(merge.softmax, merge.pieces, isa_.lanes);
                 const State &end = merge.softmax.end;
                 Func mix("new_state_mix"), peak("new_state_peak"), total("new_state_total");
                 mix(d, i) = end.mix;
                 peak(i) = end.peak;
                 total(i) = end.total;
-                write_to_scratch(mix.vectorize(d, isa_.lanes), {kChunk, 1});
+                write_to_scratch(mix.split(d, chunk, d, kChunk).vectorize(d, isa_.lanes),
+                                 {Param<int>("value_chunks") * kChunk, 1});
+                for (Func f : {merge.softmax.block_mix, merge.softmax.mix}) f.compute_at(mix, chunk);
+                merge.softmax.block_mix.unroll(d).update().unroll(d);
                 for (const Func &f : {peak, total}) write_to_scratch(f, {1});
                 return Pipeline({mix, peak, total});
             }};
@@ -310,6 +351,8 @@ Part Parts::finish(int32_t type) const {
                                                             internal::kMaxKeyDim, internal::kFinishRows);
                 Scatter &out = outputs.front();
                 shorten(out.output, channels);
+                // LLVM would divide by the group again for each vector of a row.
+                for (Expr &index : out.output.function().update(0).args()) index = by_reciprocals(index);
                 out.output.update().allow_race_conditions().vectorize(out.over.x, std::max(isa_.lanes, 8));
                 return Pipeline({out.output, outputs.back().output});
             }};

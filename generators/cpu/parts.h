@@ -1,6 +1,8 @@
 // The small pipelines around the one that folds a block. Each is made of the algorithm's own Funcs, or
 // only moves data; kernels that need the same one share it.
 #pragma once
+#include <optional>
+
 #include "generators/cpu/isa.h"
 #include "generators/cpu/staging.h"
 
@@ -21,6 +23,7 @@ public:
     Part gather_keys() const;
     Part gather_values() const;
     // The same, where every run of kRunBytes holds one channel of neighbouring values of the block.
+    // It takes a chunk of channels or more.
     Part gather_value_runs() const;
     // Copies `height` rows of queries to rows of `width` channels that are key_chunks chunks apart.
     // FP8 ones take their scales with them, if they become f32.
@@ -31,19 +34,23 @@ public:
     Part bound_keys(const std::string &variant) const;
     // What the mask and that condition do to kScreenedGroups groups of keys, for a tile of `height` rows.
     Part screen(const std::string &variant, internal::MaskForm form) const;
-    // Converts `width` channels of a block's rows to the layout that the fold reads.
+    // Converts `width` channels of a block's first `height` rows, or more, to the layout that the fold reads.
     Part pack_keys(internal::Storage storage) const;
     Part pack_values(internal::Storage storage) const;
-    // Transposes 32-bit words. `width` and `height` are multiples of the vector's lanes.
-    Part transpose() const;
-    // Joins one chunk of one row over the pieces of a split.
+    // These bring a tile's queries from rows to the layout that the fold reads, and its state back, unless
+    // that is rows too. Each takes `height` rows of `width` 32-bit words, in whole vectors.
+    std::optional<Part> arrange_queries() const;
+    std::optional<Part> arrange_state() const;
+    // Joins one row over the pieces of a split.
     Part join() const;
     // Writes the result and the LSE of `height` rows.
     Part finish(int32_t type) const;
 
 private:
+    Part transpose() const;
     Func cache_rows(internal::Storage storage) const;
     std::string packing(internal::Storage storage) const;
+    Expr packed_keys() const;
     std::string gain() const;
 
     Isa isa_;
@@ -51,6 +58,8 @@ private:
     Tiling tiling_;
     Layout layout_;
     Type query_type_;
+    int key_unit_;
+    int parted_key_lanes_, parted_value_lanes_;
 };
 
 std::string short_name(const Type &type);

@@ -20,13 +20,17 @@ using Bindings = std::map<std::string, Binding>;
 Stmt unwrap_arguments(const Stmt &body, const std::vector<Halide::Internal::LoweredArgument> &arguments,
                       Bindings &bindings);
 
+// Halide computes whatever is used twice ahead of the guards around it, such as a soft cap that is off. This
+// moves it back inside them.
+Stmt sink_into_guards(const Stmt &body);
+
 // Halide evaluates a guard that differs between lanes one lane at a time. Adds whole-vector paths for when
 // the lanes agree, and masks the loads when they do not.
 Stmt branch_on_whole_vectors(const Stmt &body);
 
-// Treats two bf16 values side by side as one word. A repeated pair becomes a broadcast, which Halide's dot
-// product matcher needs. Two vectors are rounded and interleaved in four instructions rather than a dozen,
-// with ties going away from zero.
+// Treats two bf16 values side by side as one word, and honours every_other. A repeated pair becomes a
+// broadcast, which Halide's dot product matcher needs. Two vectors are rounded and interleaved in four
+// instructions rather than a dozen, with ties going away from zero.
 Stmt use_words_for_pairs(const Stmt &body);
 
 // Halide rounds to bf16 by an addition, which carries out of a NaN whose low bits are set. Where
@@ -44,6 +48,9 @@ Stmt transpose_in_stages(const Stmt &body);
 // LLVM adds a vector's lanes one after another. This adds them in a tree that shares each shuffle among the
 // sums, and that crosses 128-bit boundaries only at its end. Likewise for maxima.
 Stmt reduce_in_trees(const Stmt &body, int lanes);
+
+// Honours kUnswitchedLoop.
+Stmt unswitch_loops(const Stmt &body);
 
 // Honours with_prefetch and prefetch_next_block, and adds the arguments that they need.
 Stmt insert_prefetches(const Stmt &body, std::vector<Halide::Internal::LoweredArgument> &arguments);

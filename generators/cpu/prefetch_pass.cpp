@@ -8,32 +8,43 @@ using namespace Halide::Internal;
 
 namespace {
 
+// The launcher's list, as AttentionFrame names it, and the address of its first entry that is still to do.
+constexpr const char *kFirst = "first_line", *kLines = "next_lines", *kCount = "next_line_count",
+                     *kCursor = "line_cursor";
+constexpr int kEntryBytes = 8;
+
+Expr address_of_entry(const Expr &n) {
+    return reinterpret(UInt(64), Variable::make(Handle(), kLines)) + cast<uint64_t>(n) * kEntryBytes;
+}
+
+Stmt set_cursor(const Expr &address) { return Store::make(kCursor, address, 0, {}, const_true(), {}); }
+
+Expr prefetch(Type type, const std::string &buffer, const Expr &offset) {
+    return Call::make(type, Call::prefetch, {Variable::make(Handle(), buffer), offset, 1, 1},
+                      Call::Intrinsic);
+}
+
+// Of the line whose entry is at this address.
+Expr prefetch_entry(const Expr &address) {
+    const std::string entry = unique_name('t');
+    return Let::make(entry, reinterpret(Handle(), address),
+                     prefetch(UInt(8), kFirst, Load::make(Int(64), entry, 0, {}, {}, const_true(), {})));
+}
+
 class InsertPrefetches : public IRMutator {
-public:
-    static constexpr const char *kLines = "next_lines", *kCount = "next_line_count",
-                                *kDone = "lines_prefetched";
-
-    static Stmt set_done(const Expr &count) { return Store::make(kDone, count, 0, {}, const_true(), {}); }
-
-private:
     using IRMutator::visit;
-
-    static Expr prefetch(Type type, const Expr &address, const Expr &offset) {
-        return Call::make(type, Call::prefetch, {address, offset, 1, 1}, Call::Intrinsic);
-    }
 
     Stmt visit(const For *loop) override {
         const size_t mark = loop->name.rfind(kPrefetchingLoop);
         if (mark == std::string::npos) return IRMutator::visit(loop);
         const int lines = std::stoi(loop->name.substr(mark + std::strlen(kPrefetchingLoop)));
-        const Expr done = Load::make(Int(32), kDone, 0, {}, {}, const_true(), {});
+        const Expr cursor = Load::make(UInt(64), kCursor, 0, {}, {}, const_true(), {});
         std::vector<Stmt> steps;
-        for (int n = 0; n < lines; n++) {
-            const Expr address = Load::make(UInt(64), kLines, done + n, {}, {}, const_true(), {});
-            steps.push_back(Evaluate::make(prefetch(UInt(8), reinterpret(Handle(), address), 0)));
-        }
-        steps.push_back(set_done(done + lines));
-        const Stmt some = IfThenElse::make(done < Variable::make(Int(32), kCount), Block::make(steps));
+        for (int n = 0; n < lines; n++)
+            steps.push_back(Evaluate::make(prefetch_entry(cursor + n * kEntryBytes)));
+        steps.push_back(set_cursor(cursor + lines * kEntryBytes));
+        const Stmt some =
+            IfThenElse::make(cursor < address_of_entry(Variable::make(Int(32), kCount)), Block::make(steps));
         return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
                          loop->device_api, Block::make(some, mutate(loop->body)));
     }
@@ -50,28 +61,31 @@ private:
         const auto first_lane = [](const Expr &e) {
             return simplify(e.type().is_scalar() ? e : extract_lane(e, 0));
         };
-        const Expr &value = call->args[0];
-        FindLoad next;
-        call->args[1].accept(&next);
-        if (next.found == nullptr || is_const_zero(first_lane(call->args[2]))) return value;
-        const Expr rows = Variable::make(Handle(), next.found->name);
-        const Expr fetch = prefetch(next.found->type.element_of(), rows, first_lane(next.found->index));
-        return Call::make(value.type(), Call::return_second, {fetch, value}, Call::PureIntrinsic);
+        const Expr &value = call->args[0], &next = call->args[1];
+        if (is_const_zero(first_lane(call->args[2]))) return value;
+        const auto after = [&](const Expr &fetch) {
+            return Call::make(value.type(), Call::return_second, {fetch, value}, Call::PureIntrinsic);
+        };
+        if (const auto *listed = next.as<Call>(); listed != nullptr && listed->name == kListedLineMarker)
+            return after(prefetch_entry(
+                address_of_entry(min(first_lane(listed->args[0]), Variable::make(Int(32), kCount)))));
+        FindLoad load;
+        next.accept(&load);
+        if (load.found == nullptr) return value;
+        return after(
+            prefetch(load.found->type.element_of(), load.found->name, first_lane(load.found->index)));
     }
 };
 
 }  // namespace
 
 Stmt insert_prefetches(const Stmt &body, std::vector<LoweredArgument> &arguments) {
-    using Pass = InsertPrefetches;
-    Stmt changed = Pass().mutate(body);
-    if (!stmt_uses_var(changed, Pass::kCount)) return changed;
-    arguments.emplace_back(Pass::kLines, Argument::InputScalar, Handle(), 0, ArgumentEstimates());
-    arguments.emplace_back(Pass::kCount, Argument::InputScalar, Int(32), 0, ArgumentEstimates());
-    // A load names its buffer without a Variable, which is what gets bound.
-    return LetStmt::make(Pass::kLines, Variable::make(Handle(), Pass::kLines),
-                         Allocate::make(Pass::kDone, Int(32), MemoryType::Register, {}, const_true(),
-                                        Block::make(Pass::set_done(0), changed)));
+    Stmt changed = InsertPrefetches().mutate(body);
+    if (!stmt_uses_var(changed, kCount)) return changed;
+    for (const auto &[name, type] : {std::pair{kFirst, Handle()}, {kLines, Handle()}, {kCount, Int(32)}})
+        arguments.emplace_back(name, Argument::InputScalar, type, 0, ArgumentEstimates());
+    return Allocate::make(kCursor, UInt(64), MemoryType::Register, {}, const_true(),
+                          Block::make(set_cursor(address_of_entry(0)), changed));
 }
 
 }  // namespace halation::cpu

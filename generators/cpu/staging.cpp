@@ -1,11 +1,15 @@
 #include "generators/cpu/staging.h"
 
+#include "generators/cpu/instructions.h"
+
 namespace halation::cpu {
 using namespace Halide;
 
 namespace {
 
 static_assert(internal::kEmptyPeak == kLowestPeak);
+// What a block's weights may add up to in a hopeful fold, over all the rows. Each is 1 at the peak.
+constexpr float kMostHopefulWeight = 1 << 20;
 
 void lay_out_densely(OutputImageParam buffer, const std::vector<Expr> &extents) {
     Expr stride = 1;
@@ -53,8 +57,8 @@ Expr row_element(const std::string &name, Type type, const Expr &channel, const 
     return words_of(name, type, row)(channel);
 }
 
-Expr from_cache(const std::string &name, const CacheFormat &format, Type to) {
-    return format.decode(words_of(name, format.word_type, j), d, {to, true, nullptr, nibble_of_run});
+Expr from_cache(const std::string &name, const CacheFormat &format, Type to, const Expr &row) {
+    return format.decode(words_of(name, format.word_type, row), d, {to, true, nullptr, nibble_of_run});
 }
 
 Row factors_of(const std::string &name) {
@@ -73,10 +77,11 @@ Staging &Staging::choose(ScheduleContext &context, Layout layout, int rows, int 
     if (rows < 1 || rows > 256 || key_block < 1 || key_block > internal::kMostBlockKeys)
         throw std::invalid_argument("score: a tile has 1 to 256 rows and 1 to 512 keys, not " +
                                     std::to_string(rows) + " and " + std::to_string(key_block));
-    const bool narrow = layout == Layout::pairs || layout == Layout::tiles;
+    const bool narrow = layout != Layout::in_place && layout != Layout::floats;
     if (narrow && context.spec.type != BFloat(16))
         throw std::invalid_argument("score: dot product instructions multiply bf16 only");
-    context.tiling = {rows, key_block, narrow ? BFloat(16) : Float(32), polynomial_exp2(narrow ? 3 : 4)};
+    context.tiling = {rows, key_block, narrow ? BFloat(16) : Float(32),
+                      narrow ? short_exp2(Isa::named(context.target)) : polynomial_exp2(4)};
     if (context.spec.takes_any_format() ||
         (context.spec.tuned_formats != nullptr && (layout != Layout::in_place || context.spec.rope_dim > 0)))
         throw std::invalid_argument(
@@ -99,9 +104,17 @@ Staging &Staging::of(const ScheduleContext &context) {
 }
 
 Staging::Staging(Layout layout, const Spec &spec, Tiling tiling)
-    : layout_(layout), spec_(spec), tiling_(std::move(tiling)), bf16_queries_(tiling_.operand.is_bfloat()) {
+    : layout_(layout),
+      spec_(spec),
+      tiling_(std::move(tiling)),
+      bf16_queries_(tiling_.operand.is_bfloat()),
+      key_unit_(tiling_.key_block) {
     key_chunks.set_min_value(1);
     value_chunks.set_min_value(1);
+}
+
+int Staging::parted(const CacheFormat &format) const {
+    return format.word_type == BFloat(16) && !spec_.has_own_format ? parted_lanes_ : 0;
 }
 
 Expr Staging::in_place(const std::string &side, Type to) const {
@@ -111,14 +124,18 @@ Expr Staging::in_place(const std::string &side, Type to) const {
             return factors(channel / spec_.tuned_formats->block_channels);
         });
     const Type type = format.word_type;
-    Expr value = from_cache(side, format, to);
+    // Each key has a second entry in the tables of offsets, for the chunks that lie in MLA's second cache.
+    const Expr row = layout_ == Layout::tiles_in_place
+                         ? j + clamp(d / kChunk + 1 - first_part_chunks_, 0, 1) * tiling_.key_block
+                         : Expr(j);
+    const int lanes = side == "key" ? parted_key_lanes() : parted_value_lanes();
+    Expr value = lanes > 0 ? every_other(row_element(side, type, d, row), d / lanes % 2 == 1)
+                           : from_cache(side, format, to, row);
     if (!prefetch_) return value;
-    // Values are read a chunk of every row at a time, but memory is faster at whole rows.
-    const Expr start = format.is_packed() ? format.words_for<Expr>(d / kChunk * kChunk) : d;
-    const Expr next = side == "key" ? row_element("next_key", type, start, j)
-                                    : row_element("next_value", type, format.is_packed() ? 0 : d % kChunk,
-                                                  d / kChunk * tiling_.key_block + j);
-    return with_prefetch(value, next, d % std::min(kChunk, internal::kLineBytes / type.bytes()) == 0);
+    const int line = std::min(kChunk, internal::kLineBytes / type.bytes()), keys = tiling_.key_block;
+    const Expr turn = side == "key" ? j * key_chunks * (kChunk / line) + d / line
+                                    : (key_chunks * (kChunk / line) + d / line) * keys + j;
+    return with_prefetch(value, listed_line(turn), d % line == 0);
 }
 
 void Staging::stage_scales(Operands &operands) const {
@@ -156,19 +173,21 @@ Operands Staging::operands(const AttentionInputs &in) {
         ImageParam queries = scratch(query_type(), "tile_queries", {1});
         queries.dim(1).set_stride(key_chunks * kChunk);
         x.queries.converted(d, i) = queries(d, i);
+    } else if (layout_ == Layout::floats) {
+        x.queries.converted(d, i) = scratch(type, "tile_queries", {rows})(i, d);
+    } else {
+        x.queries.converted(d, i) = scratch(type, "tile_queries", {2, rows})(d % 2, i, d / 2);
+    }
+    if (reads_in_place()) {
         x.keys.converted(d, j, b) = in_place("key", query_type());
         x.values.converted(d, j, b) = in_place("value", type);
         return x;
     }
     x.keys.converted(d, j, b) = scratch(type, "block_keys", {kChunk, keys})(d % kChunk, j, d / kChunk);
-    if (layout_ == Layout::floats) {
-        x.queries.converted(d, i) = scratch(type, "tile_queries", {rows})(i, d);
+    if (layout_ == Layout::floats)
         x.values.converted(d, j, b) =
             scratch(type, "block_values", {kChunk, keys})(d % kChunk, j, d / kChunk);
-        return x;
-    }
-    x.queries.converted(d, i) = scratch(type, "tile_queries", {2, rows})(d % 2, i, d / 2);
-    if (layout_ == Layout::pairs)
+    else if (layout_ == Layout::pairs)
         x.values.converted(d, j, b) =
             scratch(type, "block_values", {2, kChunk, keys / 2})(j % 2, d % kChunk, j / 2, d / kChunk);
     else
@@ -178,11 +197,11 @@ Operands Staging::operands(const AttentionInputs &in) {
 }
 
 State Staging::start() {
-    const bool by_rows = layout_ == Layout::in_place;
+    const bool by_rows = reads_in_place();
     ImageParam mix = scratch(Float(32), "state_mix", {tiling_.rows});
     if (by_rows) mix.dim(1).set_stride(value_chunks * kChunk);
-    return {scratch(Float(32), "state_peak", {})(i), scratch(Float(32), "state_total", {})(i),
-            by_rows ? mix(d, i) : mix(i, d)};
+    return start_ = {scratch(Float(32), "state_peak", {})(i), scratch(Float(32), "state_total", {})(i),
+                     by_rows ? mix(d, i) : mix(i, d)};
 }
 
 std::vector<Scatter> Staging::store(const State &end) {
@@ -190,7 +209,7 @@ std::vector<Scatter> Staging::store(const State &end) {
     peak(i) = end.peak;
     total(i) = end.total;
     for (const Func &f : {peak, total}) write_to_scratch(f, {tiling_.rows});
-    if (layout_ == Layout::in_place) {
+    if (reads_in_place()) {
         mix(d, i) = end.mix;
         write_to_scratch(mix, {value_chunks * kChunk, tiling_.rows});
     } else {
@@ -207,12 +226,41 @@ Func Staging::add_scores(const Func &score) {
     return sum;
 }
 
+void Staging::add_hopeful_fold(Parameters &parameters) {
+    has_hopeful_fold_ = true;
+    is_hopeful_ = parameters.integer("hopeful", 0) != 0;
+}
+
+// Any peak gives the same softmax, so long as no weight overflows. These weights are floats, so a large one
+// is as exact as a small one.
+void Staging::keep_peak(AttentionPipeline &pipeline) const {
+    const OnlineSoftmax &softmax = pipeline.softmax;
+    redirect(softmax.peak, softmax.block_peak.name(), [](const std::vector<Expr> &) { return kHidden; });
+    const RDom row(0, tiling_.rows, "row");
+    Func weights("weights_of_tile"), folded("new_folded");
+    weights() += softmax.block_sum(row, 0);
+    weights.compute_root().update().atomic().vectorize(row);
+    // As bits, a NaN is too large as well.
+    const Expr fits = reinterpret<uint32_t>(weights()) < bits_of(kMostHopefulWeight);
+    const auto only_if_it_fits = [&](const Func &output, const Expr &before) {
+        Expr &after = output.function().definition().values().front();
+        after = select(fits, after, before);
+    };
+    only_if_it_fits(pipeline.outputs[0].output, start_.mix);
+    only_if_it_fits(pipeline.outputs[2].output, start_.total);
+    folded(i) = cast<int>(fits);
+    write_to_scratch(folded, {1});
+    pipeline.outputs.emplace_back(folded);
+}
+
 Expr Staging::is_scaled() const { return scales_first(*inputs_, spec_); }
 
 Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
     require_multiple("score", "keys", tiling_.key_block, key_unit);
+    key_unit_ = key_unit;
     const AttentionInputs &in = *inputs_;
     take_one_block(pipeline.softmax);
+    if (is_hopeful_) keep_peak(pipeline);
     shorten(pipeline.score, key_chunks * kChunk);
 
     if (Func slope = pipeline.logits.slope; slope.defined()) slope.compute_root().vectorize(i);

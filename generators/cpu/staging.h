@@ -19,6 +19,8 @@ enum class Layout {
     floats,  // f32
     pairs,   // bf16, with neighbours of each sum side by side
     tiles,   // the same, with V transposed for AMX
+    // As in_place, but in bf16 and with the queries in pairs. For few rows on AMX.
+    tiles_in_place,
 };
 
 // A buffer of the launcher's, with constant extents but for the last.
@@ -27,8 +29,9 @@ ImageParam scratch(Type type, const std::string &name, const std::vector<int> &i
 void write_to_scratch(const Func &output, const std::vector<Expr> &extents);
 // A word of a row, which starts NAME_offsets(j) elements past NAME_rows.
 Expr row_element(const std::string &name, Type type, const Expr &channel, const Expr &row);
-// Channel d of row j of those, in the type that the products multiply. It is too small by format.shortfall.
-Expr from_cache(const std::string &name, const CacheFormat &format, Type to);
+// Channel d of one of those rows, in the type that the products multiply. It is too small by
+// format.shortfall.
+Expr from_cache(const std::string &name, const CacheFormat &format, Type to, const Expr &row = j);
 // The factor of a block of row j's channels, from NAME_factors.
 Row factors_of(const std::string &name);
 // Where the block's key j lies.
@@ -46,21 +49,37 @@ public:
     Staging(Layout layout, const Spec &spec, Tiling tiling);
 
     Layout layout() const { return layout_; }
+    bool reads_in_place() const { return layout_ == Layout::in_place || layout_ == Layout::tiles_in_place; }
     // True if its parts pack every format. The fold is then the same for all.
     bool packs_any_format() const {
-        return layout_ != Layout::in_place && spec_.has(internal::kOtherFp8) && !spec_.has_own_format;
+        return !reads_in_place() && spec_.has(internal::kOtherFp8) && !spec_.has_own_format;
     }
     Type query_type() const { return bf16_queries_ ? Halide::BFloat(16) : Halide::Float(32); }
     // In place, multiplies bf16 queries and keys as they are.
     void keep_bf16_queries() { bf16_queries_ = true; }
-    // In place, prefetches the rows that the launcher will pass next.
+    // In place, pairs each load with a prefetch, for a schedule that does not use prefetch_next_block.
     void prefetch_next_rows() { prefetch_ = true; }
+    // In place, reads each two vectors of bf16 channels as their even ones and then their odd ones, which
+    // widen in one instruction each. Queries and states are arranged to match.
+    void part_even_and_odd(int lanes) { parted_lanes_ = lanes; }
+    // Those vectors' lanes, or 0 if that side's channels stay in order.
+    int parted_key_lanes() const { return bf16_queries_ ? 0 : parted(spec_.k_format); }
+    int parted_value_lanes() const { return parted(spec_.v_format); }
+
+    // Asks for a second fold, for which the schedule is applied again. That one hopes that the peak need not
+    // move, so it needs no pass over the scores to find it. If the weights prove too large it changes
+    // nothing, and the launcher runs the first. It takes an exp2 that overflows to infinity.
+    void add_hopeful_fold(Parameters &parameters);
+    bool has_hopeful_fold() const { return has_hopeful_fold_; }
+    // True while the schedule is applied for the second fold.
+    bool is_hopeful() const { return is_hopeful_; }
 
     // Adapts the algorithm to this staging: the first thing that a CPU schedule's `apply` does. The block
     // is cut short, to a multiple of key_unit, after the last key that the tile sees. Returns the condition,
     // if there can be one, under which each logit is just its score: specialize block_peak and weight on it.
     Expr prepare(AttentionPipeline &pipeline, int key_unit) const;
     Expr prepare(AttentionPipeline &pipeline) const { return prepare(pipeline, tiling_.key_block); }
+    int key_unit() const { return key_unit_; }
     // Those scores must still be scaled if this holds, as with a mask of floats. It may be specialized on
     // too.
     Expr is_scaled() const;
@@ -72,14 +91,20 @@ public:
     Func add_scores(const Func &score) override;
 
 private:
+    void keep_peak(AttentionPipeline &pipeline) const;
+    int parted(const CacheFormat &format) const;
     Expr in_place(const std::string &side, Type to) const;
     void stage_scales(Operands &operands) const;
 
     Layout layout_;
     Spec spec_;
     Tiling tiling_;
-    bool bf16_queries_, prefetch_ = false;
+    bool bf16_queries_, prefetch_ = false, has_hopeful_fold_ = false, is_hopeful_ = false;
+    int parted_lanes_ = 0;
+    Param<int> first_part_chunks_{"first_part_chunks"};
     std::optional<AttentionInputs> inputs_;
+    State start_;
+    mutable int key_unit_;
 };
 
 }  // namespace halation::cpu

@@ -59,6 +59,22 @@ class UseWordsForPairs : public IRMutator {
         return shuffle->vectors.front().type().lanes() == 2 && shuffle->indices.size() % 2 == 0;
     }
 
+    Expr visit(const Call *call) override {
+        if (call->name != kEveryOtherMarker) return IRMutator::visit(call);
+        const auto *load = call->args[0].as<Load>();
+        const Ramp *dense = load != nullptr ? load->index.as<Ramp>() : nullptr;
+        const Expr odd = simplify(call->args[1]);
+        if (dense == nullptr || !is_const(odd))
+            throw std::invalid_argument("keys or values: their channels must be in unrolled vectors");
+        const int lanes = dense->lanes;
+        const Expr first = is_const_one(odd) ? dense->base - lanes : dense->base;
+        const Expr words =
+            reinterpret(UInt(32, lanes), Load::make(BFloat(16, 2 * lanes), load->name,
+                                                    Ramp::make(first, dense->stride, 2 * lanes), load->image,
+                                                    load->param, const_true(2 * lanes), {}));
+        return reinterpret(call->type, is_const_one(odd) ? words >> 16 << 16 : words << 16);
+    }
+
     Expr visit(const Shuffle *shuffle) override {
         const int lanes = shuffle->type.lanes();
         const Expr &first = shuffle->vectors.front();
@@ -136,13 +152,19 @@ class TransposeInStages : public IRMutator {
     using IRMutator::visit;
 
     Expr visit(const Shuffle *shuffle) override {
-        const int side = static_cast<int>(shuffle->vectors.size()), span = 16 / shuffle->type.bytes();
-        if (!shuffle->is_interleave() || shuffle->type.lanes() != side * side || side < std::max(span, 4) ||
-            largest_power_of_two(side) != side)
+        const int count = static_cast<int>(shuffle->vectors.size()), span = 16 / shuffle->type.bytes();
+        const int side = shuffle->vectors.front().type().lanes();
+        if (!shuffle->is_interleave() || side < std::max(span, 4) || largest_power_of_two(side) != side ||
+            (side == span ? count % side != 0 : count != side))
             return IRMutator::visit(shuffle);
         Lets lets;
         std::vector<Expr> rows, next(side);
-        for (const Expr &row : shuffle->vectors) rows.push_back(lets.named(mutate(row)));
+        // Squares of 128 bits that lie side by side are transposed together.
+        for (int n = 0; n < side; n++) {
+            std::vector<Expr> parts;
+            for (int at = n; at < count; at += side) parts.push_back(mutate(shuffle->vectors[at]));
+            rows.push_back(lets.named(Shuffle::make_concat(parts)));
+        }
         // Each square of 128 bits is transposed where it lies, and then the squares change places.
         for (int done = 1; done < span; done *= 2, rows = next)
             for (int n = 0; n < side; n++) {
@@ -176,10 +198,20 @@ private:
         const auto join = [&](const Expr &a, const Expr &b) {
             return lets.named(adds ? Add::make(a, b) : Max::make(a, b));
         };
-        const Expr all = lets.named(mutate(reduce->value));
+        // LLVM would copy a long load to the stack before it took it apart.
+        const auto *load = reduce->value.as<Load>();
+        const Ramp *dense =
+            load != nullptr && is_const_one(load->predicate) ? load->index.as<Ramp>() : nullptr;
+        const Expr all = dense != nullptr ? Expr() : lets.named(mutate(reduce->value));
+        const auto slice = [&](int at) {
+            if (dense == nullptr) return Shuffle::make_slice(all, at, 1, lanes_);
+            return Load::make(Float(32, lanes_), load->name,
+                              Ramp::make(dense->base + at * dense->stride, dense->stride, lanes_),
+                              load->image, load->param, const_true(lanes_), {});
+        };
         std::vector<Expr> level(sums);
         for (int at = 0; at < sums * terms; at += lanes_) {
-            const Expr vector = Shuffle::make_slice(all, at, 1, lanes_);
+            const Expr vector = slice(at);
             level[at / terms] = at % terms == 0 ? lets.named(vector) : join(level[at / terms], vector);
         }
         for (int joined = 1; joined < lanes_; joined *= 2) {

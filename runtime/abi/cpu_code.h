@@ -45,14 +45,15 @@ struct AttentionFrame : SelectCall, WorkItem, ListMarks {
     Memory scores;  // for selection
     // Row j of the block starts key_offsets[j] elements past key_rows.
     Memory key_rows, key_offsets, value_rows, value_offsets;
-    // The same for the rows that will be wanted next, but with an offset for each chunk of a row of values.
-    Memory next_key_rows, next_key_offsets, next_value_rows, next_value_offsets;
-    // For a kernel that packs, the addresses of some cache lines of the next block.
-    void *next_lines;
+    // With Reading::in_two_parts each table goes on with the offsets for the chunks after these first ones.
+    int32_t first_part_chunks;
+    // Some cache lines that will be wanted next: how many bytes past first_line each lies, as an int64_t.
+    void *first_line, *next_lines;
     int32_t next_line_count;
     Memory key_pages, key_slots;
     Memory tile_queries, block_keys, block_values;
     Memory state_peak, state_total, state_mix;
+    Memory folded;  // one int32_t, which a hopeful fold sets to 0 if it left the state alone
     // For pipelines that copy: `from` has `height` rows of `width` elements.
     Memory from, from_rows, from_offsets, to;
     int32_t width, height, channels;
@@ -76,20 +77,27 @@ struct AppendFrame : AppendCall {
     int32_t token, head;
 };
 
+// How a fold gets its keys and values.
+enum class Reading {
+    in_place,      // where they lie, if each is one row of whole chunks
+    in_two_parts,  // the same, or from MLA's two caches
+    packed,
+};
+
 struct CpuAttentionCode {
     using Part = void (*)(const AttentionFrame &);
     using ByType = std::array<Part, kTypeCount>;  // null for the halation_dtypes that it does not take
     using ByStorage = std::array<Part, kStorages>;
     Part locate, locate_listed, gather_keys, gather_values, gather_value_runs;
     ByType load_queries, scale_blocks, finish;
-    // Null if `fold` reads the cache where it lies. Else it also has its rows along the vector lanes, so
-    // its queries and state go through `transpose`.
-    ByStorage pack_keys, pack_values;
-    Part transpose;
-    Part fold;  // for selection it adds to the scores, and the parts after it are null
+    ByStorage pack_keys, pack_values;     // null if `fold` reads the cache where it lies
+    Part arrange_queries, arrange_state;  // null if `fold` takes that as plain rows
+    Part fold;          // for selection it adds to the scores, and the parts after it are null
+    Part hopeful_fold;  // optional: a quicker one, which may fail
     Part join, bound_keys;
     std::array<Part, 4> screen;         // by MaskForm
     int32_t query_bytes, packed_bytes;  // of one staged element
+    Reading reading;
 };
 
 struct CpuMergeCode {

@@ -10,24 +10,25 @@ BlockFeed::BlockFeed(const AttentionCall &call)
       mla_(call.rope_dim > 0),
       key_channels_(key_channels(call)),
       value_channels_(padded_channels(call.value_dim)),
-      k_{call.k_format, static_cast<int32_t>(element_bytes(call.k_format.type)), call.key_dim},
-      v_{call.v_format, static_cast<int32_t>(element_bytes(call.v_format.type)),
-         mla_ ? call.rope_dim : call.value_dim} {}
+      k_{CacheSide::keys_of(call)},
+      v_{CacheSide::values_of(call)},
+      ahead_(call) {}
 
 void BlockFeed::lay_out(const Kernel &kernel, Carver &carver) {
     code_ = &code_of(kernel);
     packs_ = !reads_in_place(kernel);
-    // Other parts read rows of whole chunks, and only packing puts MLA's two caches together.
+    // Other parts read rows of whole chunks.
     gathers_ = call_.blocked != 0 || call_.key_dim % kChannelChunk != 0 ||
-               call_.value_dim % kChannelChunk != 0 || (mla_ && !packs_);
+               call_.value_dim % kChannelChunk != 0 || (mla_ && code_->reading == Reading::in_place);
+    in_two_parts_ = mla_ && !packs_ && !gathers_;
+    ahead_.lay_out(kernel, carver);
     const int64_t keys = keys_ = kernel.key_block;
     for (Located *block : {&here_, &next_}) {
         carver.take(block->numbers, keys);
         carver.take(block->pages, keys);
         carver.take(block->slots, keys);
-        carver.take(block->key_offsets, keys);
+        carver.take(block->key_offsets, in_two_parts_ ? 2 * keys : keys);
         carver.take(block->value_offsets, keys);
-        carver.take(block->value_chunk_offsets, keys * value_channels_ / kChannelChunk);
     }
     const int32_t key_bytes = k_.format.bytes_of(key_channels_),
                   value_bytes = v_.format.bytes_of(value_channels_);
@@ -36,7 +37,6 @@ void BlockFeed::lay_out(const Kernel &kernel, Carver &carver) {
     if (packs_) {
         carver.take(packed_keys_, keys * key_channels_ * code_->packed_bytes);
         carver.take(packed_values_, keys * value_channels_ * code_->packed_bytes);
-        carver.take(next_lines_, keys * ((key_bytes + value_bytes) / kLineBytes + 4) + kMostPrefetches);
     }
     if (gathers_) {
         carver.take(gathered_.keys.first, keys * key_bytes);
@@ -52,6 +52,8 @@ void BlockFeed::start(AttentionFrame &frame, BlockRun blocks, int32_t first_head
     first_head_ = first_head;
     heads_ = heads;
     locate(*blocks.starts, next_);
+    ahead_.start(first_head, heads);
+    frame.first_part_chunks = (in_two_parts_ ? call_.key_dim : kMaxLength) / kChannelChunk;
     frame.key_factors = {k_.factors};
     frame.value_factors = {v_.factors};
     for (const Side *side : {&k_, &v_})
@@ -79,21 +81,17 @@ bool BlockFeed::enter_next_block() {
     return true;
 }
 
-BlockFeed::Lines BlockFeed::stage(int32_t head) {
+Lines BlockFeed::stage(int32_t head) {
     frame_->kv_head = first_head_ + head;
-    const bool last_head = head + 1 == heads_, more = !last_head || left_.count > 0;
-    const Located &ahead = last_head && more ? next_ : here_;
     Block block = in_cache(here_, head);
-    const Block next = in_cache(ahead, last_head ? 0 : head + 1);
-    if (call_.blocked != 0) point_at(block, next);
-    if (gathers_) block = call_.blocked != 0 ? gather_blocked() : gather_rows(block);
+    if (gathers_) block = call_.blocked != 0 ? gather_blocked(block) : gather_rows(block);
     if (k_.format.has_block_scales()) scale_blocks(k_, call_.k_block_scale, frame_->k_scale);
     if (v_.format.has_block_scales()) scale_blocks(v_, call_.v_block_scale, frame_->v_scale);
     if (packs_)
         pack(block);
     else
-        point_at(block, {next.keys, {next.values.first, ahead.value_chunk_offsets}});
-    return packs_ && more && call_.blocked == 0 ? list_lines(next) : Lines{next_lines_, 0};
+        point_at({block.keys, mla_ ? block.keys : block.values});
+    return ahead_.next_lines(here_, left_.count > 0 ? &next_ : nullptr);
 }
 
 void BlockFeed::locate(int32_t first_key, const Located &to) {
@@ -111,50 +109,40 @@ void BlockFeed::locate(int32_t first_key, const Located &to) {
         // overlap.
         const Block block = in_cache(to, 0);
         for (int32_t key = 0; key < keys_; key++) {
-            __builtin_prefetch(block.keys.first + block.keys.offsets[key] * k_.word_bytes);
-            __builtin_prefetch(block.values.first + block.values.offsets[key] * v_.word_bytes);
+            __builtin_prefetch(k_.row(block.keys, key));
+            __builtin_prefetch(v_.row(block.values, key));
         }
     }
-    if (packs_) return;
-    const int32_t last_chunk = (mla_ ? call_.rope_dim : value_channels_) - kChannelChunk;
-    const int32_t chunks = value_channels_ / kChannelChunk;
-    for (int32_t chunk = 0; chunk < chunks; chunk++) {
-        const int32_t word = v_.words(std::min(chunk * kChannelChunk, last_chunk));
-        for (int32_t key = 0; key < keys_; key++)
-            to.value_chunk_offsets[key * chunks + chunk] = to.value_offsets[key] + word;
-    }
+    if (!in_two_parts_) return;
+    // The rope's offsets are counted so that it seems to continue the latent's row.
+    const auto address = [](const View<5> &cache) { return reinterpret_cast<intptr_t>(cache.data); };
+    const int64_t apart = (address(call_.v) - address(call_.k)) / k_.word_bytes - call_.key_dim;
+    for (int32_t key = 0; key < keys_; key++) to.key_offsets[keys_ + key] = to.value_offsets[key] + apart;
 }
 
 // False at the ends of a request, where keys repeat, and with pages that split a run.
 bool BlockFeed::values_lie_in_runs() const {
     const int32_t run = kRunBytes / v_.word_bytes;
-    if (call_.value_dim % run != 0 || keys_ % run != 0) return false;
+    if (call_.value_dim % run != 0 || call_.value_dim < kChannelChunk || keys_ % run != 0) return false;
     for (int32_t first = 0; first < keys_; first += run)
         for (int32_t key = 1; key < run; key++)
             if (here_.value_offsets[first + key] != here_.value_offsets[first] + key) return false;
     return true;
 }
 
-BlockFeed::Block BlockFeed::in_cache(const Located &block, int32_t head) const {
-    const auto first = [&](const View<5> &cache, const Side &side) {
-        return static_cast<std::byte *>(cache.data) +
-               (first_head_ + head) * cache.stride[3] * side.word_bytes;
-    };
-    return {{first(call_.k, k_), block.key_offsets}, {first(call_.v, v_), block.value_offsets}};
+Block BlockFeed::in_cache(const Located &block, int32_t head) const {
+    return {k_.rows(first_head_ + head, block.key_offsets), v_.rows(first_head_ + head, block.value_offsets)};
 }
 
-void BlockFeed::point_at(const Block &now, const Block &next) {
-    frame_->key_rows = {now.keys.first};
-    frame_->key_offsets = {now.keys.offsets};
-    frame_->value_rows = {now.values.first};
-    frame_->value_offsets = {now.values.offsets};
-    frame_->next_key_rows = {next.keys.first};
-    frame_->next_key_offsets = {next.keys.offsets};
-    frame_->next_value_rows = {next.values.first};
-    frame_->next_value_offsets = {next.values.offsets};
+void BlockFeed::point_at(const Block &block) {
+    frame_->key_rows = {block.keys.first};
+    frame_->key_offsets = {block.keys.offsets};
+    frame_->value_rows = {block.values.first};
+    frame_->value_offsets = {block.values.offsets};
 }
 
-BlockFeed::Block BlockFeed::gather_blocked() {
+Block BlockFeed::gather_blocked(const Block &cached) {
+    point_at(cached);
     const auto copy = [&](CpuAttentionCode::Part part, int32_t channels, const Rows &to) {
         frame_->height = keys_;
         frame_->channels = channels;
@@ -168,12 +156,11 @@ BlockFeed::Block BlockFeed::gather_blocked() {
     return gathered_;
 }
 
-BlockFeed::Block BlockFeed::gather_rows(const Block &cached) const {
+Block BlockFeed::gather_rows(const Block &cached) const {
     const auto copy = [&](const Rows &from, const Side &side, const Rows &to, int32_t at) {
-        const int64_t word = side.word_bytes, bytes = side.format.bytes_of(side.channels);
+        const int64_t word = side.word_bytes, bytes = side.row_bytes();
         for (int32_t key = 0; key < keys_; key++)
-            std::memcpy(to.first + (to.offsets[key] + at) * word, from.first + from.offsets[key] * word,
-                        bytes);
+            std::memcpy(side.row(to, key) + at * word, side.row(from, key), bytes);
         return to;
     };
     if (mla_) {
@@ -208,6 +195,7 @@ void BlockFeed::pack(const Block &block) {
         parts[static_cast<size_t>(side.format.storage)](*frame_);
         return to + int64_t{frame_->width} * keys_ * code_->packed_bytes;
     };
+    frame_->height = call_.has_lists() ? keys_ : std::min(frame_->key_end - frame_->first_key, keys_);
     frame_->block_keys = {packed_keys_};
     frame_->block_values = {packed_values_};
     std::byte *rest = copy(code_->pack_keys, block.keys, k_, packed_keys_);
@@ -221,22 +209,6 @@ void BlockFeed::pack(const Block &block) {
         rest = copy(code_->pack_values, block.keys, k_, packed_values_);
         if (call_.value_dim > call_.key_dim) copy(code_->pack_values, block.values, v_, rest);
     }
-}
-
-BlockFeed::Lines BlockFeed::list_lines(const Block &block) const {
-    uintptr_t *end = next_lines_;
-    const auto list = [&, count = keys_](const Rows &rows, const Side &side) {
-        const int64_t word = side.word_bytes, bytes = side.format.bytes_of(side.channels);
-        for (int32_t key = 0; key < count; key++) {
-            const auto first = reinterpret_cast<uintptr_t>(rows.first + rows.offsets[key] * word);
-            for (uintptr_t line = first / kLineBytes * kLineBytes; line < first + bytes; line += kLineBytes)
-                *end++ = line;
-        }
-    };
-    list(block.keys, k_);
-    list(block.values, v_);
-    std::fill_n(end, kMostPrefetches, end[-1]);
-    return {next_lines_, static_cast<int32_t>(end - next_lines_)};
 }
 
 }  // namespace halation::internal

@@ -45,19 +45,27 @@ private:
     uint64_t before_ = 0;
 };
 
-// AMX kernels release the tiles, but some programs configure theirs only once for each thread.
+// AMX kernels expect eight whole tiles. Some programs configure their own only once for each thread.
 class TileConfiguration {
 public:
 #if defined(__x86_64__)
-    explicit TileConfiguration(bool has_amx) {
-        if (has_amx) __asm__ volatile("sttilecfg %0" : "=m"(before_));
+    explicit TileConfiguration(bool has_amx) : has_amx_(has_amx) {
+        if (!has_amx) return;
+        Bytes whole{1};
+        for (int tile = 0; tile < 8; tile++) {
+            whole.at(16 + 2 * tile) = 64;  // bytes of a row
+            whole.at(48 + tile) = 16;      // rows
+        }
+        __asm__ volatile("sttilecfg %0\nldtilecfg %1" : "=m"(before_) : "m"(whole) : "memory");
     }
     ~TileConfiguration() {
-        if (before_.front() != 0) __asm__ volatile("ldtilecfg %0" : : "m"(before_));
+        if (has_amx_) __asm__ volatile("ldtilecfg %0" : : "m"(before_) : "memory");
     }
 
 private:
-    std::array<unsigned char, 64> before_{};  // starts with the palette, which is 0 if there is none
+    using Bytes = std::array<unsigned char, 64>;  // starts with the palette; 0 releases the tiles
+    bool has_amx_;
+    Bytes before_{};
 #else
     explicit TileConfiguration(bool /*has_amx*/) {}
 #endif

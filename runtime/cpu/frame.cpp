@@ -38,7 +38,7 @@ AttentionFrame frame_of(const AttentionCall &call) {
 void stage_queries(AttentionFrame &frame, const AttentionCall &call, const Kernel &kernel, std::byte *staged,
                    void *spare) {
     const CpuAttentionCode &code = code_of(kernel);
-    std::byte *loaded = reads_in_place(kernel) ? staged : static_cast<std::byte *>(spare);
+    std::byte *loaded = code.arrange_queries == nullptr ? staged : static_cast<std::byte *>(spare);
     const auto load = [&](const View<4> &from, int32_t channels, int64_t first_channel) {
         frame.q = from;
         frame.key_dim = channels;
@@ -49,11 +49,11 @@ void stage_queries(AttentionFrame &frame, const AttentionCall &call, const Kerne
     frame.height = kernel.rows;
     if (call.rope_dim > 0) load(call.q_rope, call.rope_dim, padded_channels(call.key_dim));
     load(call.q, call.key_dim, 0);
-    if (reads_in_place(kernel)) return;
+    if (code.arrange_queries == nullptr) return;
     frame.from = {loaded};
     frame.to = {staged};
     frame.width = key_channels(call) * code.query_bytes / 4;
-    code.transpose(frame);
+    code.arrange_queries(frame);
 }
 
 }  // namespace halation::internal

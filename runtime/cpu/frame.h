@@ -11,8 +11,8 @@ float *unit_scale();
 
 AttentionFrame frame_of(const AttentionCall &call);
 
-// Puts the queries of the frame's tile at `staged`, as the kernel's fold reads them. If that packs, `spare`
-// must have room for them too.
+// Puts the queries of the frame's tile at `staged`, as the kernel's fold reads them. If that is not as
+// rows, `spare` must have room for them too.
 void stage_queries(AttentionFrame &frame, const AttentionCall &call, const Kernel &kernel, std::byte *staged,
                    void *spare);
 

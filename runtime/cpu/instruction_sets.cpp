@@ -10,12 +10,15 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace halation::internal {
 namespace {
 
 constexpr std::array<const char *, 5> kX86Targets{"amx", "avx512_bf16", "avx512", "avx2", "x86_64"};
+constexpr std::array<const char *, 2> kArmTargets{"neon_bf16", "neon"};
 
 bool has_bits(uint64_t word, std::initializer_list<int> bits) {
     return std::all_of(bits.begin(), bits.end(), [&](int bit) { return (word >> bit & 1) != 0; });
@@ -65,11 +68,15 @@ std::vector<std::string> x86_targets(const X86Features &f) {
     return {kX86Targets.end() - 1 - int{avx2} - int{avx512} - int{bf16} - int{amx}, kX86Targets.end()};
 }
 
+std::vector<std::string> arm_targets(uint64_t hwcap2) {
+    return {kArmTargets.end() - 1 - int{has_bits(hwcap2, {14})}, kArmTargets.end()};  // HWCAP2_BF16
+}
+
 std::vector<std::string> capped_targets(const std::vector<std::string> &targets, const std::string &cap) {
     const std::vector<std::string> family =
         targets.back() == kX86Targets.back()
             ? std::vector<std::string>(kX86Targets.begin(), kX86Targets.end())
-            : targets;
+            : std::vector<std::string>(kArmTargets.begin(), kArmTargets.end());
     const auto found = std::find(family.begin(), family.end(), cap);
     if (found == family.end()) {
         std::string names;
@@ -100,7 +107,7 @@ std::string processor_name() {
 
 #elif defined(__aarch64__)
 
-std::vector<std::string> supported_cpu_targets() { return {"neon"}; }
+std::vector<std::string> supported_cpu_targets() { return arm_targets(getauxval(AT_HWCAP2)); }
 bool request_amx() { return false; }
 std::string processor_name() { return "AArch64 processor"; }
 

@@ -14,6 +14,7 @@ struct X86Features {
 
 // These list targets best first.
 std::vector<std::string> x86_targets(const X86Features &features);
+std::vector<std::string> arm_targets(uint64_t hwcap2);  // by what Linux reports
 // Those that are no better than `cap`. Throws HALATION_INVALID_ARGUMENT if it is no target of their family.
 std::vector<std::string> capped_targets(const std::vector<std::string> &targets, const std::string &cap);
 // What this processor and its operating system support.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <tuple>
 
 namespace halation::internal {
@@ -16,14 +17,18 @@ constexpr int32_t kLoadRows = 4, kSetUpKeys = 32;
 constexpr int32_t kTasksPerThread = 4;
 // Tapered pieces run from this much above their mean size to this much below it.
 constexpr double kTaper = 0.75;
-// A task's queries and state stay in the second-level cache.
-constexpr int32_t kTaskBytes = 384 * 1024;
-constexpr int32_t kLeastBandRows = 64, kLeastPieceKeys = 128, kSpareKeysPerRow = 32, kMostPieces = 256;
+// A task's queries and state stay in the second-level cache, which has 2 MB wherever there is AMX.
+constexpr int32_t kTaskBytes = 384 * 1024, kAmxTaskBytes = 2 * kTaskBytes;
+constexpr int32_t kLeastBandRows = 64, kLeastPieceKeys = 128, kSpareKeysPerRow = 16, kMostPieces = 256;
 // With batch_invariant, only requests of this few rows are split, and by their own length alone.
 constexpr int32_t kInvariantRows = 128, kInvariantPieceKeys = 1024, kInvariantPieces = 32;
 // With chunk_invariant one tile serves decode and prefill. A short one is the fairest to both, unless a
 // taller one brings bf16 instructions, which prefill cannot do without.
 constexpr int32_t kSharedRows = 8, kSharedBf16Rows = 16;
+// A decode tile on AMX costs less than two of vectors, however few of its rows are real.
+constexpr int32_t kMostVectorRows = 4, kAmxRows = 16;
+
+bool is_amx(const Kernel &kernel) { return std::strcmp(kernel.target, "amx") == 0; }
 
 // That may share their keys.
 int32_t rows_of(const AttentionCall &call, const RequestPlan &plan) {
@@ -59,7 +64,7 @@ void set_runs(const AttentionCall &call, RequestPlan &plan, int32_t most_heads) 
 // The largest tasks that fit the cache.
 void cut_coarsely(const AttentionCall &call, RequestPlan &plan) {
     const int32_t row_bytes = key_channels(call) * code_of(*plan.kernel).query_bytes + state_floats(call) * 4;
-    set_bands(call, plan, kTaskBytes / row_bytes);
+    set_bands(call, plan, (is_amx(*plan.kernel) ? kAmxTaskBytes : kTaskBytes) / row_bytes);
     // Where the heads of a token or of a page lie side by side, reading them together reads whole pages.
     const bool interleaved = call.paged != 0 || std::abs(call.k.stride[3]) < std::abs(call.k.stride[1]);
     const bool share_keys = call.key_lists.extent[1] <= 1;
@@ -114,8 +119,13 @@ void add_tasks(const RequestPlan &plan, std::vector<Task> &tasks) {
 
 int64_t rows_to_choose_by(const KernelSet &kernels, const AttentionCall &call, int64_t tokens,
                           const char *forced) {
-    if (call.has_lists()) return call.group;
-    if (call.chunk_invariant == 0) return tokens * call.group;
+    if (call.has_lists() || call.chunk_invariant == 0) {
+        const int64_t rows = (call.has_lists() ? 1 : tokens) * call.group;
+        const bool pads =
+            kMostVectorRows < rows && rows < kAmxRows && kernels.targets.front() == "amx" &&
+            code_of(choose_kernel(kernels, call, kAmxRows, forced)).reading == Reading::in_two_parts;
+        return pads ? kAmxRows : rows;
+    }
     const bool in_bf16 = code_of(choose_kernel(kernels, call, kSharedBf16Rows, forced)).packed_bytes == 2;
     return std::max(call.group.value, in_bf16 ? kSharedBf16Rows : kSharedRows);
 }

@@ -55,9 +55,9 @@ struct Plan {
 inline const CpuAttentionCode &code_of(const Kernel &kernel) {
     return *static_cast<const CpuAttentionCode *>(kernel.code);
 }
-inline bool reads_in_place(const Kernel &kernel) { return code_of(kernel).transpose == nullptr; }
+inline bool reads_in_place(const Kernel &kernel) { return code_of(kernel).reading != Reading::packed; }
 // A tile's height does not tell its kind here: prefill's has 8 to 64 rows, by the instruction set.
-constexpr DispatchRules kCpuRules{3, reads_in_place, 1, true};
+constexpr DispatchRules kCpuRules{3, reads_in_place, 1, true, true};
 // The rows that choose the kernel for a request of this many tokens.
 int64_t rows_to_choose_by(const KernelSet &kernels, const AttentionCall &call, int64_t tokens,
                           const char *forced);

@@ -19,7 +19,7 @@ Selector::Selector(const SelectCall &call, const Kernel &kernel, std::byte *scra
     Carver carver(scratch);
     feed_.lay_out(kernel, carver);
     carver.take(queries_, divide_up(call.group, kernel.rows) * tile_bytes_);
-    carver.take(untransposed_, tile_bytes_);
+    carver.take(as_rows_, tile_bytes_);
     scratch_bytes_ = carver.used();
 }
 
@@ -28,18 +28,19 @@ void Selector::score(const WorkItem &item, int32_t first_block, float *scores) {
     static_cast<WorkItem &>(frame_) = item;
     for (int32_t tile = 0; tile < tiles; tile++) {
         frame_.first_row = item.first_row + tile * kernel_.rows;
-        stage_queries(frame_, call_, kernel_, queries_ + tile * tile_bytes_, untransposed_);
+        stage_queries(frame_, call_, kernel_, queries_ + tile * tile_bytes_, as_rows_);
     }
     std::array<int32_t, kTaskBlocks> starts{};
     const int32_t blocks = std::min(kTaskBlocks, item.blocks - first_block);
     for (int32_t n = 0; n < blocks; n++) starts.at(n) = item.first_key + (first_block + n) * block;
     feed_.start(frame_, {starts.data(), blocks}, 0, 1);
     while (feed_.enter_next_block()) {
-        const BlockFeed::Lines next = feed_.stage(0);
+        const Lines next = feed_.stage(0);
         float *of_block = scores + (frame_.first_key - item.first_key);
         std::fill_n(of_block, block, 0.F);
         frame_.scores = {of_block};
-        frame_.next_lines = next.addresses;
+        frame_.first_line = next.first;
+        frame_.next_lines = next.distances;
         for (int32_t tile = 0; tile < tiles; tile++) {
             frame_.first_row = item.first_row + tile * kernel_.rows;
             frame_.tile_queries = {queries_ + tile * tile_bytes_};

@@ -24,7 +24,7 @@ private:
     AttentionFrame frame_;
     BlockFeed feed_;
     int64_t tile_bytes_;
-    std::byte *queries_ = nullptr, *untransposed_ = nullptr;
+    std::byte *queries_ = nullptr, *as_rows_ = nullptr;
     size_t scratch_bytes_;
 };
 

@@ -42,8 +42,7 @@ size_t Worker::lay_out(const RequestPlan &plan) {
     carver.take(states_.mix, rows * value_channels_);
     carver.take(states_.peak, rows + kFinishRows);
     carver.take(states_.total, rows + kFinishRows);
-    if (!reads_in_place(*plan.kernel))
-        carver.take(untransposed_, int64_t{plan.kernel->rows} * std::max(key_channels_, value_channels_));
+    carver.take(as_rows_, int64_t{plan.kernel->rows} * std::max(key_channels_, value_channels_));
     const int32_t waiting = most_waiting(divide_up(call_.has_lists() ? call_.list_keys : plan.request.kv_len,
                                                    segment_keys(call_, *plan.kernel)));
     carver.take(waiting_.states, waiting * rows * state_floats(call_));
@@ -99,7 +98,7 @@ void Worker::fold_blocks(BlockRun blocks) {
         const int32_t segment = frame_.first_key / keys,
                       next = done < blocks.count ? blocks.starts[done] / keys : -1;
         if (next == segment) continue;
-        if (!reads_in_place(*plan_->kernel)) untranspose();
+        if (code_->arrange_state != nullptr) arrange_states();
         end_segment(segment, next);
     }
 }
@@ -131,13 +130,15 @@ void Worker::load_queries(int32_t head) {
         frame_.first_row = band_.first_row + row;
         const int64_t at = int64_t{head} * plan_->band_rows + row;
         stage_queries(frame_, call_, *plan_->kernel, queries_ + at * key_channels_ * code_->query_bytes,
-                      untransposed_);
+                      as_rows_);
     }
 }
 
-void Worker::fold_tiles(int32_t head, BlockFeed::Lines next) {
+void Worker::fold_tiles(int32_t head, Lines next) {
     const int32_t tile = plan_->kernel->rows;
-    const int32_t lines_per_tile = next.count > 0 ? divide_up(next.count, divide_up(band_.rows, tile)) : 0;
+    const int32_t lines_per_tile =
+        band_.rows > tile ? divide_up(next.count, divide_up(band_.rows, tile)) : next.count;
+    frame_.first_line = next.first;
     for (int32_t row = 0, listed = 0; row < band_.rows; row += tile) {
         if (!visible_.point_at(frame_, head, row)) continue;
         const int64_t at = int64_t{head} * plan_->band_rows + row;
@@ -146,23 +147,34 @@ void Worker::fold_tiles(int32_t head, BlockFeed::Lines next) {
         frame_.state_mix = {states_.mix + at * value_channels_};
         frame_.state_peak = {states_.peak + at};
         frame_.state_total = {states_.total + at};
-        frame_.next_lines = next.addresses + listed;
+        frame_.next_lines = next.distances + listed;
         frame_.next_line_count = std::min(lines_per_tile, next.count - listed);
         listed += frame_.next_line_count;
-        code_->fold(frame_);
+        if (!fold_hopefully()) code_->fold(frame_);
     }
 }
 
-void Worker::untranspose() {
+// Not before the tile's rows have peaks, nor with ALiBi, under which they rise steadily. And a row's bits
+// would depend on whether the others of its tile let it succeed.
+bool Worker::fold_hopefully() {
+    if (code_->hopeful_fold == nullptr || call_.has_alibi != 0 || call_.chunk_invariant != 0) return false;
+    const auto *peaks = static_cast<const float *>(frame_.state_peak.data);
+    if (std::count(peaks, peaks + plan_->kernel->rows, kEmptyPeak) > 0) return false;
+    frame_.folded = {&folded_};
+    code_->hopeful_fold(frame_);
+    return folded_ != 0;
+}
+
+void Worker::arrange_states() {
     const int32_t tile = plan_->kernel->rows;
     frame_.width = tile;
     frame_.height = value_channels_;
-    frame_.to = {untransposed_};
+    frame_.to = {as_rows_};
     for (int64_t row = 0; row < int64_t{band_.heads} * plan_->band_rows; row += tile) {
         float *mix = states_.mix + row * value_channels_;
         frame_.from = {mix};
-        code_->transpose(frame_);
-        std::copy_n(untransposed_, tile * value_channels_, mix);
+        code_->arrange_state(frame_);
+        std::copy_n(as_rows_, tile * value_channels_, mix);
     }
 }
 
@@ -192,18 +204,15 @@ void Worker::join(float *slots, int32_t step, int32_t count) {
     frame_.partial_peak = {slots + rows * value_channels_, {1, slot_floats}, {}};
     frame_.partial_total = {slots + rows * (value_channels_ + 1), {1, slot_floats}, {}};
     frame_.pieces = count;
-    frame_.first_slot = frame_.partial = 0;
+    frame_.first_slot = frame_.partial = frame_.channel_block = 0;
     frame_.slot_step = step;
     frame_.first_row = band_.first_row;
     for (int32_t row = 0; row < band_.heads * plan_->band_rows; row++) {
         frame_.state_row = row;
         frame_.state_peak = {states_.peak + row};
         frame_.state_total = {states_.total + row};
-        for (int32_t chunk = 0; chunk < frame_.value_chunks; chunk++) {
-            frame_.channel_block = chunk;
-            frame_.state_mix = {states_.mix + (int64_t{row} * frame_.value_chunks + chunk) * kChannelChunk};
-            code_->join(frame_);
-        }
+        frame_.state_mix = {states_.mix + int64_t{row} * value_channels_};
+        code_->join(frame_);
     }
 }
 

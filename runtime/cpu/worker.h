@@ -23,7 +23,7 @@ public:
     void run(const Task &task);
 
 private:
-    // One for each row. A tile's mix is transposed while a kernel that packs is at work on it.
+    // One for each row. A tile's mix has the fold's own layout while that is at work on it.
     struct States {
         float *mix, *peak, *total;
     };
@@ -41,8 +41,9 @@ private:
     void fold_blocks(BlockRun blocks);
     void end_segment(int32_t segment, int32_t next);
     void load_queries(int32_t head);
-    void fold_tiles(int32_t head, BlockFeed::Lines next);
-    void untranspose();
+    void fold_tiles(int32_t head, Lines next);
+    bool fold_hopefully();
+    void arrange_states();
     bool climb_joins(const Task &task);
     void join(float *slots, int32_t step, int32_t count);
     void finish(int32_t head);
@@ -60,8 +61,9 @@ private:
     std::byte *queries_ = nullptr;
     States states_{};
     Waiting waiting_{};
-    float *untransposed_ = nullptr;
+    float *as_rows_ = nullptr;
     Band band_{};
+    int32_t folded_ = 0;
 };
 
 }  // namespace halation::internal

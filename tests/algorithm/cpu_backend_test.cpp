@@ -4,6 +4,7 @@
 
 #include "generators/algorithm/logits.h"
 #include "generators/cpu/amx.h"
+#include "generators/cpu/instructions.h"
 #include "generators/cpu/passes.h"
 #include "generators/cpu/staging.h"
 #include "tests/algorithm/refuses.h"
@@ -149,6 +150,53 @@ TEST(Passes, RefuseWhatWouldNeedHalidesRuntime) {
     EXPECT_TRUE(refuses([&] { keep_on_stack(lower(sum, "avx2").body); }, {"kept", "no fixed size"}));
     threaded(d) = d;
     EXPECT_TRUE(refuses([&] { keep_on_stack(lower(threaded.parallel(d), "avx2").body); }, {"parallel"}));
+}
+
+TEST(Guards, WhatIsUsedTwiceInsideOneIsComputedOnlyThere) {
+    Param<int> wanted("wanted");
+    Func f;
+    const Expr root = sqrt(cast<float>(d));
+    f(d) = guarded(wanted != 0, root * root + root, -1.F);
+    f.vectorize(d, 8, TailStrategy::RoundUp);
+    const auto root_follows_the_test = [](const Stmt &body) {
+        std::ostringstream text;
+        text << body;
+        return text.str().find("sqrt") > text.str().find("if_then_else");
+    };
+    const Stmt stock = lower(f, "avx2").body;
+    EXPECT_FALSE(root_follows_the_test(stock));
+    EXPECT_TRUE(root_follows_the_test(sink_into_guards(stock)));
+    for (const auto &[on, expected] : {std::pair{0, -1.F}, {1, 6.F}}) {
+        wanted.set(on);
+        f.clear_custom_lowering_passes();
+        EXPECT_EQ(Buffer<float>(run_with(f, sink_into_guards, {8})[0])(4), expected);
+    }
+}
+
+TEST(Unswitching, GivesEachSpecializationALoopOfItsOwn) {
+    Param<int> doubles("doubles");
+    const Var row(kUnswitchedLoop);
+    Func inner, f;
+    inner(d, row) = select(doubles != 0, 2 * row, row) + d;
+    f(d, row) = inner(d, row) + 1;
+    inner.compute_at(f, row).specialize(doubles != 0);
+    const Stmt stock = lower(f, "avx2").body;
+    EXPECT_EQ(occurrences(unswitch_loops(stock), "for (" + f.name() + ".s0." + kUnswitchedLoop), 2);
+    for (const int on : {0, 1}) {
+        doubles.set(on);
+        f.clear_custom_lowering_passes();
+        EXPECT_EQ(Buffer<int>(run_with(f, unswitch_loops, {2, 4})[0])(1, 3), on == 0 ? 5 : 8);
+    }
+}
+
+TEST(StandIns, AreRenamedOrRefused) {
+    const Isa amx = Isa::named("amx");
+    EXPECT_EQ(with_real_instructions(
+                  "\tvpdpwssds\t8(%rax,%rcx), %zmm1, %zmm2\n\tvpdpbusds\t%zmm1, %zmm3, %zmm3\n", amx),
+              "\tvreduceps\t$9, %zmm1, %zmm2\n\tvscalefps\t%zmm1, %zmm3, %zmm3\n");
+    EXPECT_TRUE(
+        refuses([] { with_real_instructions("\tsdot\tv0.2s, v1.8b, v2.8b\n", Isa::named("neon_bf16")); },
+                {"sdot", "no renaming"}));
 }
 
 Stmt matmul(const Expr &right_operand, const RDom &k, const std::string &target) {

@@ -1,3 +1,5 @@
+#include <fstream>
+
 #include "generators/cpu/library.h"
 #include "generators/kernel_generator.h"
 #include "tests/algorithm/refuses.h"
@@ -25,6 +27,29 @@ std::function<void()> compiling(const Settings &settings) {
         cpu::Library(folder).add({"refused", "paged_attention", over_defaults(settings), folder});
     };
 }
+
+std::string assembly_of(const Settings &settings) {
+    const std::filesystem::path folder = std::filesystem::path(testing::TempDir()) / "halation_assembly";
+    std::filesystem::remove_all(folder);
+    cpu::Library library(folder);
+    library.add({"kernel", "paged_attention", over_defaults(settings), folder});
+    library.write();
+    std::ostringstream text;
+    text << std::ifstream(folder / "kernels.s").rdbuf();
+    return text.str();
+}
+
+// cpu_decode, but with the prefetches that a staging adds by itself.
+// NOLINTNEXTLINE(cert-err58-cpp)
+const Registered<AttentionSchedule> prefetching_decode(
+    "prefetching_decode",
+    {[](ScheduleContext &context) {
+         Registered<AttentionSchedule>::find("cpu_decode", "schedule").choose(context);
+         cpu::Staging::of(context).prefetch_next_rows();
+     },
+     [](AttentionPipeline &p, ScheduleContext &context) {
+         Registered<AttentionSchedule>::find("cpu_decode", "schedule").apply(p, context);
+     }});
 
 TEST(Parameters, GivesValuesOrDefaults) {
     Parameters parameters("rows=-48,operands=amx");
@@ -84,6 +109,26 @@ TEST(CpuSchedules, NameTheFuncThatTheyCannotHonour) {
     EXPECT_TRUE(refuses(building({{"architecture", "amx"}, {"type", "f16"}, {"parameters", "operands=amx"}}),
                         {"score", "bf16 only"}));
     EXPECT_TRUE(refuses(compiling({{"parameters", "rows=128,keys=512"}}), {"score", "stack"}));
+    EXPECT_TRUE(refuses(
+        building({{"architecture", "amx"}, {"schedule", "cpu_decode"}, {"parameters", "operands=amx"}}),
+        {"score", "16 rows"}));
+}
+
+TEST(CpuSchedules, MultiplyWithBfdotOnArm) {
+    for (const auto &[schedule, parameters] :
+         {std::pair{"cpu_prefill", "operands=bf16"}, {"cpu_decode", ""}}) {
+        const std::string assembly =
+            assembly_of({{"architecture", "neon_bf16"}, {"schedule", schedule}, {"parameters", parameters}});
+        EXPECT_NE(assembly.find("\tbfdot\t"), std::string::npos) << schedule;
+    }
+}
+
+TEST(CpuSchedules, MayLeavePrefetchingToTheStaging) {
+    for (const auto &[schedule, prefetches] :
+         {std::pair{"cpu_decode", false}, {"prefetching_decode", true}}) {
+        const std::string assembly = assembly_of({{"schedule", schedule}, {"parameters", "prefetch=0"}});
+        EXPECT_EQ(assembly.find("\tprefetcht1\t") != std::string::npos, prefetches) << schedule;
+    }
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 # The CPU launcher's own parts. What it computes is tested in tests/runtime.
 find_package(GTest REQUIRED)
 
-add_executable(halation_cpu_tests machine_test.cpp plan_test.cpp pool_test.cpp)
+add_executable(halation_cpu_tests look_ahead_test.cpp machine_test.cpp plan_test.cpp pool_test.cpp)
 target_link_libraries(halation_cpu_tests PRIVATE halation_runtime GTest::gtest_main)
 target_compile_options(halation_cpu_tests PRIVATE -O0)
 add_test(NAME cpu_launcher COMMAND halation_cpu_tests --gtest_brief=1)

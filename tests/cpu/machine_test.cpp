@@ -42,11 +42,18 @@ TEST(InstructionSets, RegistersThatTheSystemDoesNotSaveAreNotUsed) {
     }
 }
 
+TEST(InstructionSets, ArmTakesBf16WhereLinuxReportsIt) {
+    constexpr uint64_t kBf16 = 1 << 14;
+    EXPECT_EQ(arm_targets(kBf16), (Names{"neon_bf16", "neon"}));
+    EXPECT_EQ(arm_targets(~kBf16), Names{"neon"});
+}
+
 TEST(InstructionSets, ACapLowersTheChoiceAndNeverRaisesIt) {
     const Names supported{"avx512", "avx2", "x86_64"};
     EXPECT_EQ(capped_targets(supported, "avx2"), (Names{"avx2", "x86_64"}));
     EXPECT_EQ(capped_targets(supported, "amx"), supported);
-    EXPECT_EQ(capped_targets({"neon"}, "neon"), Names{"neon"});
+    EXPECT_EQ(capped_targets({"neon_bf16", "neon"}, "neon"), Names{"neon"});
+    EXPECT_EQ(capped_targets({"neon"}, "neon_bf16"), Names{"neon"});
     EXPECT_THROW(capped_targets(supported, "neon"), Failure);
     EXPECT_THROW(capped_targets({"neon"}, "avx2"), Failure);
 }

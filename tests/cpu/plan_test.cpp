@@ -10,11 +10,9 @@
 namespace halation::internal {
 namespace {
 
-void no_part(const AttentionFrame & /*frame*/) {}
-
 CpuAttentionCode code(bool packs) {
     CpuAttentionCode made{};
-    made.transpose = packs ? no_part : nullptr;
+    made.reading = packs ? Reading::packed : Reading::in_place;
     made.query_bytes = made.packed_bytes = 4;
     return made;
 }

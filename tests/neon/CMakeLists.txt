@@ -24,5 +24,10 @@ add_test(NAME neon COMMAND "${CMAKE_CTEST_COMMAND}"
     "-DHalide_ROOT=${Halide_ROOT}" "-DGTEST_SOURCES=${HALATION_GTEST_SOURCES}" --no-warn-unused-cli
   --test-command "${HALATION_QEMU}" -cpu cortex-a53 halation_neon_tests --gtest_brief=1
     "--gtest_filter=*/cpu_neon*")
-# It is long, so it starts early. It must not pass by skipping.
-set_tests_properties(neon PROPERTIES COST 900 LABELS cross FAIL_REGULAR_EXPRESSION "PASSED  \\] 0 tests")
+# That processor has no bf16 instructions, and this one has.
+add_test(NAME neon_bf16 COMMAND "${HALATION_QEMU}" -cpu max,sve=off cross/halation_neon_tests --gtest_brief=1
+  "--gtest_filter=*/cpu_neon_bf16*")
+set_tests_properties(neon PROPERTIES FIXTURES_SETUP cross_build)
+set_tests_properties(neon_bf16 PROPERTIES FIXTURES_REQUIRED cross_build)
+# They are long, so they start early. They must not pass by skipping.
+set_tests_properties(neon neon_bf16 PROPERTIES COST 900 LABELS cross FAIL_REGULAR_EXPRESSION "PASSED  \\] 0 tests")

@@ -45,6 +45,17 @@ TEST_P(EveryDevice, F16WeightsDoNotOverflow) {
                 computes(one_loud_key(paged({400}).queries({tokens}).grouped(2, 1).f16(), 300, 1, logit, 2)));
 }
 
+// A hopeful fold takes the smaller rises in its stride, and must leave the larger to the exact one.
+TEST_P(Cpu, ALateKeyMayPassThePeakByAnyAmount) {
+    for (const double logit : {-1.0, -7.0, -10.0, -14.0, -80.0, -300.0})
+        for (const int64_t keys : {400, 1300}) {
+            Call call(target,
+                      one_loud_key(paged({keys}).queries({32}).grouped(2, 1), keys - 70, 1, logit, 2));
+            call.context.threads = 1;
+            EXPECT_TRUE(no_fault(call.start_and_judge())) << logit << ' ' << keys;
+        }
+}
+
 // One thread, so that no split shortens the sum.
 TEST_P(Cpu, F32KeepsItsAccuracyOverAMillionKeys) {
     const Recipe recipe = ragged({1 << 20}).grouped(1, 1).dims(4).with(&R::type, HALATION_F32);

@@ -3,7 +3,7 @@ project(HalationOnNeon LANGUAGES CXX)
 
 cmake_path(SET root NORMALIZE "${CMAKE_CURRENT_SOURCE_DIR}/../../..")
 set(CMAKE_CXX_STANDARD 17)
-set(HALATION_TARGETS neon CACHE STRING "")
+set(HALATION_TARGETS "neon;neon_bf16" CACHE STRING "" FORCE)
 add_subdirectory("${root}" halation EXCLUDE_FROM_ALL)
 add_subdirectory("${root}/tests/reference" reference)
 
