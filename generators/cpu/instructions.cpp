@@ -59,8 +59,10 @@ private:
                 product->type.lanes() != 2 * add->type.lanes())
                 continue;
             Expr left = widened_bf16(product->a), right = widened_bf16(product->b);
-            if (left.defined() && right.defined())
-                return stand_in("dot_product", mutate(sum), Int(8), mutate(left), Int(8), mutate(right));
+            if (!left.defined() || !right.defined()) continue;
+            // A repeated pair is no load, and only the second operand may be one lane of a register.
+            if (left.as<Load>() == nullptr) std::swap(left, right);
+            return stand_in("dot_product", mutate(sum), Int(8), mutate(left), Int(8), mutate(right));
         }
         return IRMutator::visit(add);
     }

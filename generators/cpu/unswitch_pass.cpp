@@ -56,7 +56,8 @@ class Unswitch : public IRMutator {
     using IRMutator::visit;
 
     Stmt visit(const For *loop) override {
-        if (!ends_with(loop->name, kUnswitchedLoop)) return IRMutator::visit(loop);
+        if (!ends_with(replace_all(loop->name, ".rebased", ""), kUnswitchedLoop))
+            return IRMutator::visit(loop);
         FindSteadyBranch branch;
         loop->accept(&branch);
         if (!branch.condition.defined()) return loop;

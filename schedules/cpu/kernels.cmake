@@ -36,7 +36,7 @@ _halation_cpu_tile(prefill64 avx512 "${cpu_types}" "512;512+64" cpu_prefill rows
 set(cpu_bf16 avx512_bf16 amx neon_bf16)
 _halation_cpu_tile(decode1 "${cpu_bf16}" bf16 512 cpu_decode rows=1)
 _halation_cpu_tile(decode4 "${cpu_bf16}" bf16 512 cpu_decode rows=4)
-_halation_cpu_tile(prefill16 neon_bf16 bf16 "512;512+64" cpu_prefill rows=16 keys=96 operands=bf16)
+_halation_cpu_tile(prefill16 neon_bf16 bf16 "512;512+64" cpu_prefill rows=16 operands=bf16)
 _halation_cpu_tile(prefill16 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=16 operands=bf16)
 _halation_cpu_tile(prefill32 avx512_bf16 bf16 "512;512+64" cpu_prefill rows=32 keys=128 operands=bf16)
 set(amx_decode TARGETS amx TYPES bf16 SCHEDULE cpu_decode OPTIONS general ${every} ${sparse})

@@ -122,7 +122,7 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     mix.vectorize(i).unroll(vector).unroll(inner);
     s.mix.compute_at(mix, vector).vectorize(i).update().vectorize(i);
     s.block_mix.reorder_storage(i, d, b);
-    multiply_by_keys(p.score, p.rd, context, key_step);
+    multiply_by_keys(p.score, p.operands.keys.converted, p.rd, context, key_step);
     if (staging.is_hopeful()) p.score.compute_at(scores).bound_storage(j, kChunk);
     if (layout == Layout::tiles) {
         tile_matmul(s.block_mix.compute_at(mix, chunk), i, rows, d, s.rj);
@@ -133,6 +133,9 @@ void apply(AttentionPipeline &p, ScheduleContext &context) {
     const Var channels(prefetching_loop(step * keys / kChunk));
     mix.rename(d, channels);
     multiply_in_registers(s.block_mix.compute_at(mix, channels), d, s.rj, layout, lanes, 0);
+    if (!multiplies_by_lane(layout, lanes)) return;
+    Func values = p.operands.values.converted;
+    values.compute_at(s.block_mix, RVar("r_chunk")).reorder_storage(j, d, b).vectorize(d).unroll(j);
 }
 
 const Registered<AttentionSchedule> prefill("cpu_prefill", {choose, apply});

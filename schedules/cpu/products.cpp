@@ -5,6 +5,8 @@
 namespace halation::cpu {
 using namespace Halide;
 
+bool multiplies_by_lane(Layout layout, int lanes) { return layout == Layout::pairs && lanes == 4; }
+
 void choose_rows_on_lanes(ScheduleContext &context) {
     const Isa isa = Isa::named(context.target);
     const int rows = context.parameters.integer("rows", 16), keys = context.parameters.integer("keys", 64);
@@ -34,7 +36,8 @@ void multiply_in_registers(Func f, const Var &across, const RVar &r, Layout layo
     Stage sum = f.update();
     sum.split(i, vector, i, lanes).unroll(vector).unroll(across);
     // Channels are stored a chunk at a time; keys are not, but are no slower for it.
-    sum.split(r, chunk, step, across.same_as(j) ? kChunk : 2);
+    const int channels = multiplies_by_lane(layout, lanes) ? 2 * lanes : kChunk;
+    sum.split(r, chunk, step, across.same_as(j) ? channels : 2);
     if (layout == Layout::floats) {
         sum.reorder(i, vector, across, step, chunk).vectorize(i);
     } else {
@@ -52,7 +55,8 @@ Func store_by_key(Func f, int keys) {
     return f.compute_root().reorder_storage(i, j, b).bound_storage(j, keys);
 }
 
-void multiply_by_keys(Func product, const RDom &rd, const ScheduleContext &context, int key_step) {
+void multiply_by_keys(Func product, Func of_keys, const RDom &rd, const ScheduleContext &context,
+                      int key_step) {
     const Layout layout = Staging::of(context).layout();
     const int lanes = Isa::named(context.target).lanes, keys = context.tiling.key_block;
     if (layout == Layout::tiles) {
@@ -63,8 +67,11 @@ void multiply_by_keys(Func product, const RDom &rd, const ScheduleContext &conte
     Func kept = store_by_key(product.in(), keys);
     kept.split(j, j, inner, key_step, TailStrategy::RoundUp).split(i, vector, i, lanes);
     kept.reorder(i, vector, inner, j).vectorize(i).unroll(vector).unroll(inner);
+    const bool by_lane = multiplies_by_lane(layout, lanes);
+    const int prefetches = by_lane ? 1 : key_step;
     multiply_in_registers(product.compute_at(kept, j).reorder_storage(i, j, b), j, rd, layout, lanes,
-                          key_step);
+                          prefetches);
+    if (by_lane) of_keys.compute_at(product, RVar(prefetching_loop(prefetches))).vectorize(d).unroll(j);
 }
 
 }  // namespace halation::cpu

@@ -13,7 +13,7 @@ void apply(SelectPipeline &p, ScheduleContext &context) {
     const int step = largest_power_of_two(widest_step(context));
     require_multiple("product", "keys", keys, std::max(step, lanes));
     shorten(p.product, Staging::of(context).key_chunks * kChunk);
-    multiply_by_keys(p.product, p.rd, context, step);
+    multiply_by_keys(p.product, p.operands.keys.converted, p.rd, context, step);
     p.head_weight.compute_root();
     if (p.operands.key_scale.defined()) p.operands.key_scale.compute_root();
 

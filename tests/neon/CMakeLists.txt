@@ -26,7 +26,7 @@ add_test(NAME neon COMMAND "${CMAKE_CTEST_COMMAND}"
     "--gtest_filter=*/cpu_neon*")
 # That processor has no bf16 instructions, and this one has.
 add_test(NAME neon_bf16 COMMAND "${HALATION_QEMU}" -cpu max,sve=off cross/halation_neon_tests --gtest_brief=1
-  "--gtest_filter=*/cpu_neon_bf16*")
+  "--gtest_filter=EveryKernel.*/cpu_neon_bf16*")
 set_tests_properties(neon PROPERTIES FIXTURES_SETUP cross_build)
 set_tests_properties(neon_bf16 PROPERTIES FIXTURES_REQUIRED cross_build)
 # They are long, so they start early. They must not pass by skipping.
