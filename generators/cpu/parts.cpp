@@ -105,9 +105,10 @@ Part Parts::gather_keys() const {
                 to(x, chunk, j) = row_element("key", spec_.cache_type(), x + in_strides(chunk, in.k, 2), j);
                 write_to_scratch(to, {run, extent("width", run) / run, extent("height")});
                 to.output_buffer().dim(1).set_extent(extent("channels", run) / run);
-                // Neighbouring keys share each cache line.
-                to.split(j, j, yi, internal::kLineBytes / internal::kRunBytes, TailStrategy::GuardWithIf);
-                to.reorder(x, yi, chunk, j).vectorize(x).unroll(yi);
+                // Neighbouring keys share each line that is read, and neighbouring runs each that is written.
+                const int runs = internal::kLineBytes / internal::kRunBytes;
+                to.tile(chunk, j, xi, yi, runs, runs, TailStrategy::GuardWithIf);
+                to.vectorize(x).unroll(xi).unroll(yi);
                 return Pipeline(to);
             }};
 }

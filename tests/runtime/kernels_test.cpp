@@ -126,7 +126,7 @@ protected:
                 plain().queries({3, 1}).grouped(kernel->rows + 2, 1).listing(2 * kernel->key_block + 5));
             recipes.push_back(with_every_ability().queries({3, 1}).listing(kernel->key_block, 2));
         }
-        if (can(kSkipping)) {
+        if (can(kSkipping) && (can(kLogitBiases) || can(kPackedMask))) {
             const Pattern stripes = [block = kernel->key_block](int64_t, int64_t, int64_t key) {
                 return key / (block + 3) % 3 != 1;
             };
