@@ -14,7 +14,7 @@ constexpr int kTileRows = 16, kRowBytes = 64, kBlock = 2 * kTileRows;
 
 // The loops of a marked nest, from the inside out, and one of its start.
 constexpr std::array<const char *, 4> kInnerLoops{"amx_pair", "amx_k", "amx_n", "amx_m"};
-constexpr const char *kOuterSum = "amx_sum", *kStart = "amx_start";
+constexpr const char *kStart = "amx_start";
 
 // How an index moves with each of kInnerLoops.
 struct Access {
@@ -221,7 +221,7 @@ private:
         if (ends_with(loop->name, kInnerLoops.back()))
             throw std::invalid_argument(loop->name.substr(0, loop->name.find_first_of("$.")) +
                                         ": AMX needs a sum of more than 32 terms");
-        if (!ends_with(loop->name, kOuterSum)) return IRMutator::visit(loop);
+        if (!ends_with(loop->name, kTileSumLoop)) return IRMutator::visit(loop);
         if (!available_)
             throw std::invalid_argument(loop->name.substr(0, loop->name.find_first_of("$.")) +
                                         ": tile_matmul needs the amx target");
@@ -233,16 +233,15 @@ private:
 
 }  // namespace
 
-RVar tile_matmul(Func f, const Var &n, int n_extent, const Var &m, const RVar &k, int m_extent) {
+void tile_matmul(Func f, const Var &n, int n_extent, const Var &m, const RVar &k, int m_extent) {
     if (!is_const_zero(f.value())) throw std::invalid_argument(f.name() + ": tile_matmul starts from 0");
-    const RVar pair(kInnerLoops[0]), inner_k(kInnerLoops[1]), sum(kOuterSum);
+    const RVar pair(kInnerLoops[0]), inner_k(kInnerLoops[1]), sum(kTileSumLoop);
     const Var inner_n(kInnerLoops[2]), inner_m(kInnerLoops[3]);
     f.rename(n, Var(kStart));
     Stage update = f.update();
     update.split(k, sum, inner_k, kBlock).split(inner_k, inner_k, pair, 2);
     update.split(n, n, inner_n, n_extent % kBlock == 0 ? kBlock : kTileRows).split(m, m, inner_m, m_extent);
     update.reorder(pair, inner_k, inner_n, inner_m, sum, n, m);
-    return sum;
 }
 
 Stmt use_amx_tiles(const Stmt &body, const Isa &isa) { return UseTiles(isa.amx).mutate(body); }

@@ -119,6 +119,12 @@ Expr every_other(const Expr &load, const Expr &odd) {
     return Call::make(Float(32), kEveryOtherMarker, {load, odd}, Call::PureExtern);
 }
 
+void add_lanes_of_scores(Func scores, const RVar &lane, int lanes) {
+    const Var inner("inner");
+    Stage sum = scores.compute_root().vectorize(j, lanes).update();
+    sum.split(j, j, inner, lanes).reorder(lane, inner, j).atomic().vectorize(lane).vectorize(inner);
+}
+
 void take_one_block(const OnlineSoftmax &softmax) {
     for (const Func &f : {softmax.peak, softmax.last_peak, softmax.total, softmax.mix}) shorten(f, 1);
 }

@@ -41,6 +41,9 @@ Func store_in_pairs(const Func &producer, const Func &consumer, const Var &pair,
 Expr every_other(const Expr &load, const Expr &odd);
 constexpr const char *kEveryOtherMarker = "every_other";
 
+// Schedules scores whose update, after an rfactor, adds up the lanes of a vector for each key j.
+void add_lanes_of_scores(Func scores, const Halide::RVar &lane, int lanes);
+
 // Folds the first block only.
 void take_one_block(const OnlineSoftmax &softmax);
 

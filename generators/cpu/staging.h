@@ -79,10 +79,11 @@ public:
     // if there can be one, under which each logit is just its score: specialize block_peak and weight on it.
     Expr prepare(AttentionPipeline &pipeline, int key_unit) const;
     Expr prepare(AttentionPipeline &pipeline) const { return prepare(pipeline, tiling_.key_block); }
-    int key_unit() const { return key_unit_; }
     // Those scores must still be scaled if this holds, as with a mask of floats. It may be specialized on
     // too.
     Expr is_scaled() const;
+    // What `prepare` was given.
+    int key_unit() const { return key_unit_; }
 
     KeySource keys(const ItemInputs &item) override;
     Operands operands(const AttentionInputs &in) override;

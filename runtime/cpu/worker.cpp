@@ -8,6 +8,8 @@ namespace halation::internal {
 namespace {
 
 constexpr int32_t kJoinFanIn = 4;
+// A hopeful fold that fails is wasted, so a tile whose peaks keep leaping gives up on it.
+constexpr int32_t kMostFailures = 2;
 
 // Each block that is added to a sum may round away 6e-8 of it, all in one direction if an early key
 // dominates. So a sum starts afresh after as many blocks as the result's type has accuracy for.
@@ -42,6 +44,7 @@ size_t Worker::lay_out(const RequestPlan &plan) {
     carver.take(states_.mix, rows * value_channels_);
     carver.take(states_.peak, rows + kFinishRows);
     carver.take(states_.total, rows + kFinishRows);
+    carver.take(failures_, rows / plan.kernel->rows);
     carver.take(as_rows_, int64_t{plan.kernel->rows} * std::max(key_channels_, value_channels_));
     const int32_t waiting = most_waiting(divide_up(call_.has_lists() ? call_.list_keys : plan.request.kv_len,
                                                    segment_keys(call_, *plan.kernel)));
@@ -92,6 +95,7 @@ void Worker::save_states(float *slot) const {
 void Worker::fold_blocks(BlockRun blocks) {
     const int32_t keys = segment_keys(call_, *plan_->kernel);
     waiting_.count = 0;
+    std::fill_n(failures_, plan_->state_rows() / plan_->kernel->rows, 0);
     feed_.start(frame_, blocks, band_.first_head, band_.heads);
     for (int32_t done = 1; feed_.enter_next_block(); done++) {
         for (int32_t head = 0; head < band_.heads; head++) fold_tiles(head, feed_.stage(head));
@@ -150,18 +154,20 @@ void Worker::fold_tiles(int32_t head, Lines next) {
         frame_.next_lines = next.distances + listed;
         frame_.next_line_count = std::min(lines_per_tile, next.count - listed);
         listed += frame_.next_line_count;
-        if (!fold_hopefully()) code_->fold(frame_);
+        if (!fold_hopefully(failures_[at / tile])) code_->fold(frame_);
     }
 }
 
 // Not before the tile's rows have peaks, nor with ALiBi, under which they rise steadily. And a row's bits
 // would depend on whether the others of its tile let it succeed.
-bool Worker::fold_hopefully() {
+bool Worker::fold_hopefully(int32_t &failures) {
     if (code_->hopeful_fold == nullptr || call_.has_alibi != 0 || call_.chunk_invariant != 0) return false;
     const auto *peaks = static_cast<const float *>(frame_.state_peak.data);
-    if (std::count(peaks, peaks + plan_->kernel->rows, kEmptyPeak) > 0) return false;
+    if (failures == kMostFailures || std::count(peaks, peaks + plan_->kernel->rows, kEmptyPeak) > 0)
+        return false;
     frame_.folded = {&folded_};
     code_->hopeful_fold(frame_);
+    failures += 1 - folded_;
     return folded_ != 0;
 }
 

@@ -42,7 +42,7 @@ private:
     void end_segment(int32_t segment, int32_t next);
     void load_queries(int32_t head);
     void fold_tiles(int32_t head, Lines next);
-    bool fold_hopefully();
+    bool fold_hopefully(int32_t &failures);
     void arrange_states();
     bool climb_joins(const Task &task);
     void join(float *slots, int32_t step, int32_t count);
@@ -63,6 +63,7 @@ private:
     Waiting waiting_{};
     float *as_rows_ = nullptr;
     Band band_{};
+    int32_t *failures_ = nullptr;  // of each tile's hopeful folds
     int32_t folded_ = 0;
 };
 

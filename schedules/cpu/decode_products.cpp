@@ -60,13 +60,7 @@ void score_in_vectors(AttentionPipeline &p, const ScheduleContext &context, bool
     vectorize_decoding(p.operands.keys.converted, context.spec.k_format,
                        Staging::of(context).parted_key_lanes(), 2 * lanes);
 
-    p.score.compute_root().vectorize(j, lanes);
-    p.score.update()
-        .split(j, j, inner, lanes)
-        .reorder(r_lane, inner, j)
-        .atomic()
-        .vectorize(r_lane)
-        .vectorize(inner);
+    add_lanes_of_scores(p.score, r_lane, lanes);
 }
 
 void mix_in_vectors(AttentionPipeline &p, const ScheduleContext &context, bool prefetches) {
@@ -117,25 +111,24 @@ void multiply_in_tiles(AttentionPipeline &p, int prefetch) {
     OnlineSoftmax &s = p.softmax;
     Func mix = p.outputs[0].output;
     const Var chunk("chunk"), inner("inner"), pair("pair");
-    const auto copy_in = [&](Func copy, const Func &product, const RVar &step, int unrolled) {
-        copy.compute_at(product, step).vectorize(d).split(j, j, inner, unrolled).unroll(inner);
+    const auto copy_in = [&](Func copy, const Func &product, int unrolled) {
+        copy.compute_at(product, RVar(kTileSumLoop)).vectorize(d).split(j, j, inner, unrolled).unroll(inner);
         if (prefetch > 0) prefetch_next_block(copy, j, prefetch);
     };
 
     // Keys are the left operand, which need not be in pairs. The scores then come out transposed.
     Func transposed = p.score.in(), by_row = transposed.in();
-    const RVar key_chunk =
-        tile_matmul(p.score.compute_root().reorder_storage(i, j, b), i, kTileRows, j, p.rd);
-    copy_in(p.operands.keys.converted, p.score, key_chunk, kCopiedKeys);
+    tile_matmul(p.score.compute_root().reorder_storage(i, j, b), i, kTileRows, j, p.rd);
+    copy_in(p.operands.keys.converted, p.score, kCopiedKeys);
     by_row.compute_root().split(j, j, inner, kTileRows).reorder(inner, i, j).vectorize(inner).unroll(i);
     transposed.compute_at(by_row, j).vectorize(i).unroll(j);
 
     s.rounded_weight.compute_root().vectorize(j, kChunk);
     mix.split(d, chunk, d, kChunk).reorder(d, i, chunk).vectorize(d);
     s.mix.compute_at(mix, i).vectorize(d).update().vectorize(d);
-    const RVar key_step = tile_matmul(s.block_mix.compute_at(mix, chunk), d, kChunk, i, s.rj, kTileRows);
+    tile_matmul(s.block_mix.compute_at(mix, chunk), d, kChunk, i, s.rj, kTileRows);
     Func paired = store_in_pairs(p.operands.values.converted, s.block_mix, pair, 1);
-    copy_in(paired.bound(pair, 0, 2).unroll(pair), s.block_mix, key_step, kCopiedKeys / 2);
+    copy_in(paired.bound(pair, 0, 2).unroll(pair), s.block_mix, kCopiedKeys / 2);
 }
 
 }  // namespace halation::cpu

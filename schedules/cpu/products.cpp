@@ -59,10 +59,8 @@ void multiply_by_keys(Func product, Func of_keys, const RDom &rd, const Schedule
                       int key_step) {
     const Layout layout = Staging::of(context).layout();
     const int lanes = Isa::named(context.target).lanes, keys = context.tiling.key_block;
-    if (layout == Layout::tiles) {
-        tile_matmul(store_by_key(product, keys), i, context.tiling.rows, j, rd);
-        return;
-    }
+    if (layout == Layout::tiles)
+        return tile_matmul(store_by_key(product, keys), i, context.tiling.rows, j, rd);
     const Var vector("vector"), inner("inner");
     Func kept = store_by_key(product.in(), keys);
     kept.split(j, j, inner, key_step, TailStrategy::RoundUp).split(i, vector, i, lanes);

@@ -19,17 +19,11 @@ void apply(SelectPipeline &p, ScheduleContext &context) {
 
     // Each lane sums its own heads; the lanes of a vector of scores are then added all at once.
     const RVar vector("r_vector"), r_lane("r_lane");
-    const Var lane("lane"), inner("inner");
+    const Var lane("lane");
     Func partial = p.score.update().split(p.ri, vector, r_lane, lanes).rfactor(r_lane, lane);
     partial.compute_root().reorder_storage(lane, j, b).reorder(lane, j).vectorize(lane);
     partial.update().reorder(lane, vector, j).vectorize(lane).unroll(vector);
-    p.score.compute_root().vectorize(j, lanes);
-    p.score.update()
-        .split(j, j, inner, lanes)
-        .reorder(r_lane, inner, j)
-        .atomic()
-        .vectorize(r_lane)
-        .vectorize(inner);
+    add_lanes_of_scores(p.score, r_lane, lanes);
     p.output.vectorize(j, lanes);
 }
 

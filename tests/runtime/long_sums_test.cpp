@@ -56,6 +56,21 @@ TEST_P(Cpu, ALateKeyMayPassThePeakByAnyAmount) {
         }
 }
 
+// The logits rise a little in the early blocks, and then leap in each.
+TEST_P(Cpu, RisingLogitsHaveTheSameBitsOnAnyThreads) {
+    const auto rising = [](int64_t, int64_t key) { return key / 50 * (key < 900 ? 1 : 6); };
+    const Recipe recipe = paged({1600}).queries({300}).grouped(2, 1).with(&R::batch_invariant, true);
+    Call call(target, recipe.with(&R::scale, 1 / static_cast<double>(recipe.key_dim))
+                          .holding(constant(1), rising, [](int64_t, int64_t key) { return key % 7; }));
+    call.context.threads = 1;
+    ASSERT_TRUE(no_fault(call.start_and_judge()));
+    const Bytes alone = call.result_bits(0);
+    call.reset();
+    call.context.threads = 6;
+    ASSERT_EQ(call.start(), HALATION_OK);
+    EXPECT_TRUE(call.result_bits(0) == alone);
+}
+
 // One thread, so that no split shortens the sum.
 TEST_P(Cpu, F32KeepsItsAccuracyOverAMillionKeys) {
     const Recipe recipe = ragged({1 << 20}).grouped(1, 1).dims(4).with(&R::type, HALATION_F32);
