@@ -40,6 +40,7 @@ class InsertPrefetches : public IRMutator {
         const int lines = std::stoi(loop->name.substr(mark + std::strlen(kPrefetchingLoop)));
         const Expr cursor = Load::make(UInt(64), kCursor, 0, {}, {}, const_true(), {});
         std::vector<Stmt> steps;
+        steps.reserve(lines + 1);
         for (int n = 0; n < lines; n++)
             steps.push_back(Evaluate::make(prefetch_entry(cursor + n * kEntryBytes)));
         steps.push_back(set_cursor(cursor + lines * kEntryBytes));

@@ -154,7 +154,7 @@ class TransposeInStages : public IRMutator {
     Expr visit(const Shuffle *shuffle) override {
         const int count = static_cast<int>(shuffle->vectors.size()), span = 16 / shuffle->type.bytes();
         const int side = shuffle->vectors.front().type().lanes();
-        if (!shuffle->is_interleave() || side < std::max(span, 4) || largest_power_of_two(side) != side ||
+        if (!shuffle->is_interleave() || side < 4 || side < span || largest_power_of_two(side) != side ||
             (side == span ? count % side != 0 : count != side))
             return IRMutator::visit(shuffle);
         Lets lets;

@@ -21,7 +21,7 @@ bool multiplies_pairs(const ScheduleContext &context) {
 int sums_of_row(const Isa &isa, int rows) { return largest_power_of_two(isa.registers / 2 / rows); }
 
 // A loop whose turns each read so many channels prefetches as many bytes.
-void prefetch_in_step(Stage stage, const RVar &loop, const CacheFormat &format, int channels) {
+void prefetch_in_step(const Stage &stage, const RVar &loop, const CacheFormat &format, int channels) {
     const int bytes = format.words_for(channels) * format.word_type.bytes();
     prefetch_next_block(stage, loop, (bytes + internal::kLineBytes - 1) / internal::kLineBytes);
 }
