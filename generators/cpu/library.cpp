@@ -190,8 +190,8 @@ std::string Library::attention_code(const KernelRequest &request, const Pipeline
     };
 
     std::string code;
-    for (const Part &wanted : {parts.locate(false), parts.locate(true), parts.gather_keys(),
-                               parts.gather_values(), parts.gather_value_runs()})
+    for (const Part &wanted : {parts.locate(false), parts.locate(true), parts.gather_keys(false),
+                               parts.gather_keys(true), parts.gather_values(), parts.gather_value_runs()})
         code += part(wanted);
     code += table(internal::kTypeCount, is_query, [&](int type) { return parts.load_queries(type); });
     code += table(internal::kTypeCount, is_scale, [&](int type) { return parts.scale_blocks(type); });

@@ -97,18 +97,20 @@ Part Parts::locate(bool listed) const {
         }};
 }
 
-Part Parts::gather_keys() const {
+Part Parts::gather_keys(bool in_chunks) const {
     const int bytes = spec_.cache_type().bytes(), run = internal::kRunBytes / bytes;
-    return {"gather_keys_" + std::to_string(bytes * 8), [*this, run] {
+    return {(in_chunks ? "gather_key_chunks_" : "gather_keys_") + std::to_string(bytes * 8),
+            [*this, run, in_chunks] {
                 const CacheInputs in(spec_);
-                Func to("to");
-                to(x, chunk, j) = row_element("key", spec_.cache_type(), x + in_strides(chunk, in.k, 2), j);
+                Func runs("runs"), to("to");
+                runs(x, y, j) = row_element("key", spec_.cache_type(), x + in_strides(y, in.k, 2), j);
+                to(x, y, j) = runs(x, y, j);
                 write_to_scratch(to, {run, extent("width", run) / run, extent("height")});
-                to.output_buffer().dim(1).set_extent(extent("channels", run) / run);
-                // Neighbouring keys share each line that is read, and neighbouring runs each that is written.
-                const int runs = internal::kLineBytes / internal::kRunBytes;
-                to.tile(chunk, j, xi, yi, runs, runs, TailStrategy::GuardWithIf);
-                to.vectorize(x).unroll(xi).unroll(yi);
+                const int together = in_chunks ? kChunk / run : 1;
+                to.output_buffer().dim(1).set_extent(extent("channels", run * together) / run);
+                // A chunk's runs are put together in registers, and stored as one.
+                to.split(y, chunk, y, together, TailStrategy::RoundUp).vectorize(x).vectorize(y);
+                runs.compute_at(to, chunk).vectorize(x).unroll(y);
                 return Pipeline(to);
             }};
 }

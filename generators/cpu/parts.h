@@ -20,7 +20,7 @@ public:
     // The number, page, slot and offsets of each of a block's `height` keys, for KV head 0.
     Part locate(bool listed) const;
     // Copies `channels` channels of `height` keys or values of the blocked layout to rows `width` apart.
-    Part gather_keys() const;
+    Part gather_keys(bool in_chunks) const;  // which is quicker, and takes only whole chunks
     Part gather_values() const;
     // The same, where every run of kRunBytes holds one channel of neighbouring values of the block.
     // It takes a chunk of channels or more.

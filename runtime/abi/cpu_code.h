@@ -88,7 +88,7 @@ struct CpuAttentionCode {
     using Part = void (*)(const AttentionFrame &);
     using ByType = std::array<Part, kTypeCount>;  // null for the halation_dtypes that it does not take
     using ByStorage = std::array<Part, kStorages>;
-    Part locate, locate_listed, gather_keys, gather_values, gather_value_runs;
+    Part locate, locate_listed, gather_keys, gather_key_chunks, gather_values, gather_value_runs;
     ByType load_queries, scale_blocks, finish;
     ByStorage pack_keys, pack_values;     // null if `fold` reads the cache where it lies
     Part arrange_queries, arrange_state;  // null if `fold` takes that as plain rows

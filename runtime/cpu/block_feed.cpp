@@ -150,7 +150,8 @@ Block BlockFeed::gather_blocked(const Block &cached) {
         frame_->to = {to.first};
         part(*frame_);
     };
-    copy(code_->gather_keys, call_.key_dim, gathered_.keys);
+    copy(call_.key_dim % kChannelChunk == 0 ? code_->gather_key_chunks : code_->gather_keys, call_.key_dim,
+         gathered_.keys);
     if (call_.value_dim == 0) return gathered_;
     copy(in_runs_ ? code_->gather_value_runs : code_->gather_values, call_.value_dim, gathered_.values);
     return gathered_;
