@@ -118,7 +118,8 @@ int64_t padded_work(const Kernel &kernel, const Demand &demand, const DispatchRu
         (std::max<int64_t>(demand.rows, 1) + rows - 1) / rows + (rows > kMostEvenRows ? 1 : 0);
     // Short runs of keys take longer to start and end than to load. A small call hides less of that.
     const int64_t suited_keys = demand.keys_if_large > 0 ? kernel.suited_keys : kernel.suited_keys * 3 / 2;
-    const bool suits = demand.rows > kMostNarrowRows && suited_keys > 0 && demand.keys <= suited_keys;
+    const bool suits = demand.rows > kMostNarrowRows && suited_keys > 0 &&
+                       (demand.keys <= suited_keys || (demand.abilities & kKeyRanges) != 0);
     // A tall kernel's bound is where it beats the others that have its options. With grouped heads its tile
     // spans fewer tokens, and wastes less of a causal diagonal.
     const bool is_too_small =

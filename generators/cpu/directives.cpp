@@ -29,6 +29,33 @@ private:
     std::function<Expr(const std::vector<Expr> &)> change_;
 };
 
+class ByReciprocals : public Internal::IRMutator {
+public:
+    // Without a divisor, it takes every one that is not a constant.
+    explicit ByReciprocals(Expr divisor) : divisor_(std::move(divisor)) {}
+
+private:
+    using IRMutator::visit;
+    bool is_slow(const Expr &by) const {
+        return divisor_.defined() ? Internal::equal(by, divisor_)
+                                  : by.type() == Int(32) && !Internal::is_const(by);
+    }
+    // The half keeps the product further from a whole number than its rounding can move it.
+    static Expr quotient(const Expr &a, const Expr &by) {
+        return cast<int>((cast<double>(a) + Expr(0.5)) * (1 / cast<double>(by)));
+    }
+    Expr visit(const Internal::Div *node) override {
+        return is_slow(node->b) ? quotient(mutate(node->a), node->b) : IRMutator::visit(node);
+    }
+    Expr visit(const Internal::Mod *node) override {
+        if (!is_slow(node->b)) return IRMutator::visit(node);
+        const Expr a = mutate(node->a);
+        return a - quotient(a, node->b) * node->b;
+    }
+
+    Expr divisor_;
+};
+
 }  // namespace
 
 std::function<Expr(Expr)> polynomial_exp2(int degree) {
@@ -58,25 +85,9 @@ Expr with_short_nan(const Expr &x) {
                        select((bits & 0x7fffffff) > kInfinityBits, bits >> 22 << 22 | 1 << 22, bits));
 }
 
-Expr by_reciprocals(const Expr &e) {
-    class Mutator : public Internal::IRMutator {
-        using IRMutator::visit;
-        static bool is_slow(const Expr &by) { return by.type() == Int(32) && !Internal::is_const(by); }
-        // The half keeps the product further from a whole number than its rounding can move it.
-        static Expr quotient(const Expr &a, const Expr &by) {
-            return cast<int>((cast<double>(a) + Expr(0.5)) * (1 / cast<double>(by)));
-        }
-        Expr visit(const Internal::Div *node) override {
-            return is_slow(node->b) ? quotient(mutate(node->a), node->b) : IRMutator::visit(node);
-        }
-        Expr visit(const Internal::Mod *node) override {
-            if (!is_slow(node->b)) return IRMutator::visit(node);
-            const Expr a = mutate(node->a);
-            return a - quotient(a, node->b) * node->b;
-        }
-    };
-    return Mutator().mutate(e);
-}
+Expr by_reciprocals(const Expr &e) { return ByReciprocals(Expr()).mutate(e); }
+
+Expr by_reciprocal_of(const Expr &divisor, const Expr &e) { return ByReciprocals(divisor).mutate(e); }
 
 void require_multiple(const std::string &func, const std::string &what, int size, int unit) {
     if (size < 1 || unit < 1 || size % unit != 0)

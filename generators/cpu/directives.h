@@ -17,6 +17,8 @@ Expr with_short_nan(const Expr &x);
 // The same value, if whatever `e` divides by a run-time integer is not negative. No target here divides
 // vectors of integers, but a double's reciprocal is exact enough.
 Expr by_reciprocals(const Expr &e);
+// The same for one divisor alone.
+Expr by_reciprocal_of(const Expr &divisor, const Expr &e);
 
 // Throws, naming the Func, unless `size` is a positive multiple of `unit`.
 void require_multiple(const std::string &func, const std::string &what, int size, int unit);

@@ -270,6 +270,14 @@ Expr Staging::prepare(AttentionPipeline &pipeline, int key_unit) const {
          {std::pair{logits.first_visible, "first_keys"}, {logits.last_visible, "last_keys"}})
         bound.function().definition().values().front() = scratch(Int(32), name, {})(i);
 
+    // LLVM cannot lift a division out of a guard, so it would find a row's token again for each key.
+    std::vector<Func> steps = logits.steps;
+    if (logits.slope.defined()) steps.push_back(logits.slope);
+    for (const Func &step : steps) {
+        Expr &value = step.function().definition().values().front();
+        value = by_reciprocal_of(in.group, value);
+    }
+
     const OnlineSoftmax &softmax = pipeline.softmax;
     const Expr units = (Param<int>("seen_keys") + key_unit - 1) / key_unit;
     const Expr keys = Internal::simplify(clamp(units, 1, tiling_.key_block / key_unit) * key_unit);

@@ -75,9 +75,13 @@ void mix_in_vectors(AttentionPipeline &p, const ScheduleContext &context, bool p
     s.mix.compute_at(mix, vector).vectorize(d).update().vectorize(d);
     s.block_mix.compute_at(mix, d).vectorize(d, lanes).unroll(d).unroll(i);
     Stage sum = s.block_mix.update();
-    sum.split(d, vector, lane, lanes).split(s.rj, keys, key, kValueKeys);
-    sum.reorder(lane, i, vector, key, keys).vectorize(lane).unroll(i).unroll(vector).unroll(key);
-    if (prefetches) prefetch_in_step(sum, keys, context.spec.v_format, kValueKeys * width);
+    // Unrolled, LLVM would load the bytes of a word of nibbles one by one.
+    const bool in_nibbles = context.spec.v_format.words < context.spec.v_format.channels;
+    const int turn_keys = in_nibbles ? lanes : kValueKeys;
+    sum.split(d, vector, lane, lanes).split(s.rj, keys, key, turn_keys);
+    sum.reorder(lane, i, vector, key, keys).vectorize(lane).unroll(i).unroll(vector);
+    if (!in_nibbles) sum.unroll(key);
+    if (prefetches) prefetch_in_step(sum, keys, context.spec.v_format, turn_keys * width);
     vectorize_decoding(p.operands.values.converted.compute_at(s.block_mix, key), context.spec.v_format,
                        Staging::of(context).parted_value_lanes(), width);
 }

@@ -45,8 +45,8 @@ list(APPEND HALATION_KERNEL_LIST
   # MLA reads each line twice, and prefetches it once.
   KERNEL decode16 GENERATOR mla_decode DIMS 512+64 ${amx_decode}
     PARAMETERS rows=16 keys=128 operands=amx prefetch=5
-  # Long blocks update the state less often, but waste more beside a mask or a short window. Longer ones than
-  # these would outgrow the stack that the manual promises.
+  # Long blocks update the state less often, but waste more beside a mask, a range or a short window. Longer
+  # ones than these would outgrow the stack that the manual promises.
   KERNEL prefill32_long GENERATOR paged_attention TARGETS amx TYPES bf16 DIMS 512 SCHEDULE cpu_prefill
     OPTIONS general also_contiguous softcap PARAMETERS rows=32 keys=224 operands=amx)
 _halation_cpu_tile(prefill16 amx bf16 "512;512+64" cpu_prefill rows=16 operands=amx)
