@@ -18,6 +18,16 @@ Recipe one_loud_key(const Recipe &recipe, int64_t loud, double loud_value, doubl
         .holding(constant(1), by_key(0, logit), by_key(loud_value, value));
 }
 
+void expect_same_bits_on_any_threads(Call &call) {
+    call.context.threads = 1;
+    ASSERT_TRUE(no_fault(call.start_and_judge()));
+    const Bytes alone = call.result_bits(0);
+    call.reset();
+    call.context.threads = 6;
+    ASSERT_EQ(call.start(), HALATION_OK);
+    EXPECT_TRUE(call.result_bits(0) == alone);
+}
+
 TEST_P(EveryDevice, FaintF16WeightsStillCount) {
     const double faint = 2048 * std::exp(-17.5), mean = 1000 * faint / (1 + faint);
     for (const int64_t tokens : {1, 40})
@@ -62,13 +72,7 @@ TEST_P(Cpu, RisingLogitsHaveTheSameBitsOnAnyThreads) {
     const Recipe recipe = paged({1600}).queries({300}).grouped(2, 1).with(&R::batch_invariant, true);
     Call call(target, recipe.with(&R::scale, 1 / static_cast<double>(recipe.key_dim))
                           .holding(constant(1), rising, [](int64_t, int64_t key) { return key % 7; }));
-    call.context.threads = 1;
-    ASSERT_TRUE(no_fault(call.start_and_judge()));
-    const Bytes alone = call.result_bits(0);
-    call.reset();
-    call.context.threads = 6;
-    ASSERT_EQ(call.start(), HALATION_OK);
-    EXPECT_TRUE(call.result_bits(0) == alone);
+    expect_same_bits_on_any_threads(call);
 }
 
 // One thread, so that no split shortens the sum.
@@ -85,13 +89,7 @@ TEST_P(Cpu, F32KeepsItsAccuracyOverAMillionKeys) {
 TEST_P(Cpu, LongSumsHaveOneOrderWhateverTheBands) {
     const Recipe recipe = ragged({33000}).queries({700}).grouped(1, 1).dims(16).window(20000);
     Call call(target, recipe.with(&R::type, HALATION_F32).with(&R::batch_invariant, true));
-    call.context.threads = 1;
-    ASSERT_TRUE(no_fault(call.start_and_judge()));
-    const Bytes alone = call.result_bits(0);
-    call.reset();
-    call.context.threads = 6;
-    ASSERT_EQ(call.start(), HALATION_OK);
-    EXPECT_TRUE(call.result_bits(0) == alone);
+    expect_same_bits_on_any_threads(call);
 }
 
 }  // namespace
