@@ -1,8 +1,7 @@
-// cpu_decode: for tiles of few rows, which are bound by memory. K and V are read once where they lie, and
-// each load is paired with a prefetch of the rows that come next. In the softmax, keys lie along the vector
-// lanes.
+// cpu_decode: for tiles of few rows, which are bound by memory. K and V are read where they lie, while the
+// rows that come next are prefetched at the same pace. In the softmax, keys lie along the vector lanes.
 //
-// Parameters: rows, keys, prefetch (0 or 1), and operands (f32 or amx).
+// Parameters: rows, keys, operands (f32 or amx), and prefetch (0 is off; with amx, lines for each 8 read).
 #include "generators/cpu/isa.h"
 #include "schedules/cpu/decode_products.h"
 
