@@ -5,12 +5,16 @@ set(whole_targets "")
 if(HALATION_SAMPLE AND NOT CMAKE_CROSSCOMPILING)
   _halation_native_gpus(whole_targets)
 endif()
-# One target of each vendor has machine code for every kernel in bf16, and for enough in f16 to serve every call.
+# One target of each vendor has machine code for every kernel but the twins in f16, of which it has a few.
 set(lead_targets sm_90a gfx942)
-set(lead_sample "_(bf16|f32)_|general_|any_format|merge|append|convert|select|_(decode|prefill)_f16_d(64|128)$")
-# The others have it for these. The simulator gets the source of all.
+set(lead_sample "_(bf16|f32)_|_(decode|prefill)_f16_d(64|128)$")
+# The others have it for these.
 set(sample "^[a-z]+_?[0-9]+a?_((decode|decode_fp8|prefill|sparse)_bf16_d128|mla_bf16_d512_64)$")
-# But the cards of these can run another target's kernels, so it gets only what is their own, in bf16.
+# The simulator gets the source of all the leads' kernels. Of the others' twins, it gets enough to serve every call.
+foreach(target sm_80 gfx90a gfx950 gfx11 gfx12)
+  set(simulated_${target} "${lead_sample}|general_|any_format|merge|append|convert|select")
+endforeach()
+# The cards of these can run another target's kernels, so it gets only what is their own, in bf16.
 set(simulated_sm_86 "_bf16_")
 set(simulated_sm_100 "${sample}|prefill.*_bf16_|_(decode|decode_fp8)_bf16_d[0-9]+$")
 set(simulated_sm_120 "_(decode|prefill|mla|sparse|select).*_bf16_")
@@ -36,11 +40,7 @@ function(_halation_sample compiled target)
 
   list(REMOVE_ITEM with_source "" ${with_code})
   _halation_family(family ${target})
-  set(suffix hip)
-  if(family STREQUAL "cuda")
-    set(suffix cu)
-  endif()
-  _halation_generate_gpu_sources(halation_generate_${family} "${CMAKE_CURRENT_BINARY_DIR}/${target}" ${suffix} ${with_source})
+  _halation_generate_gpu_sources(halation_generate_${family} ${target} "${CMAKE_CURRENT_BINARY_DIR}/${target}" ${with_source})
   list(TRANSFORM with_source REPLACE .+ "${CMAKE_CURRENT_BINARY_DIR}/${target}/\\0.entry")
   add_custom_target(halation_sources_${target} DEPENDS ${with_source})
 endfunction()

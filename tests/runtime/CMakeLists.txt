@@ -11,6 +11,7 @@ add_executable(halation_runtime_tests harness/devices.cpp ${tests})
 target_link_libraries(halation_runtime_tests PRIVATE halation_test_cases halation_gpu_api GTest::gtest_main)
 # The tests only describe cases, and take three times as long to compile with the optimizer.
 target_compile_options(halation_runtime_tests PRIVATE -O0)
+target_precompile_headers(halation_runtime_tests PRIVATE <gtest/gtest.h>)
 
 set(devices cuda hip)
 foreach(target IN LISTS HALATION_TARGETS)

@@ -13,10 +13,7 @@ endfunction()
 # Adds the static library `library`, which defines <kernel>_in_simulator for each kernel that follows.
 # The generator has written their sources and entries to `folder`.
 function(halation_simulate_kernels library architecture folder)
-  set(extension hip)
-  if(architecture MATCHES "^sm_")
-    set(extension cu)
-  endif()
+  _halation_source_suffix(extension ${architecture})
   set(here "${CMAKE_CURRENT_BINARY_DIR}/${architecture}")
   set(sources "${here}/entries.cpp")
   set(entries "")
@@ -24,6 +21,10 @@ function(halation_simulate_kernels library architecture folder)
   foreach(kernel IN LISTS ARGN)
     file(CONFIGURE OUTPUT "${here}/${kernel}.cpp" CONTENT "#include \"${folder}/${kernel}.${extension}\"\n")
     set_source_files_properties("${here}/${kernel}.cpp" PROPERTIES OBJECT_DEPENDS "${folder}/${kernel}.${extension}")
+    # Few tests run the twins in f16, so those take longer to optimize than to run.
+    if(kernel MATCHES "_f16_")
+      set_source_files_properties("${here}/${kernel}.cpp" PROPERTIES COMPILE_OPTIONS -O0)
+    endif()
     list(APPEND sources "${here}/${kernel}.cpp")
     list(APPEND entry_files "${folder}/${kernel}.entry")
     string(APPEND entries "extern \"C\" void ${kernel}_simulated(const void *);\n"
