@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "runtime/error.h"
+#include "runtime/gpu/targets.h"
 #include "runtime/kernel_views.h"
 
 namespace halation::internal {
@@ -157,12 +158,6 @@ const Kernel *cheapest(const std::vector<std::vector<const Kernel *>> &groups, c
     return nullptr;
 }
 
-// Release 0.1 ran sm_80 on every NVIDIA card but Hopper, so its profiles for those cards have that target.
-bool may_replace(const Kernel &tuned, const Kernel &usual) {
-    return std::strcmp(tuned.target, usual.target) == 0 ||
-           (std::strcmp(tuned.target, "sm_80") == 0 && std::strcmp(usual.target, "sm_90a") != 0);
-}
-
 // The profile's kernel for the calls that `usual` would run, or else `usual`.
 const Kernel *after_tuning(const KernelSet &set, const Kernel *usual, const Demand &demand) {
     if (usual == nullptr) return nullptr;
@@ -172,7 +167,7 @@ const Kernel *after_tuning(const KernelSet &set, const Kernel *usual, const Dema
     const Kernel *best = nullptr;
     for (const auto &[kernel, key_dim, group, prefill, automatic, line] : set.tuned)
         if (automatic && key_dim == demand.key_dim && group == demand.group &&
-            prefill == (demand.rows > kMostNarrowRows) && may_replace(*kernel, *usual) &&
+            prefill == (demand.rows > kMostNarrowRows) && may_replace(kernel->target, usual->target) &&
             ((kernel->abilities ^ usual->abilities) & kUnaligned) == 0 &&
             obstacle(*kernel, demand) == nullptr && (best == nullptr || order_of(*kernel) < order_of(*best)))
             best = kernel;

@@ -24,6 +24,12 @@ inline std::vector<std::string> hip_targets(const std::string &chip) {
     return {chip};
 }
 
+// Whether a profile's kernel for one target may take the calls of another's. Release 0.1 ran sm_80 on every
+// NVIDIA card but Hopper, so its profiles for those cards have that target.
+inline bool may_replace(std::string_view tuned, std::string_view usual) {
+    return tuned == usual || (tuned == "sm_80" && usual != "sm_90a");
+}
+
 // Such code runs on every chip of a family, which drivers know from CUDA 12.9 on.
 inline bool is_for_a_family(std::string_view target) { return target == "sm_100" || target == "sm_120"; }
 

@@ -53,6 +53,7 @@ private:
     const CopyEngine engine_;
     std::vector<Expr> indices_;
 
+    // Such a copy ends with the fence that only the chips with bulk copies have.
     bool may_convert() const {
         return tile_.from_producer && program_.architecture->has(kBulkCopies) && tile_.per_step &&
                engine_ == CopyEngine::asynchronous && tile_.type.bits() == 16 && map_.axes.size() == 2 &&
@@ -130,16 +131,16 @@ private:
     }
 
     bool has_rows_of_panels() const {
-        return plan.lines_are_rows && tile_.panel_width() == 128 && row_bytes() % 128 == 0 &&
-               !uses(plan.where, line_axis());
+        return plan.lines_are_rows && tile_.panel_width() == 128 && row_bytes() % 128 == 0;
     }
+    // The copy engine cannot test a condition for each row.
+    bool suits_boxes() const { return has_rows_of_panels() && !uses(plan.where, line_axis()); }
 
     std::string obstacle_to_direct_loads() const {
         if (!program_.architecture->has(kDirectLoads))
             return program_.architecture->name + " has no direct loads";
-        if (map_.axes.size() == 2 && plan.lines_are_rows && tile_.panel_width() == 128 &&
-            row_bytes() % 128 == 0 && plan.piece * tile_.type.bytes() == 16 && plan.rows % 8 == 0 &&
-            tile_.depth == 2)
+        if (map_.axes.size() == 2 && has_rows_of_panels() && plan.piece * tile_.type.bytes() == 16 &&
+            plan.rows % 8 == 0 && tile_.depth == 2)
             return "";
         return "direct loads need a ring of 2, aligned rows of a multiple of 128 bytes, "
                "and a multiple of 8 of them for each warp";
@@ -147,7 +148,7 @@ private:
 
     std::string plan_one_box() {
         plan.tries_one_box = true;
-        if (plan.at.size() > 5 || !has_rows_of_panels() || plan.rows > 256 || !plan.index_loads.empty())
+        if (plan.at.size() > 5 || !suits_boxes() || plan.rows > 256 || !plan.index_loads.empty())
             return "one box has at most 5 dimensions and 256 rows of a multiple of 128 bytes, and no loaded "
                    "index";
         return "";
@@ -155,7 +156,7 @@ private:
 
     std::string plan_boxes() {
         const int box = plan.box_rows = tile_.directives.box_rows;
-        if (plan.at.size() != 5 || !has_rows_of_panels() || box < 8 || box % 8 != 0 || plan.rows % box != 0 ||
+        if (plan.at.size() != 5 || !suits_boxes() || box < 8 || box % 8 != 0 || plan.rows % box != 0 ||
             plan.rows / box > lanes() / 2)
             return text("a bulk copy needs a 5-dimensional input, rows of a multiple of 128 bytes, and its ",
                         plan.rows, " rows cut into at most ", lanes() / 2, " boxes of a multiple of 8");
