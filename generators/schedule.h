@@ -38,6 +38,7 @@ struct WorkDealing {
     int busy_percent = 100;               // see WorkCosts
     std::string middle_merge{};           // optional: for a tile between those two
     int least_keys = 0, mixed_heads = 0;  // see Kernel
+    bool parks_plan = false;              // see Planner
 };
 
 struct ScheduleContext {

@@ -12,9 +12,13 @@ macro(_halation_typed_tile name targets types dims schedule options)
     DIMS ${dims} SCHEDULE ${schedule} OPTIONS ${options} PARAMETERS ${ARGN})
 endmacro()
 
-# The same for both 16-bit types.
+# The same for both 16-bit types. f16 needs a few more registers, and f16:name=value is a parameter for it alone.
 macro(_halation_gpu_tile name targets dims schedule options)
-  _halation_typed_tile(${name} "${targets}" "bf16;f16" "${dims}" ${schedule} "${options}" ${ARGN})
+  set(of_bf16 ${ARGN})
+  list(TRANSFORM of_bf16 REPLACE "^f16:" "" OUTPUT_VARIABLE of_f16)
+  list(FILTER of_bf16 EXCLUDE REGEX "^f16:")
+  _halation_typed_tile(${name} "${targets}" bf16 "${dims}" ${schedule} "${options}" ${of_bf16})
+  _halation_typed_tile(${name} "${targets}" f16 "${dims}" ${schedule} "${options}" ${of_f16})
 endmacro()
 
 # The same for two sets of targets. The parameters after BUT are for the second, and replace the others.

@@ -100,6 +100,8 @@ public:
     // With no ring and no producer: what the first contractions read is copied while the rest of the step
     // runs, and what the rest reads while they do.
     bool staggers_copies = false;
+    // What follows the loop works out its indices again, where a compiler would keep them in registers.
+    bool recomputes_indices = false;
     // Ping-pong: warpgroups start their matrix instructions in turn, so one's other work hides behind
     // another's.
     bool take_turns = false;

@@ -105,7 +105,8 @@ Emitted emit_attention(const KernelRequest &request, const BuiltPipeline &attent
     Emitted emitted(request);
     const tile::Program program = emitted.add(attention, name + "_program", internal::kLoopSharedBytes);
     std::string shape = text("  static constexpr int kRows = ", context.tiling.rows,
-                             ", kKeyBlock = ", context.tiling.key_block, ";\n");
+                             ", kKeyBlock = ", context.tiling.key_block, ";\n",
+                             "  static constexpr bool kParksPlan = ", context.dealing.parks_plan, ";\n");
     std::string merges;
     for (const auto &[role, parameters] : {std::pair{"Broad", context.dealing.broad_merge},
                                            {"Middle", context.dealing.middle_merge},

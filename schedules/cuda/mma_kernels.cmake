@@ -44,19 +44,19 @@ _halation_bf16_tile(mla_584 "sm_80;${small_chips}" 448+64 cuda_mma "${rows_584};
 # ---- Prefill ----
 
 # Ampere cannot hand a producer's registers to the computing warps, so it has one only where four of those will do.
-# With 32 rows in a warp and 128 channels it would spill.
+# With 32 rows in a warp, each operand that it reads from shared memory serves two products.
 set(ampere sm_80 sm_86)
 set(two_ctas rows=64 row_warps=4 resident=2)
 set(staggered stages=1 stagger=1)
 set(four_and_producer rows=64 keys=64 row_warps=4 stages=1 producer=1)
-_halation_gpu_tile(prefill "${ampere}" 64 cuda_mma also_contiguous ${two_ctas} rows=128 keys=64)
-_halation_two_tiles(prefill sm_80 sm_86 128 cuda_mma also_contiguous ${two_ctas} keys=80 hold_queries=1 speculate=1
-  BUT keys=64 ${staggered})
+_halation_gpu_tile(prefill "${ampere}" 64 cuda_mma also_contiguous ${two_ctas} rows=128 keys=64 hold_queries=1
+  speculate=1)
+_halation_two_tiles(prefill sm_80 sm_86 128 cuda_mma also_contiguous ${two_ctas} rows=128 keys=48 speculate=1
+  f16:keys=32 f16:stages=3 BUT keys=32 ${staggered})
 _halation_two_tiles(prefill sm_80 sm_86 192/128 cuda_mma also_contiguous ${two_ctas} keys=64 ${staggered} speculate=1
   BUT keys=32)
 _halation_gpu_tile(prefill "sm_80;sm_120" 256 cuda_mma also_contiguous ${four_and_producer} speculate=1)
-_halation_typed_tile(prefill sm_86 bf16 256 cuda_mma also_contiguous ${four_and_producer} speculate=1)
-_halation_typed_tile(prefill sm_86 f16 256 cuda_mma also_contiguous ${four_and_producer})
+_halation_gpu_tile(prefill sm_86 256 cuda_mma also_contiguous ${four_and_producer} speculate=1 f16:speculate=0)
 _halation_gpu_tile(prefill_options "${ampere}" "64;128" cuda_mma "${every};${skips}" ${two_ctas} keys=32)
 _halation_gpu_tile(prefill_options "${ampere};sm_100;sm_120" 256 cuda_mma "${every};${skips}" ${four_and_producer} keys=16
   stages=4)
@@ -91,4 +91,5 @@ _halation_general_mma(any_format 128 "${any_format}" rows=32 keys=64 row_warps=2
 _halation_general_mma(any_format 576/512 "${any_format}" keys=32 column_warps=4 stages=1)
 _halation_general_mma(any_format 512+64 "${any_format};rope_is_value" ${general_mla} BUT resident=1)
 
-_halation_select(select "sm_80;sm_100;sm_120" gpu_select "also_contiguous;ranges" warps=8 stages=2)
+_halation_select(select "sm_80;sm_100" gpu_select "also_contiguous;ranges" warps=8 stages=2)
+_halation_select(select sm_120 gpu_select "also_contiguous;ranges" warps=8 stages=2 hold_queries=0)

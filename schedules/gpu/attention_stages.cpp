@@ -36,6 +36,7 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.tiling.expects_options = parameters.integer("expect_options", 0) != 0;
     context.tiles.warps = warps;
     context.tiles.resident_blocks = parameters.integer("resident", resident);
+    context.tiles.recomputes_indices = parameters.integer("recompute", 0) != 0;
 
     const bool narrow = rows <= internal::kMostNarrowRows;
     const auto in_blocks = [&](const char *name, int otherwise) {
@@ -48,6 +49,7 @@ void choose_tiling(ScheduleContext &context, int rows, int keys, int warps, int 
     context.dealing.suited_keys = parameters.integer("suited_keys", 0);
     context.dealing.mixed_heads = parameters.integer("mixed_heads", 0);
     context.dealing.least_keys = parameters.integer("least_keys", 0);
+    context.dealing.parks_plan = parameters.integer("park_plan", 0) != 0;
     // Either way a lane has all of its loads in flight at once.
     context.dealing.broad_merge =
         tile::text("rows=4,pieces=4,channels=", std::gcd(context.spec.value_dim, 128));

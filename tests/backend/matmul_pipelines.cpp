@@ -250,6 +250,32 @@ void chained_matmuls(Sketch &s) {
 
 namespace {
 
+// round(a b) c. Where the warps copy asynchronously, each of b and c comes while the other is used.
+Definition staggered_matmuls(int steps) {
+    return [steps](Sketch &s) {
+        s.steps.set(steps);
+        const RDom r(0, kSize, "r");
+        Func first("first"), second("second"), inner("inner"), rounded("rounded"), outer("outer");
+        first(k, x, n) = s.input(BFloat(16), kSize, 3 * kSize)(k, n * kSize + x);
+        second(x, k, n) = s.input(BFloat(16), kSize, 3 * kSize)(x, n * kSize + k);
+        inner(x, y, n) = 0.F;
+        inner(x, y, n) += f32(shared_input(s, "left")(r, y)) * f32(first(r, x, n));
+        rounded(x, y, n) = bf16(inner(x, y, n));
+        outer(x, y, n) = 0.F;
+        outer(x, y, n) += f32(rounded(r, y, n)) * f32(second(x, r, n));
+        store_sum(s, outer, kSize,
+                  {first, second, s.on_matrix_units(inner), rounded, s.on_matrix_units(outer)});
+
+        s.tiles.staggers_copies = s.architecture.has(kCachePolicies);
+        s.tiles.recomputes_indices = true;
+        for (Func copy : {first, second})
+            if (s.tiles.staggers_copies)
+                copy.store_in(MemoryType::GPUShared);
+            else
+                s.copy_ahead(copy);
+    };
+}
+
 // The right operand's rows join two inputs, and all the warps of a producer share each copy.
 void joined_rows(Sketch &s) {
     const RDom r(0, kSize, "r");
@@ -288,6 +314,9 @@ Pipelines matmul_pipelines() {
             {"blocked_matmul_of_1", blocked_matmul_of(1)},
             {"blocked_matmul_of_5", blocked_matmul_of(5)},
             {"chained_matmuls", chained_matmuls},
+            {"staggered_matmuls_of_0", staggered_matmuls(0)},
+            {"staggered_matmuls_of_1", staggered_matmuls(1)},
+            {"staggered_matmuls_of_3", staggered_matmuls(3)},
             {"joined_rows", joined_rows},
             {"panels_of_16", panels_of(16)},
             {"panels_of_32", panels_of(32)},

@@ -34,11 +34,9 @@ TEST_P(CudaCode, HasItsChipsInstructions) {
 TEST_P(CudaCode, FitsItsChipWithoutSpilling) {
     EXPECT_LE(code.shared_bytes, chip.shared_bytes_per_cta);
     EXPECT_GE(resident_ctas(compiled.registers), code.resident_ctas);
-    // Hopper's tiles were chosen by timing them on that card, where some spills cost less than a smaller
-    // tile. There and in general kernels, the bound only catches a whole accumulator that has left its
-    // registers.
-    const bool must_not_spill = (kernel.abilities & kUnaligned) == 0 && target != "sm_90a";
-    EXPECT_LT(compiled.stack_bytes, must_not_spill ? 1 : 512);
+    // In a general kernel, the bound only catches a whole accumulator that has left its registers.
+    const bool is_general = (kernel.abilities & kUnaligned) != 0;
+    EXPECT_LT(compiled.stack_bytes, is_general ? 512 : 1);
     std::cout << kernel.name << ": " << code.threads << " threads, " << compiled.registers << " registers, "
               << compiled.stack_bytes << " bytes of stack, " << code.shared_bytes
               << " bytes of shared memory, " << resident_ctas(compiled.registers) << " resident CTAs\n";

@@ -45,6 +45,10 @@ constexpr simulated::Element element_of(bf16) { return simulated::Element::bf16;
 constexpr simulated::Element element_of(f16) { return simulated::Element::f16; }
 constexpr simulated::Element element_of(e4m3) { return simulated::Element::e4m3; }
 
+TILE_DEVICE uint32_t read_lane(uint32_t x, int lane) { return shuffle(x, lane); }
+TILE_DEVICE uint32_t write_lane(uint32_t x, int lane, uint32_t value) {
+    return thread_index() % kWarpSize == lane ? value : x;
+}
 template <class T>
 TILE_DEVICE T in_scalar_registers(T value) {
     simulated::check_uniform(&value, sizeof value);

@@ -106,7 +106,7 @@ void start_copy(uint32_t to, const void *from, uint32_t bytes, bool present) {
 // The card takes only the first lane's address.
 void start_direct_copy(uint32_t to, const void *from, bool present) {
     Lane &lane = *running_lane;
-    if (common::uniform(to) + 16 * lane.index != to)
+    if (common::shuffle(to, 0) + 16 * lane.index != to)
         fault("a direct load to shared address ", to, " does not follow the lane before");
     if (present) check_global(from, 16, 16, "copies");
     lane.direct_copies.push_back({from, to, 16, uint16_t(present ? 16 : 0)});

@@ -86,7 +86,7 @@ void check_launch(int threads, uint32_t argument_bytes) {
 
 void check_uniform(const void *value, uint32_t bytes) {
     std::string_view own(static_cast<const char *>(value), bytes);
-    join(*running_lane->warp, "in_scalar_registers", &own, [](Team &warp) {
+    join(*running_lane->warp, "a claim that lanes agree", &own, [](Team &warp) {
         for (int lane = 1; lane < warp.size; lane++)
             if (operands_of<std::string_view>(warp, lane) != operands_of<std::string_view>(warp, 0))
                 fault("divergence: lanes 0 and ", lane, " disagree on a value that must be uniform");
@@ -105,7 +105,10 @@ uint32_t common::shuffle(uint32_t x, int lane) {
 
 uint32_t common::shuffle_xor(uint32_t x, int mask) { return shuffle(x, running_lane->index ^ mask); }
 
-uint32_t common::uniform(uint32_t x) { return shuffle(x, 0); }
+uint32_t common::uniform(uint32_t x) {
+    check_uniform(&x, sizeof x);
+    return x;
+}
 
 uint64_t common::lanes_where(bool condition) {
     uint64_t ballot = condition ? 1 : 0;

@@ -47,8 +47,9 @@ struct CopyPlan {
     int lines = 0;  // whose addresses one warp works out
     int piece = 1;  // elements in one access
     int lanes_in_row = 1;
-    bool checked = false;  // only a test at run time can tell that pieces are whole and aligned
-    Expr streamed;         // optional: see Directives::stream_if
+    bool checked = false;       // only a test at run time can tell that pieces are whole and aligned
+    bool may_pass_end = false;  // its step may follow the last, and it then moves nothing
+    Expr streamed;              // optional: see Directives::stream_if
     // If not 0, the copy is in boxes this tall, and its lines are only the first and last row of each.
     int box_rows = 0;
     bool expects_boxes = false;  // so what it does without them should be short, rather than quick

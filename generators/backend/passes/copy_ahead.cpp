@@ -45,9 +45,19 @@ Ops::iterator after_first_loads(Ops &ops, const Program &program) {
     });
 }
 
-// See Directives::staggers_copies. Adds the first step's early copies to `prologue` and the middle of a step
-// to `step_ops`, and returns what starts a step.
-Ops stagger(const Copies &copies, Ops &prologue, Ops &step_ops, const Program &program) {
+// The copies for the next step, if there is one. Without a branch around them, the assembler can work out
+// their addresses among the products before the barrier.
+Ops copy_next(std::vector<Transfer> copies, const Program &program) {
+    const Expr next = step_variable() + 1;
+    if (std::any_of(copies.begin(), copies.end(), [](const Transfer &copy) { return copy.plan.checked; }))
+        return {branch_on(next < program.steps, for_step(each<Copy>(copies), next))};
+    for (Transfer &copy : copies) copy.plan.may_pass_end = true;
+    return for_step(each<Copy>(copies), next);
+}
+
+// See Directives::staggers_copies. Adds the first step's copies to `prologue`, and the next step's to the
+// middle and the end of `step_ops`.
+void stagger(const Copies &copies, Ops &prologue, Ops &step_ops, const Program &program) {
     const auto middle = after_first_contractions(step_ops);
     std::vector<Transfer> early, late;
     for (const Transfer &copy : copies.of_step) {
@@ -61,17 +71,20 @@ Ops stagger(const Copies &copies, Ops &prologue, Ops &step_ops, const Program &p
                    "only by the first contractions or only after them");
         (is_early ? early : late).push_back(copy);
     }
-    const auto fetch_early = [&](const Expr &step) {
-        return branch_on(step < program.steps, for_step(each<Copy>(early), step));
+    Ops first_late = for_step(each<Copy>(late), 0);
+    append(first_late, look_up_for(copies.of_step, 1, program));
+    append(prologue, {branch_on(0 < program.steps, for_step(each<Copy>(early), 0)), CommitCopies{},
+                      branch_on(0 < program.steps, first_late), CommitCopies{}, WaitCopies{1}, Barrier{}});
+    const auto hand_over = [&](const std::vector<Transfer> &group) {
+        Ops ops{WaitCopies{0}, Barrier{}};
+        append(ops, copy_next(group, program));
+        ops.emplace_back(CommitCopies{});
+        return ops;
     };
-    const Expr step = step_variable();
-    append(prologue, {fetch_early(0), CommitCopies{}});
-    step_ops.insert(middle, {WaitCopies{0}, Barrier{}, fetch_early(step + 1), CommitCopies{}});
-    Ops start{WaitCopies{0}, Barrier{}};
-    append(start, for_step(each<Copy>(late), step));
-    append(start, look_up_for(copies.of_step, step + 1, program));
-    start.emplace_back(CommitCopies{});
-    return start;
+    const Ops after_first_half = hand_over(early);
+    step_ops.insert(middle, after_first_half.begin(), after_first_half.end());
+    append(step_ops, hand_over(late));
+    append(step_ops, look_up_for(copies.of_step, step_variable() + 2, program));
 }
 
 }  // namespace
@@ -89,8 +102,9 @@ void copy_ahead(const Copies &copies, Program &program) {
 
     const Expr step = step_variable();
     Ops body, rest = for_step(program.body, step);
-    if (ring != nullptr && program.directives.staggers_copies) {
-        body = stagger(copies, out, rest, program);
+    const bool staggers = ring != nullptr && program.directives.staggers_copies;
+    if (staggers) {
+        stagger(copies, out, rest, program);
     } else if (ring != nullptr && ring->directives.engine == CopyEngine::registers) {
         out.push_back(fetch<LoadAhead>(copies, 0, program));
         body = {Barrier{}};
@@ -109,7 +123,7 @@ void copy_ahead(const Copies &copies, Program &program) {
         else
             body = {WaitCopies{ahead - 1}, Barrier{}, next, CommitCopies{}};
     }
-    if (!copies.of_item.empty()) append(out, {WaitCopies{ahead}, Barrier{}});
+    if (!copies.of_item.empty() && !staggers) append(out, {WaitCopies{ahead}, Barrier{}});
     append(out, program.before);
     rest.insert(after_first_loads(rest, program), body.begin(), body.end());
     if (program.steps.defined()) out.emplace_back(Loop{{rest}, 0, program.steps});

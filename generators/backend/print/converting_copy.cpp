@@ -33,7 +33,7 @@ std::string CopyPrinter::register_beside(size_t n) const {
 void CopyPrinter::declare_beside() {
     for (size_t n = 0; n < plan_.beside.size(); n++)
         out_.line(type_name(plan_.beside[n].load.type()), " ", name_, "beside", n, "[", passes(), "][",
-                  columns(), "];");
+                  columns(), "]{};");
 }
 
 std::string CopyPrinter::has_pass() const {

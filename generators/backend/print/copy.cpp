@@ -6,12 +6,12 @@ namespace halation::tile {
 void CopyPrinter::declare_indices(Names &declared) {
     for (const IndexLoad &index : plan_.index_loads)
         if (declared.insert(index.registers).second)
-            out_.line("int32_t ", index.registers, "[", line_registers(), "];");
+            out_.line("int32_t ", index.registers, "[", line_registers(), "]{};");
 }
 
 void CopyPrinter::declare_loaded() {
     out_.line(piece_type(), " ", name_, "loaded[", is_list() ? line_registers() : passes(), "][",
-              is_list() ? 1 : columns(), "];");
+              is_list() ? 1 : columns(), "]{};");
 }
 
 void CopyPrinter::print_look_ups(const LookUp &look_up) {
@@ -50,10 +50,12 @@ void CopyPrinter::print_gather() {
         print_elements();
         out_.open_else();
     }
+    const std::string guard =
+        plan_.may_pass_end ? text("if (", scope_.print(step_variable() < scope_.program().steps), ") ") : "";
     for_each_policy([&](const char *policy) {
         print_pieces(true, [&](const Piece &piece) {
-            return text("copy_async<", piece_bytes(), ">(", piece.to, ", ", piece.from, ", ", piece.present,
-                        policy, ");");
+            return text(guard, "copy_async<", piece_bytes(), ">(", piece.to, ", ", piece.from, ", ",
+                        piece.present, policy, ");");
         });
     });
     if (plan_.checked) out_.close();

@@ -91,7 +91,11 @@ private:
 
     // At the lane's n-th line.
     Scope at_own_line(const std::string &n) const {
-        const std::string index = text("(", n, " * ", lanes_, " + lane) % ", plan_.lines);
+        // Lanes past the last line repeat one. A remainder that is no mask would be kept in a register.
+        const std::string own = text(n, " * ", lanes_, " + lane");
+        const bool wraps = (plan_.lines & (plan_.lines - 1)) == 0 || !plan_.lines_are_rows;
+        const std::string index = wraps ? text("(", own, ") % ", plan_.lines)
+                                        : text("minimum<uint32_t>(", own, ", ", plan_.lines - 1, ")");
         Scope here = scope_.at_coordinate(
             line_axis(), plan_.box_rows > 0
                              ? text(index, " / 2 * ", plan_.box_rows, " + lane % 2 * ", plan_.box_rows - 1)

@@ -105,7 +105,7 @@ std::string print_extreme(const Program &program, Extreme which, const std::stri
     out.close();
     out.line("TILE_UNROLL for (int n = 1; n < kWarpSize; n *= 2) best = ", better,
              "(best, from_partner(best, n));");
-    out.line("return from_lane(best, 0);");
+    out.line("return broadcast(best);");
     out.close();
     out.close(";");
     out.close();

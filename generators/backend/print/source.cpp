@@ -114,20 +114,32 @@ private:
         declare_copy_state(out_, top_, ops);
         if (!produces) declare_tiles(false);
         declare_calm_flags(ops);
-        print_ops(ops);
+        const auto has_loop = [](const Op &op) {
+            return any_op({op}, [](const Op &in) { return in.is<Loop>(); });
+        };
+        const auto after_loop = std::find_if(ops.rbegin(), ops.rend(), has_loop).base();
+        print_ops({ops.begin(), after_loop});
+        if (program_.directives.recomputes_indices && !produces) {
+            // There are never so many items, but no compiler knows that.
+            out_.open();
+            out_.line("const uint32_t lane = (uint32_t(thread_index()) + (rings.items >> 31)) % kWarpSize;");
+        }
+        print_ops({after_loop, ops.end()});
         out_.line("rings.items++;");
         if (program_.steps.defined()) out_.line("rings.steps += ", top_.print(max(program_.steps, 0)), ";");
     }
 
     // Tiles of one step are declared anew for each, so that the compiler sees that nothing flows through
-    // them.
+    // them. The others start as zeros: NVIDIA's assembler holds a register from the kernel's start for any
+    // value that some path leaves undefined.
     void declare_tiles(bool per_step) {
         for (const auto &[name, tile] : program_.tiles) {
             if (tile.shared || tile.per_step != per_step) continue;
             std::string shape;
             for (size_t n = tile.layout.size(); n > 0; n--)
                 shape += text("[", tile.layout[n - 1].registers() / (tile.packed && n == 1 ? 2 : 1), "]");
-            out_.line(tile.packed ? "uint32_t" : type_name(tile.type), " ", array_name(name), shape, ";");
+            out_.line(tile.packed ? "uint32_t" : type_name(tile.type), " ", array_name(name), shape,
+                      per_step ? ";" : "{};");
         }
     }
 
@@ -243,19 +255,19 @@ private:
 
     void print_op(const Scope &scope, const Attempt &attempt) {
         const std::string calm = calm_flag(attempt);
-        out_.open();
-        out_.line("bool stands = false;");
+        // A flag in place of the break would leave the try's results undefined on a path; see declare_tiles.
+        out_.open("do");
         {
             const Writer::Braces first_try(out_);
             out_.open("if (__builtin_expect(", calm, " != 0, 1))");
             print_ops(attempt.body);
             print_test(scope, attempt.axes, attempt.condition);
-            out_.line("stands = all_lanes(holds);");
+            out_.line("if (__builtin_expect(all_lanes(holds), 1)) break;");
         }
-        out_.open("if (__builtin_expect(!stands, 0))");
         print_ops(attempt.otherwise);
         print_test(scope, attempt.axes, attempt.calm);
         out_.line(calm, " = all_lanes(holds);");
+        out_.close(" while (false);");
     }
 
     void print_op(const Scope &scope, const Branch &branch) {

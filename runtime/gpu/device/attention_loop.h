@@ -41,7 +41,7 @@ TILE_DEVICE void run_attention(const AttentionLaunch &call) {
     begin_launch(call);
     clear_spare_rows<Program::kWarps>(call);
     Planner<Shape> planner(call);
-    const auto broadcast = [](uint32_t ticket) {
+    const auto share_ticket = [](uint32_t ticket) {
         if (Program::kWarps == 1) return ticket;
         const uint32_t place = shared_base() + Program::kSharedBytes;
         if (thread_index() == 0) store_shared(place, ticket);
@@ -52,7 +52,7 @@ TILE_DEVICE void run_attention(const AttentionLaunch &call) {
     };
     planner.start();
     compute_jobs<Shape, Program>(
-        call, [&] { return planner.next(Program::kWarps == 1 || warp_index() == 0, broadcast); });
+        call, [&] { return planner.next(Program::kWarps == 1 || warp_index() == 0, share_ticket); });
 }
 
 }  // namespace halation::tile

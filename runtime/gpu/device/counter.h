@@ -29,13 +29,13 @@ public:
     TILE_DEVICE uint32_t add_first(Possible possible) const {
         uint64_t before = 0;
         for (bool adds = true;;) {
-            if (adds) before = from_lane(start_adding(1), 0);
+            if (adds) before = broadcast(start_adding(1));
             if (const uint64_t count = before * scramble_.inverse;
                 count >> 32 == 0 && possible(uint32_t(count)))
                 return uint32_t(count);
             const uint64_t left = before + scramble_.factor;
             const uint64_t seen =
-                from_lane(lane_index() == 0 ? atomic_compare_exchange(word_, left, scramble_.factor) : 0, 0);
+                broadcast(lane_index() == 0 ? atomic_compare_exchange(word_, left, scramble_.factor) : 0);
             if (seen == left) return 0;
             adds = seen * scramble_.inverse >> 32 == 0 && possible(uint32_t(seen * scramble_.inverse));
             before = seen - scramble_.factor;
@@ -47,7 +47,7 @@ public:
         return lane_index() == 0 ? atomic_add(word_, amount * scramble_.factor) : 0;
     }
     TILE_DEVICE uint32_t count_before(uint64_t started) const {
-        return shuffle(uint32_t(started * scramble_.inverse), 0);
+        return broadcast(uint32_t(started * scramble_.inverse));
     }
     TILE_DEVICE uint32_t read() const { return count_before(lane_index() == 0 ? atomic_load(word_) : 0); }
     TILE_DEVICE void clear() const {

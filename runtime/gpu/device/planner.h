@@ -21,49 +21,76 @@
 #pragma once
 #include "runtime/gpu/device/counter.h"
 #include "runtime/gpu/device/even_deal.h"
+#include "runtime/gpu/device/parking.h"
 #include "runtime/gpu/device/skipping.h"
 #include "runtime/gpu/device/survey.h"
 
 namespace halation::tile {
 
+// How far a CTA has come.
+struct Progress {
+    enum class Phase : uint32_t { done, one_piece, first_job, later_jobs };
+
+    Phase phase_ = Phase::done;
+    int32_t even_length_ = 0;  // if not 0, what every tile costs: a whole number of shares
+    // Positions count tiles for tickets, and cost for shares.
+    int64_t share_ = 0, position_ = 0, end_ = 0;
+    int64_t start_ = 0;        // of the request `index_`
+    int32_t index_ = 0;        // a request at or before the position
+    int32_t later_tiles_ = 0;  // of the ticket's unit
+    // Flags, each as wide as a lane's word.
+    uint32_t splits_by_length_ = 0;
+    uint32_t units_are_idle_ = 0;  // most have no tile
+};
+
+// With Shape::kParksPlan, its progress takes only one register between two jobs.
 template <class Shape>
-class Planner {
+class Planner : Progress {
 public:
     TILE_DEVICE explicit Planner(const AttentionLaunch &call) : call_(call) {}
 
     TILE_DEVICE void start() {
-        position_ = cta_index();
         const bool is_even = deal().even_pieces > 0 && is_even_enough<Shape>(call_);
-        has_one_piece_ = is_even && deal().request_tiles * call_.lengths.batch <= cta_count();
-        if (has_one_piece_) return;
+        if (is_even && deal().request_tiles * call_.lengths.batch <= cta_count())
+            return enter(Phase::one_piece);
         // Not sooner: a small decode would jump over this, and spill what it keeps.
         const Served served = find_served<Shape>(call_);
         if (served.end == 0) return;
+        phase_ = Phase::first_job;
+        position_ = cta_index();
         if (deal().surveys != 0 && !is_even)
             deal_by_survey(served);
         else
             end_ = all_units() * (is_by_units() ? 1 : tiles_of<Shape>(call_, call_.lengths.max_q_len));
+        park();
     }
 
-    // `broadcast(ticket)` gives the ticket that the one warp which `takes_tickets` took to all that plan.
-    template <class Broadcast>
-    TILE_DEVICE typename Shape::Job next(bool takes_tickets, Broadcast broadcast) {
+    // `share_ticket(ticket)` gives the ticket that the one warp which `takes_tickets` took to all that plan.
+    template <class ShareTicket>
+    TILE_DEVICE typename Shape::Job next(bool takes_tickets, ShareTicket share_ticket) {
+        if (Shape::kParksPlan) phase_ = parking_.get<Phase>();
+        if (phase_ == Phase::done) return {};
         Piece piece{};
-        if (has_one_piece_ && !started_) piece = even_piece<Shape>(call_);
-        for (; !has_one_piece_ && piece.end <= 0; started_ = true) {
-            if (share_ == 0 && started_ && later_tiles_ == 0) {
-                if (end_ <= cta_count()) return {};
-                position_ = cta_count() + int64_t{broadcast(takes_tickets ? take_ticket() : 0)};
+        if (phase_ == Phase::one_piece) {
+            piece = even_piece<Shape>(call_);
+            enter(Phase::done);
+        } else {
+            if (Shape::kParksPlan) static_cast<Progress &>(*this) = parking_.get<Progress>();
+            for (; piece.end <= 0; phase_ = Phase::later_jobs) {
+                if (share_ == 0 && phase_ == Phase::later_jobs && later_tiles_ == 0) {
+                    if (end_ <= cta_count()) return {};
+                    position_ = cta_count() + int64_t{share_ticket(takes_tickets ? take_ticket() : 0)};
+                }
+                if (position_ >= end_) return {};
+                if (is_by_units()) {
+                    piece = tile_of_unit();
+                } else {
+                    const Load load = seek();
+                    piece = share_ > 0 ? next_piece(load) : ticketed_tile(load);
+                }
             }
-            if (position_ >= end_) return {};
-            if (is_by_units()) {
-                piece = tile_of_unit();
-            } else {
-                const Load load = seek();
-                piece = share_ > 0 ? next_piece(load) : ticketed_tile(load);
-            }
+            park();
         }
-        started_ = true;
         return piece.end > 0 ? job_of<Shape>(call_, piece) : typename Shape::Job{};
     }
 
@@ -73,16 +100,18 @@ private:
     static constexpr int32_t kSectionRounds = 2, kLastSectionRounds = 3;
 
     const AttentionLaunch &call_;
-    // Positions count tiles for tickets, and cost for shares.
-    int64_t share_ = 0, position_ = 0, end_ = 0;
-    int32_t even_length_ = 0;  // if not 0, what every tile costs: a whole number of shares
-    int32_t later_tiles_ = 0;  // of the ticket's unit
-    bool started_ = false, has_one_piece_ = false, splits_by_length_ = false;
-    bool units_are_idle_ = false;  // most have no tile
-    int32_t lane_request_ = 0;     // the first of this lane's run of requests
-    int64_t lane_start_ = 0;       // of that request
-    int32_t index_ = 0;            // a request at or before the position
-    int64_t start_ = 0;            // of that request
+    int32_t lane_request_ = 0;  // the first of this lane's run of requests
+    int64_t lane_start_ = 0;    // of that request
+    Parking parking_;
+
+    TILE_DEVICE void park() {
+        if (Shape::kParksPlan) parking_.put<Progress>(*this);
+    }
+    // For a phase that needs nothing else of the progress.
+    TILE_DEVICE void enter(Phase phase) {
+        phase_ = phase;
+        parking_ = Parking(uint32_t(phase));
+    }
 
     TILE_DEVICE const internal::Deal &deal() const { return call_.deal; }
     TILE_DEVICE Load measure(int32_t index) const { return load_of<Shape>(call_, index); }
@@ -144,9 +173,8 @@ private:
     // Moves on to the request that holds the position.
     TILE_DEVICE Load seek() {
         const int lane = is_one_run() ? 0 : __builtin_popcountll(lanes_where(lane_start_ <= position_)) - 1;
-        const int64_t lane_start =
-            from_lane(from_lane(lane_start_, lane), 0);  // which the compiler sees is uniform
-        if (const int32_t request = from_lane(from_lane(lane_request_, lane), 0); request > index_) {
+        const int64_t lane_start = broadcast(from_lane(lane_start_, lane));
+        if (const int32_t request = broadcast(from_lane(lane_request_, lane)); request > index_) {
             index_ = request;
             start_ = lane_start;
         }

@@ -50,16 +50,25 @@ TILE_DEVICE int32_t lanes_before(uint64_t lanes) {
     return int32_t(count_ones(lanes & ((uint64_t{1} << lane_index()) - 1)));
 }
 
+template <class T, class Move>
+TILE_DEVICE T move_words(T value, Move move) {
+    if constexpr (sizeof(T) == 4) {
+        return bit_cast<T>(move(bit_cast<uint32_t>(value)));
+    } else {
+        const auto bits = bit_cast<uint64_t>(value);
+        const uint64_t low = move(uint32_t(bits));
+        return bit_cast<T>(uint64_t{move(uint32_t(bits >> 32))} << 32 | low);
+    }
+}
 // Any value of 4 or 8 bytes, from the given lane.
 template <class T>
 TILE_DEVICE T from_lane(T value, int lane) {
-    if constexpr (sizeof(T) == 4) {
-        return bit_cast<T>(shuffle(bit_cast<uint32_t>(value), lane));
-    } else {
-        const auto bits = bit_cast<uint64_t>(value);
-        const uint64_t low = shuffle(uint32_t(bits), lane);
-        return bit_cast<T>(uint64_t{shuffle(uint32_t(bits >> 32), lane)} << 32 | low);
-    }
+    return move_words(value, [&](uint32_t word) { return shuffle(word, lane); });
+}
+// The same from one lane to all, in a way that shows the compiler that they agree. Branches may depend on it.
+template <int Lane = 0, class T>
+TILE_DEVICE T broadcast(T value) {
+    return move_words(value, [](uint32_t word) { return read_lane(word, Lane); });
 }
 template <class T>
 TILE_DEVICE T from_partner(T value, int lane_mask) {
@@ -77,7 +86,7 @@ TILE_DEVICE T scan(T &value) {
         if (lane_index() >= distance) through += earlier;
     }
     value = through - value;
-    return from_lane(through, kWarpSize - 1);
+    return broadcast<kWarpSize - 1>(through);
 }
 
 // Two 16-bit values in one register, the first in the low half.

@@ -43,7 +43,7 @@ public:
         }
         count_++;
         TILE_UNROLL
-        for (uint64_t &pair : words.at) pair = from_lane(pair, 0);
+        for (uint64_t &pair : words.at) pair = broadcast(pair);
         return bit_cast<Job>(words);
     }
     TILE_DEVICE void ask_for_next() const {

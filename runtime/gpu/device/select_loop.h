@@ -13,35 +13,35 @@ struct ScoreItem : WorkItem {
 template <class Program, int KeyBlock>
 TILE_DEVICE void score_keys(const SelectLaunch &call) {
     constexpr int kRounds = internal::kTokensAtOnce / kWarpSize;
-    // Each lane has a token of each round.
-    int32_t blocks[kRounds], before[kRounds], all = 0;
+    // Each lane has a token of each round, and knows where its blocks end among all tokens'.
+    int32_t ends[kRounds], all = 0;
     TILE_UNROLL
     for (int round = 0; round < kRounds; round++) {
         const int32_t row = round * kWarpSize + lane_index();
         const WorkItem item =
             row < call.selected ? candidates_of(call, call.first_selected + row, KeyBlock) : WorkItem{};
-        blocks[round] = before[round] = needs_scores(call, item) ? item.blocks : 0;
-        const int32_t of_round = scan(before[round]);
-        before[round] += all;
+        const int32_t blocks = needs_scores(call, item) ? item.blocks : 0;
+        int32_t before = blocks;
+        const int32_t of_round = scan(before);
+        ends[round] = all + before + blocks;
         all += of_round;
     }
     const int32_t share = internal::divide_up(all, cta_count()),
                   end = minimum(all, (cta_index() + 1) * share);
     typename Program::Rings rings{};
     for (int32_t position = cta_index() * share; position < end;) {
-        int32_t row = 0, start = 0;
+        // The first token that ends after the position.
+        int32_t row = 0, token_end = 0;
         TILE_UNROLL
-        for (int round = 0; round < kRounds; round++)
-            if (const uint64_t holder =
-                    lanes_where(before[round] <= position && position < before[round] + blocks[round]);
-                holder != 0) {
-                const int lane = int(count_trailing_zeros(holder));
+        for (int round = kRounds - 1; round >= 0; round--)
+            if (const uint64_t later = lanes_where(position < ends[round]); later != 0) {
+                const int lane = int(count_trailing_zeros(later));
                 row = round * kWarpSize + lane;
-                start = from_lane(before[round], lane);
+                token_end = broadcast(from_lane(ends[round], lane));
             }
         ScoreItem item{candidates_of(call, call.first_selected + row, KeyBlock), row};
-        item.first_key += (position - start) * KeyBlock;
-        item.blocks = minimum(start + item.blocks, end) - position;
+        item.first_key += (position - (token_end - item.blocks)) * KeyBlock;
+        item.blocks = minimum(token_end, end) - position;
         position += item.blocks;
         Program::run(call, in_scalar_registers(item), rings);
     }

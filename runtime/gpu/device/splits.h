@@ -11,11 +11,23 @@
 #pragma once
 #include "runtime/gpu/device/counter.h"
 #include "runtime/gpu/device/loads.h"
+#include "runtime/gpu/device/parking.h"
 
 namespace halation::tile {
 
 struct MergeItem : WorkItem {
     int32_t pieces, first_slot, slot_step, state_row, channel_block;
+};
+
+// The fields of a job that its merge needs.
+struct SplitJob {
+    int32_t request, kv_head, first_row, first_token, q_len, partial, piece, pieces;
+    uint32_t state = 0;  // what its warp found as it arrived
+
+    static TILE_DEVICE SplitJob of(const Job &job) {
+        return {job.request, job.kv_head, job.first_row, job.first_token,
+                job.q_len,   job.partial, job.piece,     job.pieces};
+    }
 };
 
 // One way to cut a tile's merge into parts, each of which one warp runs.
@@ -78,52 +90,46 @@ public:
     TILE_DEVICE void begin(const Job &job) const {
         if (job.partial < 0 || job.piece + 1 < job.pieces || are_tickets(call_) || thread_index() != 0)
             return;
-        const Party party(call_, job);
+        const Party party(call_, SplitJob::of(job));
         atomic_store(party.next_part(), 0);
         atomic_store(party.start_mark(), call_.scramble.factor);
     }
 
     // After the warp has stored its part of a piece.
-    TILE_DEVICE void arrive(const Job &job) {
+    TILE_DEVICE void arrive(const Job &whole) {
+        SplitJob job = SplitJob::of(whole);
         const Party party(call_, job);
         sync_warp();
         fence_device();
         const uint32_t before = party.counter.add_first([&](uint32_t count) {
             return count % kDeparture < party.warps && count / kDeparture <= party.warps;
         });
-        const int slot = job.partial % 2;
         const bool is_last = before % kDeparture + 1 == party.warps;
         const bool is_abandoned = before >= kDeparture || are_tickets(call_);
         if (is_last && is_abandoned && before / kDeparture == mergers_of(party, choose_merge(job).parts))
             party.clear(call_);
-        const uint32_t parked = ParkedJob(job).word();
-        if (are_tickets(call_)) {
-            if (is_last) postpone(parked, party.base_slot);
-            return;
-        }
-        states_ |= (kHeld | (is_last ? kLast : 0) | (is_abandoned ? kAbandoned : 0)) << (4 * slot);
-        first_ = slot == 0 ? parked : first_;
-        second_ = slot == 1 ? parked : second_;
+        if (are_tickets(call_) && !is_last) return;
+        job.state =
+            are_tickets(call_) ? owed_.word() : (is_last ? kLast : 0) | (is_abandoned ? kAbandoned : 0);
+        owed_.put(job, are_tickets(call_) ? 0 : job.partial % 2 * kJobLanes);
+        if (are_tickets(call_)) postpone(party.base_slot);
     }
 
     // After the warp's last item.
     TILE_DEVICE void merge() {
         TILE_UNROLL_BY(1)
-        for (int slot = 0; are_tickets(call_) ? uniform(first_) != 0 : slot < 2; slot++) {
-            const uint32_t state = are_tickets(call_) ? kHeld | kLast | kAbandoned : states_ >> (4 * slot);
-            if ((state & kHeld) != 0)
-                merge(ParkedJob(are_tickets(call_) ? take_postponed()
-                                : slot == 0        ? first_
-                                                   : second_)
-                          .job(),
-                      state);
+        while (const uint64_t held = lanes_where(owed_.word() != 0)) {
+            const Parking parked = are_tickets(call_) ? take_postponed() : take_slot(held);
+            const auto job = parked.get<SplitJob>();
+            merge(job, are_tickets(call_) ? kLast | kAbandoned : job.state);
+            sync_warp();  // or Ampere's assembler doubts that the lanes are together, in the whole kernel
         }
     }
 
 private:
     // A count is arrivals + kDeparture * departures. Only warps with a part of the merge depart.
     static constexpr uint32_t kDeparture = 1 << 16;
-    static constexpr uint32_t kHeld = 1, kLast = 2, kAbandoned = 4;
+    static constexpr uint32_t kLast = 1, kAbandoned = 2;
     // A poll takes most of a microsecond.
     static constexpr int kPollsForStart = 8, kPolls = 400;
 
@@ -138,7 +144,7 @@ private:
         Counter counter;
         uint32_t warps;
 
-        TILE_DEVICE Party(const AttentionLaunch &call, const Job &job)
+        TILE_DEVICE Party(const AttentionLaunch &call, const SplitJob &job)
             : slot_step(are_tickets(call) ? tiles_of<Shape>(call, job.q_len) * call.kv_heads
                                           : 2 * call.deal.gang),
               base_slot((are_tickets(call) ? job.partial : 2 * cta_index()) - job.piece * slot_step),
@@ -152,7 +158,7 @@ private:
         TILE_DEVICE uint64_t *next_part() const { return words + 2; }
 
         TILE_DEVICE uint32_t take_part() const {
-            return shuffle(lane_index() == 0 ? uint32_t(atomic_add(next_part(), 1)) : 0, 0);
+            return broadcast(lane_index() == 0 ? uint32_t(atomic_add(next_part(), 1)) : 0);
         }
         // The counter and the mark. With tickets, a job is parked in the mark's place.
         TILE_DEVICE void clear(const AttentionLaunch &call) const {
@@ -160,7 +166,7 @@ private:
         }
     };
 
-    TILE_DEVICE auto choose_merge(const Job &job) const {
+    TILE_DEVICE auto choose_merge(const SplitJob &job) const {
         const uint32_t rows = minimum(job.q_len * call_.group - job.first_row, int(Shape::kRows));
         return Shape::Merges::choose(call_, rows, job.pieces, job.pieces * Warps);
     }
@@ -170,31 +176,37 @@ private:
     }
 
     const AttentionLaunch &call_;
-    uint32_t first_ = 0, second_ = 0;  // the two slots' jobs, parked
-    uint32_t states_ = 0;
+    // The jobs whose merges the warp owes, each slot's in lanes of its own. It is 0 if there are none.
+    Parking owed_;
+    static constexpr int kJobLanes = 16;
+    static_assert(kWordsOf<SplitJob> <= kJobLanes && 2 + kJobLanes <= 2 * internal::kCounterStride);
+
+    // `held` has the lanes that are not zero.
+    TILE_DEVICE Parking take_slot(uint64_t held) {
+        const int first = held % (1 << kJobLanes) != 0 ? 0 : kJobLanes;
+        const Parking taken(shuffle(owed_.word(), first + lane_index() % kJobLanes));
+        owed_ = Parking(lane_index() < first + kJobLanes ? 0 : owed_.word());
+        return taken;
+    }
 
     // With tickets a warp may owe any number of merges. Each job is parked behind its tile's counter, with
-    // the number of the one before it, and `first_` is that of the latest.
+    // the number of the one before it as its state, and every lane of `owed_` has that of the latest.
     // All lanes take part in the accesses, since a branch on the lane costs the kernel registers.
-    static constexpr int kParkedWords = 16;
-    static_assert(ParkedJob::kWords < kParkedWords && 2 + kParkedWords <= 2 * internal::kCounterStride);
-
     TILE_DEVICE uint32_t *parking_place(uint32_t counter) const {
         return reinterpret_cast<uint32_t *>(call_.counters + int64_t{counter} * internal::kCounterStride +
                                             1) +
-               lane_index() % kParkedWords;
+               lane_index() % kJobLanes;
     }
 
-    TILE_DEVICE void postpone(uint32_t parked, int32_t base_slot) {
-        const uint32_t word = lane_index() < ParkedJob::kWords ? parked : first_;
-        store_global(parking_place(1 + base_slot), shuffle(word, lane_index() % kParkedWords));
-        first_ = 1 + base_slot;
+    TILE_DEVICE void postpone(int32_t base_slot) {
+        store_global(parking_place(1 + base_slot), shuffle(owed_.word(), lane_index() % kJobLanes));
+        owed_ = Parking(1 + base_slot);
     }
 
-    TILE_DEVICE uint32_t take_postponed() {
-        const auto parked = load_global<uint32_t>(parking_place(first_));
-        first_ = uniform(shuffle(parked, ParkedJob::kWords));
-        return parked;
+    TILE_DEVICE Parking take_postponed() {
+        const Parking taken(load_global<uint32_t>(parking_place(owed_.word())));
+        owed_ = Parking(taken.get<SplitJob>().state);
+        return taken;
     }
 
     // True if all the party's warps arrived in time.
@@ -210,7 +222,7 @@ private:
         return false;
     }
 
-    TILE_DEVICE void merge(const Job &job, uint32_t state) const {
+    TILE_DEVICE void merge(const SplitJob &job, uint32_t state) const {
         const Party party(call_, job);
         const auto [shape, parts] = choose_merge(job);
         const uint32_t rank = (Warps > 1 ? warp_index() : 0) * job.pieces + job.piece,
@@ -228,8 +240,9 @@ private:
         sync_warp();
         if (complete && departs) departure = party.counter.start_adding(kDeparture);
 
-        MergeItem item{job, job.pieces, party.first_slot, party.slot_step, 0, 0};
-        item.partial = party.base_slot;
+        const WorkItem tile{job.request, job.kv_head, job.first_row,  job.first_token, job.q_len, 0, 0, 0, 0,
+                            0,           0,           party.base_slot};
+        const MergeItem item{tile, job.pieces, party.first_slot, party.slot_step, 0, 0};
         const uint32_t step = are_tickets(call_) ? 1 : party.warps;
         TILE_UNROLL_BY(1)
         for (uint32_t part = are_tickets(call_) ? 0 : rank;; part += step) {

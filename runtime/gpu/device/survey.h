@@ -36,8 +36,7 @@ TILE_DEVICE Served find_served(const AttentionLaunch &call) {
         first = minimum(first, from_partner(first, distance));
         end = maximum(end, from_partner(end, distance));
     }
-    // The compiler sees that what comes from one lane is uniform.
-    return {from_lane(first, 0), from_lane(end, 0), most_tokens * call.group > call.most_rows};
+    return {broadcast(first), broadcast(end), most_tokens * call.group > call.most_rows};
 }
 
 struct Survey {
@@ -73,7 +72,7 @@ TILE_DEVICE Survey survey(const AttentionLaunch &call, const Served &served, Cos
         s.longest = maximum(s.longest, from_partner(s.longest, distance));
         s.shortest = minimum(s.shortest, from_partner(s.shortest, distance));
     }
-    s.longest = from_lane(s.longest, 0);
+    s.longest = broadcast(s.longest);
     s.alike = all_lanes(least_span >= s.longest);
     s.all_cost = scan(s.cost_before);
     s.all_tiles = scan(s.tiles_before);

@@ -25,8 +25,22 @@ TILE_DEVICE int cta_count() { return gridDim.x; }
 TILE_DEVICE uint32_t shuffle(uint32_t x, int lane) { return __shfl_sync(~0U, x, lane); }
 TILE_DEVICE uint32_t shuffle_xor(uint32_t x, int mask) { return __shfl_xor_sync(~0U, x, mask); }
 TILE_DEVICE uint64_t lanes_where(bool condition) { return __ballot_sync(~0U, condition); }
-// Tells the compiler that every lane holds the same value.
+// `x`, but `value` in one lane. The compiler would turn a chain of plain selects into a table on the stack.
+TILE_DEVICE uint32_t write_lane(uint32_t x, int lane, uint32_t value) {
+    asm("{ .reg .pred p; setp.eq.s32 p, %1, %2; selp.b32 %0, %3, %0, p; }"
+        : "+r"(x)
+        : "r"(thread_index() & (kWarpSize - 1)), "r"(lane), "r"(value));
+    return x;
+}
+// `uniform` tells the compiler that every lane holds the same value. `read_lane` is a shuffle from one
+// constant lane, which it knows the same of. Ampere's assembler believes that only of a reduction.
+#if __CUDA_ARCH__ < 900
+TILE_DEVICE uint32_t uniform(uint32_t x) { return __reduce_or_sync(~0U, x); }
+TILE_DEVICE uint32_t read_lane(uint32_t x, int lane) { return uniform(write_lane(0, lane, x)); }
+#else
 TILE_DEVICE uint32_t uniform(uint32_t x) { return shuffle(x, 0); }
+TILE_DEVICE uint32_t read_lane(uint32_t x, int lane) { return shuffle(x, lane); }
+#endif
 // The same for a struct, where a chip has registers that its lanes share.
 template <class T>
 TILE_DEVICE T in_scalar_registers(T value) {

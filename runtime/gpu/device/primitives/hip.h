@@ -70,6 +70,12 @@ TILE_DEVICE uint64_t lanes_where(bool condition) {
     return __builtin_amdgcn_ballot_w64(condition);
 #endif
 }
+TILE_DEVICE uint32_t write_lane(uint32_t x, int lane, uint32_t value) {
+    uint32_t word = thread_index() % kWarpSize == lane ? value : x;
+    asm("" : "+v"(word));
+    return word;
+}
+TILE_DEVICE uint32_t read_lane(uint32_t x, int lane) { return shuffle(x, lane); }
 TILE_DEVICE uint32_t uniform(uint32_t x) { return uint32_t(__builtin_amdgcn_readfirstlane(int(x))); }
 template <class T>
 TILE_DEVICE T in_scalar_registers(T value) {

@@ -32,8 +32,8 @@ TILE_DEVICE bool is_elected() {
     return elected != 0;
 }
 
-// On sm_120 a copy that may go to another CTA of a cluster is a call into the driver. The other form needs
-// CUDA 12.8.
+// For sm_120 the assembler makes a call of a copy that may go to another CTA of a cluster. The other form
+// needs CUDA 12.8.
 #if __CUDA_ARCH__ >= 1000
 #define TILE_COPY_BOX "cp.async.bulk.tensor.5d.shared::cta.global.tile.mbarrier::complete_tx::bytes"
 #else
