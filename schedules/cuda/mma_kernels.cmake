@@ -16,7 +16,9 @@ _halation_mma(decode 64 "${every}" ${by_64_keys} column_warps=2 resident=3
   BUT keys=32 column_warps=1 resident=4 busy_percent=100)
 _halation_two_tiles(decode sm_80 sm_86 128 cuda_mma "${every}" ${decode_128} stages=2 BUT stages=3 ${alone})
 _halation_gpu_tile(decode sm_120 128 cuda_mma "${every}" ${decode_128} stages=2 ${alone} producer=1)
-_halation_gpu_tile(decode8 sm_86 128 cuda_mma "${every}" ${decode_128} rows=8 keys=32 column_warps=2 busy_percent=100)
+# A lone warp needs no barrier, so it keeps all of its stages in flight.
+_halation_gpu_tile(decode8 sm_86 128 cuda_mma "${every}" ${decode_128} rows=8 keys=16 column_warps=1 stages=2 resident=5
+  busy_percent=100 least_share=48 split_cost=96 item_cost=64)
 _halation_mma(decode32 128 "${every}" rows=32 row_warps=2 keys=32 stages=3 resident=3 hold_queries=1 BUT resident=2)
 _halation_mma(decode 256 "${every}" ${decode_256} stages=2 BUT stages=3 ${alone})
 _halation_mma(decode 512 "${every}" keys=16 column_warps=2 chains=2 stages=2 resident=2 item_cost=96 BUT resident=1)
