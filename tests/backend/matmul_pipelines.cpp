@@ -268,6 +268,8 @@ Definition staggered_matmuls(int steps) {
 
         s.tiles.staggers_copies = s.architecture.has(kCachePolicies);
         s.tiles.recomputes_indices = true;
+        // Only NVIDIA's results lie in registers as an operand does.
+        if (!s.architecture.has(kMatrixLoads)) rounded.store_in(MemoryType::GPUShared);
         for (Func copy : {first, second})
             if (s.tiles.staggers_copies)
                 copy.store_in(MemoryType::GPUShared);
