@@ -1,5 +1,6 @@
 #include "generators/cpu/instructions.h"
 
+#include <algorithm>
 #include <regex>
 
 #include "generators/cpu/directives.h"
@@ -71,8 +72,24 @@ private:
 };
 
 struct Renaming {
-    const char *from, *to;  // a regular expression for a line, and what replaces the match
+    const char *word;  // that the line has
+    const char *rest;  // a regular expression for what follows it
+    const char *replacement;
 };
+
+// A regular expression is slow, so it sees only the lines that have the word.
+std::string renamed(const std::string &assembly, const Renaming &renaming) {
+    const std::regex pattern(std::string(renaming.word) + renaming.rest);
+    std::string text;
+    size_t done = 0;
+    for (size_t found = 0; (found = assembly.find(renaming.word, done)) != std::string::npos;) {
+        const size_t line_end = std::min(assembly.find('\n', found), assembly.size());
+        text.append(assembly, done, found - done);
+        text += std::regex_replace(assembly.substr(found, line_end - found), pattern, renaming.replacement);
+        done = line_end;
+    }
+    return text.append(assembly, done);
+}
 
 }  // namespace
 
@@ -93,18 +110,18 @@ Stmt use_stand_ins(const Stmt &body, const Isa &isa) { return UseStandIns(isa).m
 std::string with_real_instructions(const std::string &assembly, const Isa &isa) {
     const std::vector<Renaming> renamings{
         // Halide's only prefetch bypasses the second-level cache, which is where the next rows must wait.
-        {"prefetchnta", "prefetcht1"},
-        {"pldl1strm", "pldl2keep"},
+        {"prefetchnta", "", "prefetcht1"},
+        {"pldl1strm", "", "pldl2keep"},
         // 9 rounds down, and raises no exception.
-        {R"(vpdpwssds\t.*, (%.mm\d+), (?=%.mm))", "vreduceps\t$$9, $1, "},
-        {"vpdpbusds", "vscalefps"},
-        {R"(sdot\t(v\d+\.4s, v\d+)\.16b, (v\d+)\.16b)", "bfdot\t$1.8h, $2.8h"},
-        {R"(sdot\t(v\d+\.4s, v\d+)\.16b, (v\d+)\.4b)", "bfdot\t$1.8h, $2.2h"},
+        {"vpdpwssds", R"(\t.*, (%.mm\d+), (?=%.mm))", "vreduceps\t$$9, $1, "},
+        {"vpdpbusds", "", "vscalefps"},
+        {"sdot", R"(\t(v\d+\.4s, v\d+)\.16b, (v\d+)\.16b)", "bfdot\t$1.8h, $2.8h"},
+        {"sdot", R"(\t(v\d+\.4s, v\d+)\.16b, (v\d+)\.4b)", "bfdot\t$1.8h, $2.2h"},
         // Every tile has the same shape, so the launcher configures them once for a whole call.
-        {"ldtilecfg.*", ""},
-        {"tilerelease", ""}};
+        {"ldtilecfg", ".*", ""},
+        {"tilerelease", "", ""}};
     std::string text = assembly;
-    for (const auto &[from, to] : renamings) text = std::regex_replace(text, std::regex(from), to);
+    for (const Renaming &renaming : renamings) text = renamed(text, renaming);
     for (const char *left : {"\tvpdpwssds", "\tsdot"})
         if (text.find(left) != std::string::npos)
             throw std::invalid_argument(std::string("LLVM gave") + left +

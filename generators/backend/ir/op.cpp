@@ -11,6 +11,12 @@ Expr identity_of(Combiner combiner, Type type) {
     return combiner == Combiner::maximum ? type.min() : type.max();
 }
 
+Op::Op(const Op &other) = default;
+Op::Op(Op &&other) noexcept = default;
+Op &Op::operator=(const Op &other) = default;
+Op &Op::operator=(Op &&other) noexcept = default;
+Op::~Op() = default;
+
 const char *Op::name() const {
     return std::visit([](const auto &held) { return held.kName; }, what);
 }

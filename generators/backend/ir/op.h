@@ -238,11 +238,17 @@ struct Op {
 
     template <class Kind, class = decltype(Kind::kName)>
     Op(Kind kind) : what(std::move(kind)) {}
+    // In op.cpp, since a variant of so many kinds takes seconds to compile in each file that copies one.
+    Op(const Op &other);
+    Op(Op &&other) noexcept;
+    Op &operator=(const Op &other);
+    Op &operator=(Op &&other) noexcept;
+    ~Op();
 
     // Null unless the operation is of that kind, or of one that derives from it.
     template <class Kind>
     const Kind *as() const {
-        return std::visit([](const auto &held) { return if_derived<Kind>(&held); }, what);
+        return held_as<Kind>(what);
     }
     template <class Kind>
     Kind *as() {
@@ -265,6 +271,14 @@ struct Op {
     bool touches(const std::string &name) const { return reads().count(name) + writes().count(name) != 0; }
 
 private:
+    // std::visit would do, but compiles a function for every pair of kinds.
+    template <class Kind, class... Held>
+    static const Kind *held_as(const std::variant<Held...> &held) {
+        const Kind *found = nullptr;
+        const bool matches =
+            ((std::is_base_of_v<Kind, Held> && (found = if_derived<Kind>(std::get_if<Held>(&held)))) || ...);
+        return matches ? found : nullptr;
+    }
     template <class Kind>
     static const Kind *if_derived(const Kind *held) {
         return held;
