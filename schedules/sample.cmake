@@ -5,14 +5,18 @@ set(whole_targets "")
 if(HALATION_SAMPLE AND NOT CMAKE_CROSSCOMPILING)
   _halation_native_gpus(whole_targets)
 endif()
-# One target of each vendor has machine code for every kernel but the twins in f16, of which it has a few.
+# One target of each vendor has machine code for its tuned bf16 kernels of the commonest head dimensions, for plain
+# decode and prefill of a few more, and for one of each other kind.
 set(lead_targets sm_90a gfx942)
-set(lead_sample "_(bf16|f32)_|_(decode|prefill)_f16_d(64|128)$")
+set(lead_sample "_(decode|prefill|sparse|mla).*_bf16_d(128|512_64)$" "_(decode|prefill)_(bf16_d(64|256)|f16_d128)$"
+  "_(general|select|select_fp8)_bf16_d128$" "_(merge|append|append_fp8|convert)_bf16_")
+list(JOIN lead_sample "|" lead_sample)
 # The others have it for these.
 set(sample "^[a-z]+_?[0-9]+a?_((decode|decode_fp8|prefill|sparse)_bf16_d128|mla_bf16_d512_64)$")
 # The simulator gets the source of all the leads' kernels. Of the others' twins, it gets enough to serve every call.
 foreach(target sm_80 gfx90a gfx950 gfx11 gfx12)
-  set(simulated_${target} "${lead_sample}|general_|any_format|merge|append|convert|select")
+  set(simulated_${target}
+    "_(bf16|f32)_|_(decode|prefill)_f16_d(64|128)$|general_|any_format|merge|append|convert|select")
 endforeach()
 # The cards of these can run another target's kernels, so it gets only what is their own, in bf16.
 set(simulated_sm_86 "_bf16_")

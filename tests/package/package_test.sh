@@ -184,11 +184,12 @@ test_schedule() {
 }
 
 test_variant() {
-    # One target of each family, to keep the test short.
-    local targets target
-    targets=$(cpu_target)
+    # One target of each family, and one kernel for each GPU, to keep the test short.
+    local cpu targets target
+    cpu=$(cpu_target)
+    targets=$cpu
     for target in sm_80 sm_90a gfx942; do ! has_target $target || targets+="|$target"; done
-    configure "$examples/variant" -DCOPIED_KERNELS="^($targets)_prefill[0-9]*_bf16_d(128|512)$"
+    configure "$examples/variant" -DCOPIED_KERNELS="^(${cpu}_prefill[0-9]*_bf16_d512|($targets)_prefill_bf16_d128)$"
     build
     run build/variant
     expect 'ran [a-z0-9_]+_documents_.*one sequence and four requests: relative difference'

@@ -10,8 +10,10 @@ add_subdirectory("${root}/tests/reference" reference)
 file(GLOB harness CONFIGURE_DEPENDS "${root}/tests/runtime/harness/*.cpp")
 set(tests append engine_calls kernels logits merge nan)
 list(TRANSFORM tests REPLACE .+ "${root}/tests/runtime/\\0_test.cpp")
-add_executable(halation_neon_tests ${harness} ${tests} "${root}/bench/support/target.cpp"
-  "${GTEST_SOURCES}/src/gtest-all.cc" "${GTEST_SOURCES}/src/gtest_main.cc")
+list(APPEND tests "${GTEST_SOURCES}/src/gtest-all.cc" "${GTEST_SOURCES}/src/gtest_main.cc")
+# Their time goes to the harness and the kernels.
+set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O0)
+add_executable(halation_neon_tests ${harness} ${tests} "${root}/bench/support/target.cpp")
 target_include_directories(halation_neon_tests SYSTEM PRIVATE "${GTEST_SOURCES}" "${GTEST_SOURCES}/include")
 target_link_libraries(halation_neon_tests PRIVATE halation_runtime halation_reference)
 target_compile_definitions(halation_neon_tests PRIVATE HALATION_UNDER_QEMU)
