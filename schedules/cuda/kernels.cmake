@@ -126,10 +126,7 @@ _halation_gpu_tile(prefill_fp8 sm_90a 256 cuda_wgmma "${every_fp8};${skips}" row
   recompute=1 ${in_step})
 set(widening_warps box=0 producer_registers=72 speculate=0 recompute=1)
 # With f16 every warp needs the unit of the weights, which one group cannot hand over.
-set(mla_wide_fp8 KERNEL mla_wide_fp8 GENERATOR mla_decode TARGETS sm_90a DIMS 512+64 SCHEDULE cuda_wgmma OPTIONS fp8)
-list(APPEND HALATION_KERNEL_LIST
-  ${mla_wide_fp8} TYPES bf16 PARAMETERS ${mla_wide} ${widening_warps} one_scorer=1
-  ${mla_wide_fp8} TYPES f16 PARAMETERS ${mla_wide} ${widening_warps})
+_halation_gpu_tile(mla_wide_fp8 sm_90a 512+64 cuda_wgmma fp8 ${one_scorer} ${widening_warps} f16:one_scorer=0)
 
 # The rest are for the caches that engines keep.
 set(one_warp rows=8 keys=32 stages=3 resident=8 hold_queries=1)
